@@ -1,0 +1,35 @@
+// compile.h: the compiler's pipelines.
+#pragma once
+
+#include <set>
+
+#include "ir/ir.h"
+#include "runtime/launch_plan.h"
+#include "schedule/options.h"
+#include "support/remark.h"
+
+namespace tilewright {
+
+struct NativeProgram {
+  std::string ir;        ///< The scheduled IR that was emitted.
+  std::string cuda;      ///< Self-contained CUDA C++, for NVRTC and for the simulator alike.
+  std::string schedule;  ///< The plan, in a few lines for people.
+  LaunchPlan launch;
+  std::vector<Remark> remarks;
+  /// If not 0, the roles trade registers, and would hang unless ptxas gave each thread this many.
+  int entry_registers = 0;
+};
+
+/// The target-neutral clean-up that every backend starts with.
+Kernel prepare(Kernel kernel);
+
+/// Compiles one variant of a prepared kernel.
+NativeProgram compile_native(Kernel kernel, const NativeOptions& options);
+
+/// The native pipeline's passes, in order.
+std::vector<std::string> pass_names();
+
+/// Runs one pass, for tests. A pass that carries out the plan runs after those that lead up to it.
+Kernel run_pass(Kernel kernel, std::string_view name, const NativeOptions& options);
+
+}  // namespace tilewright

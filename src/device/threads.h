@@ -1,0 +1,66 @@
+// Device primitives: threads, their indices and their barriers.
+
+#define TW_DEVICE __device__ __forceinline__
+#define TW_KERNEL(threads, blocks) extern "C" __global__ __launch_bounds__(threads, blocks)
+#define TW_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
+#define TW_GRID_CONSTANT const __grid_constant__
+// Loops over a thread's registers, which must be unrolled for the arrays to stay in registers.
+#define TW_EACH_STEP(i, count, step) _Pragma("unroll") for (int i = 0; i < (count); i += (step))
+#define TW_ROLLED _Pragma("unroll 1")
+
+extern __shared__ __align__(1024) char tw_shared_memory[];
+
+namespace tw {
+
+TW_DEVICE i32 thread_index() { return threadIdx.x; }
+TW_DEVICE i32 block_index(int axis) { return axis == 0 ? blockIdx.x : axis == 1 ? blockIdx.y : blockIdx.z; }
+TW_DEVICE i32 block_count(int axis) { return axis == 0 ? gridDim.x : axis == 1 ? gridDim.y : gridDim.z; }
+// The address of the block's shared memory, a multiple of 1024.
+TW_DEVICE u32 shared_base() { return __cvta_generic_to_shared(tw_shared_memory); }
+
+// Every lane of the warp must take part in these four.
+TW_DEVICE void sync_warp() { __syncwarp(); }
+TW_DEVICE u32 shuffle_xor(u32 word, int lanes) { return __shfl_xor_sync(~0U, word, lanes); }
+TW_DEVICE u32 shuffle_from(u32 word, int lane) { return __shfl_sync(~0U, word, lane); }
+// True in one lane, the same one every time.
+TW_DEVICE bool elect_one() {
+  u32 elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+}
+
+// Named barrier `Id` (0 to 15), for `Threads` threads in whole warps.
+template <int Id, int Threads>
+TW_DEVICE void sync_threads() {
+  asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory");
+}
+
+// For every thread of the cluster. It orders only what fence_barrier_init has released.
+TW_DEVICE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+// A whole warpgroup gives registers up, or waits for those that another gave up.
+template <int Registers>
+TW_DEVICE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+template <int Registers>
+TW_DEVICE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+// Hides a value's origin from the optimizer, and keeps its uses below the asm statements above.
+TW_DEVICE void pin(f32& value) { asm volatile("" : "+f"(value)); }
+TW_DEVICE void pin(u32& value) { asm volatile("" : "+r"(value)); }
+TW_DEVICE void pin(i64& value) { asm volatile("" : "+l"(value)); }
+
+TW_DEVICE void fail_assert(const char* message, const char* file, int line) {
+  __assertfail(message, file, line, "", 1);
+}
+template <class... Values>
+TW_DEVICE void print(const char* format, Values... values) {
+  printf(format, values...);
+}
+
+}  // namespace tw
