@@ -1,0 +1,108 @@
+// Device primitives: conversions and arithmetic that C++ has no operator for. They round, flush and
+// approximate as stock Triton's code does.
+
+namespace tw {
+
+template <class To, class From>
+TW_DEVICE To bit_cast(From from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// ---- Conversions ----
+
+TW_DEVICE f32 widen(f16 x) {
+  f32 wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+}
+TW_DEVICE f32 widen(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
+TW_DEVICE f32 widen(f8e5m2 x) { return widen(f16{u16(x.bits << 8)}); }
+TW_DEVICE f32 widen(f8e4m3 x) {
+  u32 pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(x.bits)));
+  return widen(f16{u16(pair)});
+}
+
+// Rounds to nearest even. The fp8 types saturate.
+template <class T>
+TW_DEVICE T narrow(f32 x) {
+  u16 bits;
+  if constexpr (same_type<T, f16>) asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  if constexpr (same_type<T, bf16>) asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  if constexpr (same_type<T, f8e4m3>) asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(bits) : "f"(x));
+  if constexpr (same_type<T, f8e5m2>) asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(bits) : "f"(x));
+  return T{decltype(T::bits)(bits)};
+}
+// Two at once, for T f16 or bf16.
+template <class T>
+TW_DEVICE void narrow_pair(T* pair, f32 first, f32 second) {
+  u32 word;
+  if constexpr (same_type<T, f16>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  if constexpr (same_type<T, bf16>) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  memcpy(pair, &word, sizeof word);
+}
+// For T f16 or bf16.
+template <class T>
+TW_DEVICE T narrow_toward_zero(f32 x) {
+  u16 bits;
+  if constexpr (same_type<T, f16>) asm("cvt.rz.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  if constexpr (same_type<T, bf16>) asm("cvt.rz.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return T{bits};
+}
+TW_DEVICE f32 f64_toward_zero(f64 x) { return __double2float_rz(x); }
+
+// Truncates, and saturates at the limits of T: i32, u32, i64 or u64.
+template <class T, class F>
+TW_DEVICE T to_integer(F x) {
+  if constexpr (same_type<T, i32>) return same_type<F, f32> ? __float2int_rz(x) : __double2int_rz(x);
+  else if constexpr (same_type<T, u32>) return same_type<F, f32> ? __float2uint_rz(x) : __double2uint_rz(x);
+  else if constexpr (same_type<T, i64>) return same_type<F, f32> ? __float2ll_rz(x) : __double2ll_rz(x);
+  else return same_type<F, f32> ? __float2ull_rz(x) : __double2ull_rz(x);
+}
+
+// ---- Integers. Dividing by zero gives any value, and never traps. ----
+
+template <class T>
+TW_DEVICE T quotient(T a, T b) { return a / b; }
+template <class T>
+TW_DEVICE T remainder(T a, T b) { return a % b; }
+TW_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
+TW_DEVICE u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
+
+// ---- Floats: each for f32 and for f64 ----
+
+#define TW_UNARY(name, single, twice)          \
+  TW_DEVICE f32 name(f32 x) { return single; } \
+  TW_DEVICE f64 name(f64 x) { return twice; }
+#define TW_BINARY(name, single, twice)                \
+  TW_DEVICE f32 name(f32 x, f32 y) { return single; } \
+  TW_DEVICE f64 name(f64 x, f64 y) { return twice; }
+#define TW_PTX(code, ...) [&] { f32 r; asm(code : "=f"(r) : __VA_ARGS__); return r; }()
+
+TW_UNARY(abs, ::fabsf(x), ::fabs(x))
+TW_UNARY(floor, ::floorf(x), ::floor(x))
+TW_UNARY(ceil, ::ceilf(x), ::ceil(x))
+TW_UNARY(exp, TW_PTX("ex2.approx.f32 %0, %1;", "f"(x * 1.4426950408889634F)), ::exp(x))
+TW_UNARY(exp2, TW_PTX("ex2.approx.ftz.f32 %0, %1;", "f"(x)), ::exp2(x))
+TW_UNARY(log, ::logf(x), ::log(x))
+TW_UNARY(log2, ::log2f(x), ::log2(x))
+TW_UNARY(sin, ::sinf(x), ::sin(x))
+TW_UNARY(cos, ::cosf(x), ::cos(x))
+TW_UNARY(erf, ::erff(x), ::erf(x))
+TW_UNARY(sqrt, TW_PTX("sqrt.approx.ftz.f32 %0, %1;", "f"(x)), ::sqrt(x))
+TW_UNARY(sqrt_precise, __fsqrt_rn(x), ::sqrt(x))
+TW_UNARY(rsqrt, TW_PTX("rsqrt.approx.ftz.f32 %0, %1;", "f"(x)), ::rsqrt(x))
+TW_BINARY(divide, TW_PTX("div.full.f32 %0, %1, %2;", "f"(x), "f"(y)), x / y)
+TW_BINARY(divide_precise, __fdiv_rn(x, y), x / y)
+TW_BINARY(modulo, ::fmodf(x, y), ::fmod(x, y))
+// min and max ignore a NaN; minimum and maximum return it.
+TW_BINARY(min, ::fminf(x, y), ::fmin(x, y))
+TW_BINARY(max, ::fmaxf(x, y), ::fmax(x, y))
+TW_BINARY(minimum, TW_PTX("min.NaN.f32 %0, %1, %2;", "f"(x), "f"(y)), x != x || y != y ? x + y : ::fmin(x, y))
+TW_BINARY(maximum, TW_PTX("max.NaN.f32 %0, %1, %2;", "f"(x), "f"(y)), x != x || y != y ? x + y : ::fmax(x, y))
+TW_DEVICE f32 fma(f32 x, f32 y, f32 z) { return ::fmaf(x, y, z); }
+TW_DEVICE f64 fma(f64 x, f64 y, f64 z) { return ::fma(x, y, z); }
+
+}  // namespace tw
