@@ -1,6 +1,7 @@
 #include "ir/ir.h"
 
 #include <array>
+#include <bit>
 
 namespace tilewright {
 namespace {
@@ -129,6 +130,12 @@ std::optional<int64_t> constant_integer(const Value& value) {
   if (value.is(Opcode::Splat)) return constant_integer(*value.op->operands[0]);
   if (value.is(Opcode::Constant) && value.type.is_integer()) return value.op->integer("value");
   return std::nullopt;
+}
+
+bool is_zero(const Value& value) {
+  if (value.is(Opcode::Splat)) return is_zero(*value.op->operands[0]);
+  if (value.is(Opcode::Constant) && value.type.is_float()) return std::bit_cast<uint64_t>(value.op->real("value")) == 0;
+  return constant_integer(value) == 0;
 }
 
 }  // namespace tilewright

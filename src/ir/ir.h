@@ -135,6 +135,8 @@ void replace_uses(const Block& block, const ValueMap& replacements);
 bool defined_inside(const Value& value, const Op& op);
 /// The integer that every element of `value` equals, if it is a constant or a splat of one.
 std::optional<int64_t> constant_integer(const Value& value);
+/// Whether `value` is a constant, or a splat of one, with no bit set.
+bool is_zero(const Value& value);
 
 inline bool Value::is(Opcode opcode) const { return op != nullptr && op->opcode == opcode; }
 
