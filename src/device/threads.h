@@ -9,6 +9,9 @@
 #define TW_ROLLED _Pragma("unroll 1")
 
 extern __shared__ __align__(1024) char tw_shared_memory[];
+#ifndef __CUDACC_RTC__  // NVRTC declares it by itself, and nvcc does not.
+extern "C" __device__ void __assertfail(const char*, const char*, unsigned, const char*, size_t);
+#endif
 
 namespace tw {
 

@@ -1,4 +1,6 @@
 // Types that emitted kernels use, on the GPU and in the simulator.
+#ifndef TW_TYPES_H
+#define TW_TYPES_H
 
 namespace tw {
 
@@ -29,3 +31,5 @@ template <class A, class B> constexpr bool same_type = false;
 template <class A> constexpr bool same_type<A, A> = true;
 
 }  // namespace tw
+
+#endif

@@ -82,6 +82,8 @@ struct LaunchPlan {
   /// Launch only as many blocks, along x, as can be resident at once in whole clusters, and no more
   /// than there are programs. Otherwise launch the user's grid.
   bool persistent = false;
+  /// The kernel makes pointers out of loaded values, so it may reach memory that no argument points to.
+  bool loads_pointers = false;
   std::vector<HostExpr> exprs;
   std::vector<Guard> guards;
   std::vector<TensorMapRecipe> tensor_maps;
