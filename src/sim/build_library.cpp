@@ -1,0 +1,109 @@
+// build_library.cpp: compiles a kernel's text for the host.
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <iterator>
+#include <sstream>
+
+#include "sim/fiber.h"
+#include "sim/scratch_folder.h"
+#include "sim/simulate.h"
+#include "support/error.h"
+
+namespace tilewright::sim {
+namespace {
+
+constexpr size_t kMostLogBytes = 4000;
+
+void write_headers(const ScratchFolder& folder) {
+  folder.write("device/types.h",
+#include "embedded/device/types.h.inc"
+  );
+  folder.write("support/minifloat.h",
+#include "embedded/support/minifloat.h.inc"
+  );
+  folder.write("sim/kernel/hardware.h",
+#include "embedded/sim/kernel/hardware.h.inc"
+  );
+  folder.write("sim/kernel/numbers.h",
+#include "embedded/sim/kernel/numbers.h.inc"
+  );
+  folder.write("sim/kernel/primitives.h",
+#include "embedded/sim/kernel/primitives.h.inc"
+  );
+}
+
+/// $CXX may hold several words, as in "ccache g++".
+std::vector<std::string> compiler_command() {
+  const char* variable = std::getenv("CXX");
+  std::istringstream text(variable != nullptr ? variable : "");
+  std::vector<std::string> words(std::istream_iterator<std::string>(text), {});
+  if (words.empty()) words.emplace_back("c++");
+  return words;
+}
+
+void add_fusion_flags(std::vector<std::string>& command, bool fuse_multiply_add) {
+  if (!fuse_multiply_add) {
+    command.emplace_back("-ffp-contract=off");
+    return;
+  }
+  // GCC fuses in a pass that -O1 leaves out.
+  command.insert(command.end(), {"-ffp-contract=fast", "-fexpensive-optimizations"});
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("fma")) command.emplace_back("-mfma");
+#endif
+}
+
+/// Says whether the command succeeded. Its output goes to the file `log`.
+bool run_compiler(std::vector<std::string> command, const std::string& log) {
+  std::vector<char*> words;
+  words.reserve(command.size() + 1);
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0)
+    throw UserError(cat("the simulator needs a C++20 compiler, and cannot run '", command[0],
+                        "': ", std::strerror(error), ". Install one (apt install g++), or set CXX to yours"));
+
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  return WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
+
+}  // namespace
+
+std::string build_library(const std::string& cuda, const std::string& entry, bool fuse_multiply_add) {
+  const ScratchFolder folder;
+  write_headers(folder);
+  const std::string source =
+      folder.write("kernel.cpp", cat("#include \"sim/kernel/primitives.h\"\n#line 1 \"", entry, ".cu\"\n",
+                                     cuda, "\nTW_SIM_ENTRY(", entry, ")\n"));
+
+  std::vector<std::string> command = compiler_command();
+  // The time goes into the primitives, so more optimization would only slow the build.
+  command.insert(command.end(),
+                 {"-std=c++20", "-O1", "-pipe", "-shared", "-fPIC", "-fvisibility=hidden", "-fwrapv",
+                  "-fno-strict-aliasing", "-fno-math-errno", "-fno-rtti", "-Wno-narrowing",
+                  "-DTILEWRIGHT_SIM", cat("-Werror=frame-larger-than=", Fiber::kStackBytes * 3 / 4)});
+  add_fusion_flags(command, fuse_multiply_add);
+  command.insert(command.end(), {"-I", folder.path(), source, "-o", folder.path() / "kernel.so"});
+  if (!run_compiler(command, folder.path() / "log"))
+    throw UserError(cat("'", command[0], "' cannot compile ", entry, " for the simulator:\n",
+                        folder.read("log").substr(0, kMostLogBytes)));
+  return folder.read("kernel.so");
+}
+
+}  // namespace tilewright::sim

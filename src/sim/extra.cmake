@@ -1,0 +1,13 @@
+tilewright_embed(tw_sim device/types.h support/minifloat.h sim/kernel/hardware.h sim/kernel/numbers.h
+                 sim/kernel/primitives.h)
+# Unoptimized, the simulator is too slow to use even in a debug build.
+target_compile_options(tw_sim PRIVATE -O3)
+target_link_libraries(tw_sim PUBLIC ${CMAKE_DL_LIBS})
+
+# The tests' kernels start with the real prelude, but need nothing else of the compiler.
+if(TILEWRIGHT_TESTS)
+  tilewright_embed(tw_sim device/threads.h device/memory.h device/atomics.h device/copies.h device/matrices.h
+                   device/numbers.h device/portable.h)
+  cmake_language(DEFER CALL target_sources test_sim PRIVATE ${PROJECT_SOURCE_DIR}/src/cuda/prelude.cpp)
+  cmake_language(DEFER CALL target_include_directories test_sim PRIVATE ${PROJECT_BINARY_DIR})
+endif()

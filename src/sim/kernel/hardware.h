@@ -1,0 +1,96 @@
+// hardware.h: the interface between a kernel that was compiled for the host and the simulator.
+//
+// Like all of this folder it is compiled with every kernel, so it includes no standard header.
+#pragma once
+
+#include "device/types.h"
+
+namespace tw::sim {
+
+/// Where the kernel called a primitive.
+struct Site {
+  const char* file;
+  int line;
+
+  static Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
+};
+
+/// The NaN that an accumulator holds from a wgmma until its wait. Arithmetic passes its payload on.
+inline constexpr u32 kInFlight = 0x7FD5A3C1;
+
+struct Wgmma {
+  f32* d;
+  const u32* a_words;  ///< Null if `a` describes the operand.
+  u64 a;
+  u64 b;
+  int n;
+  bool is_bf16;
+  bool transpose_a;
+  bool transpose_b;
+  bool accumulate;
+};
+
+/// Gives what an atomic leaves in memory.
+using Update = u64 (*)(u64 old, u64 value, u64 expected);
+
+/// What the running thread asks of the GPU. src/device says what each call means.
+class Hardware {
+ public:
+  virtual ~Hardware() = default;
+
+  virtual i32 thread_index() = 0;
+  virtual i32 block_index(int axis) = 0;
+  virtual i32 block_count(int axis) = 0;
+  virtual u32 shared_base() = 0;
+  virtual void sync_warp(Site site) = 0;
+  virtual u32 shuffle(Site site, u32 word, int lane) = 0;
+  virtual bool elect_one(Site site) = 0;
+  virtual void sync_threads(Site site, int id, int threads) = 0;
+  virtual void sync_cluster(Site site) = 0;
+  virtual void shrink_registers(Site site, int registers) = 0;
+  virtual void grow_registers(Site site, int registers) = 0;
+  virtual void fail_assert(Site site, const char* message) = 0;
+
+  virtual void load_global(Site site, void* values, const void* address, int bytes, bool is_volatile) = 0;
+  virtual void store_global(Site site, void* address, const void* values, int bytes) = 0;
+  virtual u64 atomic(Site site, void* address, int bytes, Update update, u64 value, u64 expected) = 0;
+  virtual void load_shared(Site site, void* values, u32 address, int bytes) = 0;
+  virtual void store_shared(Site site, u32 address, const void* values, int bytes) = 0;
+  virtual void atomic_add_shared(Site site, u32 address, i32 value) = 0;
+
+  virtual void barrier_init(Site site, u32 barrier, u32 arrivals) = 0;
+  virtual void fence_barrier_init() = 0;
+  virtual void barrier_arrive(Site site, u32 barrier, u32 expected_bytes) = 0;
+  virtual void barrier_arrive_in_block(Site site, u32 barrier, u32 rank) = 0;
+  virtual void barrier_wait(Site site, u32 barrier, u32 parity) = 0;
+  virtual void fence_for_async() = 0;
+
+  virtual void copy_async(Site site, u32 to, const void* from, int bytes, bool live) = 0;
+  virtual void wait_for_copies() = 0;
+  virtual void barrier_arrive_after_copies(Site site, u32 barrier) = 0;
+  virtual void bulk_load(Site site, u32 to, const TensorMap& map, const i32* at, int rank, u32 barrier,
+                         const u16* blocks) = 0;
+  virtual void bulk_store(Site site, const TensorMap& map, const i32* at, int rank, u32 from) = 0;
+  virtual void bulk_commit() = 0;
+  virtual void bulk_wait(int pending, bool written) = 0;
+
+  virtual void store_matrices(Site site, u32 row_address, const u32* words, bool transposed) = 0;
+  virtual void wgmma_fence(Site site) = 0;
+  virtual void wgmma(Site site, const Wgmma& product) = 0;
+  virtual void wgmma_commit(Site site) = 0;
+  virtual void wgmma_wait(Site site, int pending) = 0;
+  /// The thread is converting or storing a value whose bits are kInFlight.
+  virtual void used_in_flight(Site site) = 0;
+};
+
+/// What a kernel's library exports, as `tw_sim_entry`.
+struct Entry {
+  void (*call)(Hardware* hardware, const void* const* arguments);
+  int parameters;
+  const int* parameter_bytes;
+  int max_threads;  ///< These three are what TW_KERNEL and TW_CLUSTER declare.
+  int blocks_per_sm;
+  int cluster;
+};
+
+}  // namespace tw::sim

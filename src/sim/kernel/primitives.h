@@ -1,0 +1,267 @@
+// primitives.h: the primitives of src/device for the host. Each hands its work to the simulator.
+//
+// The host compiler reads this before the kernel's own text, which holds one kernel.
+#pragma once
+
+#include "sim/kernel/hardware.h"
+#include "sim/kernel/numbers.h"
+
+extern "C" void* memcpy(void*, const void*, __SIZE_TYPE__) noexcept;
+
+#define TW_DEVICE inline
+// These two stand inside the kernel's declaration. They slip a definition in before it, for TW_SIM_ENTRY.
+#define TW_KERNEL(threads, blocks)                                    \
+  template <>                                                         \
+  constexpr int tw::sim::kDeclared<tw::sim::kMaxThreads> = (threads); \
+  template <>                                                         \
+  constexpr int tw::sim::kDeclared<tw::sim::kBlocksPerSm> = (blocks); \
+  static
+#define TW_CLUSTER(blocks)                                        \
+  tw_never_defined();                                             \
+  template <>                                                     \
+  constexpr int tw::sim::kDeclared<tw::sim::kCluster> = (blocks); \
+  static void
+#define TW_GRID_CONSTANT const
+#define TW_EACH_STEP(i, count, step) for (int i = 0; (i) < (count); (i) += (step))
+#define TW_ROLLED
+// Follows the kernel.
+#define TW_SIM_ENTRY(name)                                                            \
+  using namespace tw;                                                                 \
+  extern "C" [[gnu::visibility("default")]] const tw::sim::Entry tw_sim_entry =       \
+      tw::sim::make_entry<&::name>(&::name, tw::sim::kDeclared<tw::sim::kMaxThreads>, \
+                                   tw::sim::kDeclared<tw::sim::kBlocksPerSm>,         \
+                                   tw::sim::kDeclared<tw::sim::kCluster>);
+
+namespace tw {
+namespace sim {
+
+enum Declaration { kMaxThreads, kBlocksPerSm, kCluster };
+template <Declaration>
+constexpr int kDeclared = 1;
+
+template <class T>
+T read_argument(const void* bytes) {
+  T value;
+  memcpy(&value, bytes, sizeof value);
+  return value;
+}
+
+template <auto Kernel, class... Parameters>
+struct Caller {
+  static constexpr int kBytes[] = {sizeof(Parameters)..., 0};
+
+  explicit Caller(const Parameters&... values) { Kernel(values...); }
+  static void call(Hardware* running_on, [[maybe_unused]] const void* const* arguments) {
+    hardware = running_on;
+    Caller{read_argument<Parameters>(*arguments++)...};  // Only braces evaluate from left to right.
+  }
+};
+
+template <auto Kernel, class... Parameters>
+constexpr Entry make_entry(void (* /*kernel*/)(Parameters...), int threads, int blocks, int cluster) {
+  using Call = Caller<Kernel, Parameters...>;
+  return {Call::call, sizeof...(Parameters), Call::kBytes, threads, blocks, cluster};
+}
+
+template <int N, class T>
+constexpr int word_bytes() {
+  constexpr int bytes = N * sizeof(T);
+  static_assert(bytes <= 16 && (bytes & (bytes - 1)) == 0, "an access moves 1, 2, 4, 8 or 16 bytes");
+  return bytes;
+}
+
+template <int N, class T>
+constexpr bool is_bf16_product() {
+  static_assert(N >= 16 && N <= 256 && (N & (N - 1)) == 0, "N is a power of two from 16 to 256");
+  static_assert(same_type<T, f16> || same_type<T, bf16>, "wgmma multiplies f16 or bf16");
+  return same_type<T, bf16>;
+}
+
+template <class T>
+u64 to_bits(T value) {
+  u64 bits = 0;
+  memcpy(&bits, &value, sizeof value);
+  return bits;
+}
+
+template <Atomic Kind, class T>
+T combine(T old, T value) {
+  if constexpr (Kind == Atomic::And) return old & value;
+  if constexpr (Kind == Atomic::Or) return old | value;
+  if constexpr (Kind == Atomic::Xor) return old ^ value;
+  if constexpr (Kind == Atomic::Max) return old < value ? value : old;
+  if constexpr (Kind == Atomic::Min) return value < old ? value : old;
+  if constexpr (Kind == Atomic::Exchange) return value;
+  if constexpr (Kind == Atomic::Add) {
+    if constexpr (sizeof(T) == 2)
+      return narrow<T>(widen(old) + widen(value));
+    else if constexpr (same_type<T, f32>)
+      return flush(flush(old) + flush(value));
+    else
+      return old + value;
+  }
+}
+
+}  // namespace sim
+
+// ---- threads.h ----
+
+inline i32 thread_index() { return sim::hardware->thread_index(); }
+inline i32 block_index(int axis) { return sim::hardware->block_index(axis); }
+inline i32 block_count(int axis) { return sim::hardware->block_count(axis); }
+inline u32 shared_base() { return sim::hardware->shared_base(); }
+
+inline void sync_warp(TW_SITE) { sim::hardware->sync_warp(site); }
+inline u32 shuffle_from(u32 word, int lane, TW_SITE) { return sim::hardware->shuffle(site, word, lane); }
+inline u32 shuffle_xor(u32 word, int lanes, TW_SITE) {
+  return shuffle_from(word, thread_index() ^ lanes, site);
+}
+inline bool elect_one(TW_SITE) { return sim::hardware->elect_one(site); }
+
+template <int Id, int Threads>
+void sync_threads(TW_SITE) {
+  static_assert(Id >= 0 && Id < 16, "there are 16 named barriers");
+  static_assert(Threads > 0 && Threads % 32 == 0, "a named barrier counts whole warps");
+  sim::hardware->sync_threads(site, Id, Threads);
+}
+inline void sync_cluster(TW_SITE) { sim::hardware->sync_cluster(site); }
+
+template <int Registers>
+void shrink_registers(TW_SITE) {
+  sim::hardware->shrink_registers(site, Registers);
+}
+template <int Registers>
+void grow_registers(TW_SITE) {
+  sim::hardware->grow_registers(site, Registers);
+}
+
+inline void pin(f32& /*value*/) {}
+inline void pin(u32& /*value*/) {}
+inline void pin(i64& /*value*/) {}
+
+inline void fail_assert(const char* message, const char* file, int line) {
+  sim::hardware->fail_assert({file, line}, message);
+}
+template <class... Values>
+void print(const char* format, Values... values) {
+  __builtin_printf(format, values...);
+}
+
+// ---- memory.h ----
+
+template <int N, bool Volatile = false, class T>
+void load_global(T* values, const T* address, bool live, TW_SITE) {
+  if (live) sim::hardware->load_global(site, values, address, sim::word_bytes<N, T>(), Volatile);
+}
+template <int N, class T>
+void store_global(T* address, const T* values, bool live, TW_SITE) {
+  if (!live) return;
+  sim::check_arrived(values, N, site);
+  sim::hardware->store_global(site, address, values, sim::word_bytes<N, T>());
+}
+template <int N, class T>
+void load_shared(T* values, u32 address, bool live, TW_SITE) {
+  if (live) sim::hardware->load_shared(site, values, address, sim::word_bytes<N, T>());
+}
+template <int N, class T>
+void store_shared(u32 address, const T* values, bool live, TW_SITE) {
+  if (!live) return;
+  sim::check_arrived(values, N, site);
+  sim::hardware->store_shared(site, address, values, sim::word_bytes<N, T>());
+}
+inline void atomic_add_shared(u32 address, i32 value, TW_SITE) {
+  sim::hardware->atomic_add_shared(site, address, value);
+}
+
+// ---- atomics.h. Global memory is sequentially consistent here, whatever the order and scope. ----
+
+template <Atomic Kind, Order, Scope, class T>
+T atomic_rmw(T* address, T value, bool live, TW_SITE) {
+  if (!live) return T{};
+  sim::check_arrived(&value, 1, site);
+  const sim::Update update = [](u64 old, u64 operand, u64 /*expected*/) {
+    return sim::to_bits(sim::combine<Kind>(bit_cast<T>(old), bit_cast<T>(operand)));
+  };
+  return bit_cast<T>(sim::hardware->atomic(site, address, sizeof(T), update, sim::to_bits(value), 0));
+}
+template <Order, Scope, class T>
+T atomic_cas(T* address, T expected, T value, bool live, TW_SITE) {
+  const sim::Update update = [](u64 old, u64 next, u64 wanted) { return old == wanted ? next : old; };
+  return live ? sim::hardware->atomic(site, address, sizeof(T), update, value, expected) : 0;
+}
+
+// ---- copies.h ----
+
+inline void barrier_init(u32 barrier, u32 arrivals, TW_SITE) {
+  sim::hardware->barrier_init(site, barrier, arrivals);
+}
+inline void fence_barrier_init() { sim::hardware->fence_barrier_init(); }
+inline void barrier_arrive(u32 barrier, TW_SITE) { sim::hardware->barrier_arrive(site, barrier, 0); }
+inline void barrier_arrive_in_block(u32 barrier, u32 rank, TW_SITE) {
+  sim::hardware->barrier_arrive_in_block(site, barrier, rank);
+}
+inline void barrier_arrive_expecting(u32 barrier, u32 bytes, TW_SITE) {
+  sim::hardware->barrier_arrive(site, barrier, bytes);
+}
+inline void barrier_arrive_after_copies(u32 barrier, TW_SITE) {
+  sim::hardware->barrier_arrive_after_copies(site, barrier);
+}
+inline void barrier_wait(u32 barrier, u32 parity, TW_SITE) {
+  sim::hardware->barrier_wait(site, barrier, parity);
+}
+
+inline void fence_shared_for_async() { sim::hardware->fence_for_async(); }
+inline void fence_all_for_async() { sim::hardware->fence_for_async(); }
+
+template <int Bytes>
+void copy_async(u32 to, const void* from, bool live, TW_SITE) {
+  static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "cp.async copies 4, 8 or 16 bytes");
+  sim::hardware->copy_async(site, to, from, Bytes, live);
+}
+inline void wait_for_copies() { sim::hardware->wait_for_copies(); }
+
+inline void prefetch_tensor_map(const TensorMap& /*map*/) {}
+template <int Rank>
+void bulk_load(u32 to, const TensorMap& map, const i32 (&at)[Rank], u32 barrier, TW_SITE) {
+  sim::hardware->bulk_load(site, to, map, at, Rank, barrier, nullptr);
+}
+template <int Rank>
+void bulk_load_multicast(u32 to, const TensorMap& map, const i32 (&at)[Rank], u32 barrier, u16 blocks,
+                         TW_SITE) {
+  sim::hardware->bulk_load(site, to, map, at, Rank, barrier, &blocks);
+}
+template <int Rank>
+void bulk_store(const TensorMap& map, const i32 (&at)[Rank], u32 from, TW_SITE) {
+  sim::hardware->bulk_store(site, map, at, Rank, from);
+}
+inline void bulk_commit() { sim::hardware->bulk_commit(); }
+template <int Pending>
+void bulk_wait_read() {
+  sim::hardware->bulk_wait(Pending, false);
+}
+inline void bulk_wait_written() { sim::hardware->bulk_wait(0, true); }
+
+// ---- matrices.h ----
+
+template <bool Transposed = false>
+void store_matrices(u32 row_address, const u32* words, TW_SITE) {
+  sim::hardware->store_matrices(site, row_address, words, Transposed);
+}
+
+inline void wgmma_fence(TW_SITE) { sim::hardware->wgmma_fence(site); }
+inline void wgmma_commit(TW_SITE) { sim::hardware->wgmma_commit(site); }
+template <int Pending>
+void wgmma_wait(TW_SITE) {
+  sim::hardware->wgmma_wait(site, Pending);
+}
+template <int N, class T, bool TransposeA, bool TransposeB>
+void wgmma(f32* d, u64 a, u64 b, bool accumulate, TW_SITE) {
+  sim::hardware->wgmma(
+      site, {d, nullptr, a, b, N, sim::is_bf16_product<N, T>(), TransposeA, TransposeB, accumulate});
+}
+template <int N, class T, bool TransposeB>
+void wgmma_from_registers(f32* d, const u32* a, u64 b, bool accumulate, TW_SITE) {
+  sim::hardware->wgmma(site, {d, a, 0, b, N, sim::is_bf16_product<N, T>(), false, TransposeB, accumulate});
+}
+
+}  // namespace tw

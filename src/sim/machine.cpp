@@ -1,0 +1,180 @@
+#include "sim/machine.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "sim/deadlock.h"
+
+namespace tilewright::sim {
+namespace {
+
+constexpr int kCallsPerTurn = 2000;
+constexpr auto kPollInterval = std::chrono::milliseconds(100);
+
+// Threads that have polled global memory this often and for this long, with no change in sight, spin forever.
+constexpr int64_t kMostIdlePolls = 1000;
+constexpr int64_t kMostIdleTurns = 5'000'000;
+
+KernelFault fault_in(const Call& call, const Block& block, const std::string& what) {
+  return KernelFault(cat(call.place(), ": ", name_of(call.primitive), " by thread ", call.thread, " of ",
+                         block.name(), " ", what));
+}
+
+void check_thread_exit(const Thread& thread) {
+  if (!thread.stores.empty() && thread.stores.back()->group > thread.stores_read)
+    throw fault_in(thread.stores.back()->call, *thread.block,
+                   "may still be reading shared memory when the thread exits. It needs bulk_commit and "
+                   "bulk_wait_read<0>");
+  if (!thread.warp->in_flight.empty())
+    throw fault_in(thread.warp->in_flight.front().call, *thread.block,
+                   "is still in flight when the thread exits. It needs wgmma_commit and wgmma_wait");
+}
+
+void check_block_exit(const Block& block) {
+  for (const Warpgroup& warpgroup : block.warpgroups)
+    if (!warpgroup.steps.empty())
+      throw fault_in(warpgroup.steps.front().call, block, "is not made by all four warps of the warpgroup");
+  for (const auto& [actor, visit] : block.visitors) {
+    const auto has_waited = [stamp = visit.stamp](const Thread& thread) {
+      return thread.clock.is_after(stamp);
+    };
+    if (std::ranges::none_of(block.threads, has_waited))
+      throw fault_in(visit.call, block.cluster->blocks[visit.call.rank],
+                     cat("may touch the shared memory of ", block.name(),
+                         " after it has exited: no thread there waits for it"));
+  }
+}
+
+}  // namespace
+
+Machine::Machine(Job job, GlobalMemory global, uint64_t seed)
+    : job_(std::move(job)), global_(std::move(global)), scheduler_(seed), seats_(job_.resident_clusters) {}
+
+void Machine::run() {
+  auto last_poll = std::chrono::steady_clock::now();
+  for (uint64_t round = 0; refill_seats(); ++round) {
+    scheduler_.complete_operations();
+    const std::vector<Thread*>& threads = scheduler_.take_threads();
+    if (threads.empty() && !has_free_seat_) report_deadlock("deadlock");
+    for (Thread* thread : threads) {
+      running_ = thread;
+      calls_left_ = kCallsPerTurn;
+      thread->fiber->resume();
+      if (fault_) std::rethrow_exception(fault_);
+    }
+
+    idle_turns_ = idle_polls_ == 0 ? 0 : idle_turns_ + std::ssize(threads);
+    if (idle_polls_ > kMostIdlePolls && idle_turns_ > kMostIdleTurns)
+      report_deadlock("deadlock, spinning on global memory that nothing changes");
+    if (job_.poll && round % 64 == 0 && std::chrono::steady_clock::now() - last_poll > kPollInterval) {
+      job_.poll();
+      last_poll = std::chrono::steady_clock::now();
+    }
+  }
+}
+
+bool Machine::refill_seats() {
+  if (!std::exchange(has_free_seat_, false)) return true;
+  const int64_t clusters = job_.grid[0] * job_.grid[1] * job_.grid[2] / job_.entry->cluster;
+  for (Seat& seat : seats_) {
+    if (seat.cluster && seat.cluster->running == 0 && seat.cluster->operations == 0) seat.cluster.reset();
+    if (!seat.cluster && started_clusters_ < clusters) start_cluster(seat, started_clusters_++);
+  }
+  return std::ranges::any_of(seats_, [](const Seat& seat) { return seat.cluster != nullptr; });
+}
+
+void Machine::start_cluster(Seat& seat, int64_t index) {
+  const int blocks = job_.entry->cluster;
+  if (seat.fibers.empty()) {
+    seat.fibers = std::vector<Fiber>(static_cast<size_t>(blocks) * job_.threads);
+    seat.memories.resize(blocks);
+  }
+  seat.cluster = std::make_unique<Cluster>();
+  seat.cluster->blocks.resize(blocks);
+  seat.cluster->running = blocks * job_.threads;
+  for (int rank = 0; rank < blocks; ++rank) start_block(seat, index * blocks + rank, rank);
+}
+
+void Machine::start_block(Seat& seat, int64_t index, int rank) {
+  Block& block = seat.cluster->blocks[rank];
+  block.cluster = seat.cluster.get();
+  block.rank = rank;
+  for (int axis = 0; axis < 3; ++axis) {
+    block.id[axis] = static_cast<int32_t>(index % job_.grid[axis]);
+    index /= job_.grid[axis];
+  }
+  block.shared = &seat.memories[rank];
+  block.shared->reset(job_.shared_bytes, rank);
+  block.running = job_.threads;
+  block.threads.resize(job_.threads);
+  block.warps.resize(job_.threads / kLanes);
+  block.warpgroups.resize((job_.threads + kWarpgroupThreads - 1) / kWarpgroupThreads);
+
+  for (int i = 0; i < job_.threads; ++i) {
+    Thread& thread = block.threads[i];
+    thread.block = &block;
+    thread.index = i;
+    thread.warp = &block.warps[i / kLanes];
+    if (thread.lane() == 0) *thread.warp = {.lanes = &thread, .registers = job_.registers};
+    thread.call.thread = i;
+    thread.call.rank = rank;
+    block.cluster->with_actor(thread.now);
+    thread.tick();
+    thread.fiber = &seat.fibers[rank * job_.threads + i];
+    thread.fiber->start([](void* machine) { static_cast<Machine*>(machine)->run_thread(); }, this);
+    scheduler_.wake(thread);
+  }
+}
+
+void Machine::run_thread() noexcept {
+  Thread& thread = *running_;
+  try {
+    job_.entry->call(this, job_.arguments.data());
+    exit_thread(thread);
+  } catch (const Misuse& misuse) {
+    fault_ = std::make_exception_ptr(fault_in(thread.call, *thread.block, misuse.what()));
+  } catch (...) {
+    fault_ = std::current_exception();
+  }
+}
+
+void Machine::exit_thread(Thread& thread) {
+  check_thread_exit(thread);
+  thread.exited = true;
+  idle_polls_ = 0;
+  Cluster& cluster = *thread.block->cluster;
+  if (--cluster.running == 0) has_free_seat_ = true;
+  finish_sync_cluster(cluster);
+  if (--thread.block->running == 0) check_block_exit(*thread.block);
+}
+
+void Machine::yield() {
+  scheduler_.wake(*running_);
+  sleep();
+}
+
+void Machine::complete_later(std::function<void()> complete) {
+  Block& block = *running_->block;
+  ++block.cluster->operations;
+  scheduler_.complete_later([this, &block, call = running_->call, complete = std::move(complete)] {
+    try {
+      complete();
+    } catch (const Misuse& misuse) {
+      throw fault_in(call, block, misuse.what());
+    }
+    if (--block.cluster->operations == 0 && block.cluster->running == 0) has_free_seat_ = true;
+  });
+}
+
+void Machine::report_deadlock(const char* kind) const {
+  std::vector<const Block*> blocks;
+  for (const Seat& seat : seats_)
+    if (seat.cluster)
+      for (const Block& block : seat.cluster->blocks) blocks.push_back(&block);
+  const int64_t unstarted =
+      job_.grid[0] * job_.grid[1] * job_.grid[2] - started_clusters_ * job_.entry->cluster;
+  throw KernelFault(describe_deadlock(kind, blocks, unstarted));
+}
+
+}  // namespace tilewright::sim

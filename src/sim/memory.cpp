@@ -1,0 +1,64 @@
+// memory.cpp: the primitives of src/device/memory.h and atomics.h.
+
+#include <cstring>
+
+#include "sim/machine.h"
+
+namespace tilewright::sim {
+
+void Machine::load_global(Site site, void* values, const void* address, int bytes, bool is_volatile) {
+  enter(Primitive::LoadGlobal, site);
+  global_.check(address, bytes, false);
+  // The thread may be spinning until another one writes here.
+  if (is_volatile) yield();
+  idle_polls_ = is_volatile ? idle_polls_ + 1 : 0;
+  std::memcpy(values, address, bytes);
+}
+
+void Machine::store_global(Site site, void* address, const void* values, int bytes) {
+  enter(Primitive::StoreGlobal, site);
+  global_.check(address, bytes, true);
+  idle_polls_ = 0;
+  std::memcpy(address, values, bytes);
+}
+
+tw::u64 Machine::atomic(Site site, void* address, int bytes, tw::sim::Update update, tw::u64 value,
+                        tw::u64 expected) {
+  enter(Primitive::Atomic, site);
+  global_.check(address, bytes, true);
+  yield();
+  tw::u64 old = 0;
+  std::memcpy(&old, address, bytes);
+  const tw::u64 next = update(old, value, expected);
+  std::memcpy(address, &next, bytes);
+  idle_polls_ = next == old ? idle_polls_ + 1 : 0;
+  return old;
+}
+
+void Machine::load_shared(Site site, void* values, uint32_t address, int bytes) {
+  const Thread& thread = enter(Primitive::LoadShared, site);
+  SharedMemory& shared = *thread.block->shared;
+  std::memcpy(values,
+              shared.read(shared.offset_of(address, bytes, bytes), bytes, thread.access(), thread.clock),
+              bytes);
+}
+
+void Machine::store_shared(Site site, uint32_t address, const void* values, int bytes) {
+  const Thread& thread = enter(Primitive::StoreShared, site);
+  SharedMemory& shared = *thread.block->shared;
+  std::memcpy(shared.write(shared.offset_of(address, bytes, bytes), bytes, thread.access(), thread.clock),
+              values, bytes);
+}
+
+void Machine::atomic_add_shared(Site site, uint32_t address, int32_t value) {
+  const Thread& thread = enter(Primitive::AtomicAddShared, site);
+  SharedMemory& shared = *thread.block->shared;
+  uint32_t sum = 0;
+  char* word = shared.update(shared.offset_of(address, sizeof sum, sizeof sum), sizeof sum, thread.access(),
+                             thread.clock);
+  std::memcpy(&sum, word, sizeof sum);
+  sum += value;
+  std::memcpy(word, &sum, sizeof sum);
+}
+
+}  // namespace tilewright::sim

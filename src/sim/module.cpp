@@ -1,0 +1,118 @@
+// module.cpp: loads a kernel's library, and turns a launch into a job for the machine, as the driver would.
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "sim/machine.h"
+#include "sim/scratch_folder.h"
+#include "sim/simulate.h"
+#include "sim/tensor_map.h"
+
+namespace tilewright::sim {
+namespace {
+
+// The limits of an H100.
+constexpr int kRegistersPerSm = 65536;
+constexpr int kThreadsPerSm = 2048;
+constexpr int kSharedBytesPerSm = 228 * 1024;
+constexpr int kReservedSharedBytes = 1024;
+constexpr int kMostThreads = 1024;
+constexpr int kMostRegisters = 256;
+constexpr int kLargestCluster = 8;
+constexpr Grid kLargestGrid{0x7FFFFFFF, 65535, 65535};
+
+template <class... Parts>
+void require(bool holds, const LaunchPlan& plan, const Parts&... what) {
+  if (!holds) throw KernelFault(cat("cannot launch ", plan.entry, ": ", what...));
+}
+
+void check_block(const LaunchPlan& plan, const tw::sim::Entry& entry) {
+  if (plan.threads > kMostThreads) throw OutOfResources("threads", plan.threads, kMostThreads);
+  if (plan.shared_bytes > kSharedBytesPerSm - kReservedSharedBytes)
+    throw OutOfResources("shared memory", plan.shared_bytes, kSharedBytesPerSm - kReservedSharedBytes);
+  require(plan.threads > 0 && plan.threads % kLanes == 0, plan, plan.threads, " threads are not whole warps");
+  require(plan.threads <= entry.max_threads, plan, "it declares at most ", entry.max_threads,
+          " threads, not ", plan.threads);
+  require(plan.cluster == entry.cluster, plan, "it declares clusters of ", entry.cluster, ", not ",
+          plan.cluster);
+  require(plan.cluster >= 1 && plan.cluster <= kLargestCluster, plan, "a cluster has 1 to 8 blocks");
+}
+
+/// Only ptxas knows how few registers a kernel needs, so this counts on no more blocks than it declares.
+int64_t resident_clusters(const LaunchPlan& plan, const tw::sim::Entry& entry, int sms) {
+  const int blocks = std::min({std::max(entry.blocks_per_sm, 1), kThreadsPerSm / plan.threads,
+                               kSharedBytesPerSm / (plan.shared_bytes + kReservedSharedBytes)});
+  return std::max<int64_t>(int64_t{sms} * blocks / plan.cluster, 1);
+}
+
+/// What ptxas gives each thread of a kernel that changes its register count.
+int starting_registers(const tw::sim::Entry& entry) {
+  return std::min(kRegistersPerSm / (entry.max_threads * std::max(entry.blocks_per_sm, 1)) / 8 * 8,
+                  kMostRegisters);
+}
+
+}  // namespace
+
+struct Module::Library {
+  std::unique_ptr<void, int (*)(void*)> handle{nullptr, dlclose};
+  const tw::sim::Entry* entry = nullptr;
+};
+
+Module::Module(const std::string& library) : library_(std::make_unique<Library>()) {
+  const ScratchFolder folder;
+  library_->handle.reset(dlopen(folder.write("kernel.so", library).c_str(), RTLD_NOW | RTLD_LOCAL));
+  if (!library_->handle)
+    throw UserError(
+        cat("the simulator cannot load a kernel: ", dlerror(), ". TMPDIR must allow executable files"));
+  library_->entry = static_cast<const tw::sim::Entry*>(dlsym(library_->handle.get(), "tw_sim_entry"));
+  if (library_->entry == nullptr) throw UserError("the library was not built for the simulator");
+}
+
+Module::~Module() = default;
+
+void Module::run(const LaunchPlan& plan, const Launch& launch,
+                 const std::vector<TensorMapFields>& tensor_maps, const Settings& settings) const {
+  const tw::sim::Entry& entry = *library_->entry;
+  if (settings.sms < 1) throw UserError(cat("the simulator needs at least one SM, not ", settings.sms));
+  check_block(plan, entry);
+  require(launch.arguments.size() == plan.parameters.size(), plan, "it takes ", plan.parameters.size(),
+          " arguments, not ", launch.arguments.size());
+  for (int axis = 0; axis < 3; ++axis)
+    require(launch.grid[axis] >= 0 && launch.grid[axis] <= kLargestGrid[plan.persistent ? 0 : axis], plan,
+            "the grid has ", launch.grid[axis], " blocks along axis ", axis);
+  const int64_t programs = launch.grid[0] * launch.grid[1] * launch.grid[2];
+  if (programs == 0) return;
+
+  Job job{&entry, {}, tensor_maps, launch.grid, plan.threads, plan.shared_bytes, starting_registers(entry)};
+  job.resident_clusters =
+      std::min(resident_clusters(plan, entry, settings.sms), (programs + plan.cluster - 1) / plan.cluster);
+  job.poll = launch.poll;
+  if (plan.persistent) job.grid = {job.resident_clusters * plan.cluster, 1, 1};
+  require(job.grid[0] % plan.cluster == 0, plan, job.grid[0], " blocks along x are not whole clusters");
+
+  // The kernel reads the low bytes of each integer.
+  for (const Argument& argument : launch.arguments) job.arguments.push_back(&argument.bits);
+  std::vector<tw::TensorMap> handles(tensor_maps.size());
+  for (int i = 0; i < std::ssize(handles); ++i) {
+    check_tensor_map(tensor_maps[i], i);
+    handles[i] = tensor_map_handle(i);
+    job.arguments.push_back(&handles[i]);
+  }
+  if (plan.persistent)
+    for (const int64_t& size : launch.grid) job.arguments.push_back(&size);
+  require(entry.parameters == std::ssize(job.arguments), plan, "it has ", entry.parameters,
+          " parameters, but the plan passes ", job.arguments.size());
+  for (size_t i = 0; i < job.arguments.size(); ++i) {
+    const bool is_map = i >= launch.arguments.size() && i < launch.arguments.size() + handles.size();
+    require(is_map == (entry.parameter_bytes[i] > 8), plan, "the plan passes ", is_map ? "a" : "no",
+            " tensor map as parameter ", i);
+  }
+
+  Machine(std::move(job), GlobalMemory(plan, launch), settings.seed).run();
+  std::fflush(stdout);
+}
+
+}  // namespace tilewright::sim
