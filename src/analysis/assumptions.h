@@ -1,0 +1,48 @@
+// assumptions.h: facts about a launch that the compiler relies on and the host checks.
+//
+// runtime/launch_plan.h explains guards and variants. This is the compiler's side: it turns IR values
+// into host expressions, and collects the guards of the variant being compiled.
+#pragma once
+
+#include <set>
+
+#include "ir/ir.h"
+#include "runtime/launch_plan.h"
+
+namespace tilewright {
+
+/// Whether `value` is the same throughout a launch, and the host can compute it.
+bool is_launch_constant(const Value& value);
+
+class Assumptions {
+ public:
+  explicit Assumptions(std::set<std::string> denied) : denied_(std::move(denied)) {}
+
+  /// False in the variants that are compiled because a guard of `assumption` failed.
+  bool allows(const std::string& assumption) const { return !denied_.contains(assumption); }
+  void add(Guard guard);
+
+  ExprId constant(int64_t number) { return intern({HostExpr::Kind::Constant, number}); }
+  ExprId grid_size(int axis) { return intern({HostExpr::Kind::GridSize, axis}); }
+  ExprId combine(HostExpr::Kind kind, ExprId lhs, ExprId rhs);
+  /// Bounds every element of an integer, or gives a pointer parameter's address. Nothing if the value
+  /// depends on memory, or on an op that the host cannot follow.
+  std::optional<ExprId> range_of(const Value& value);
+
+  /// Moves the guards into `plan`, with just the expressions that they and its tensor maps need.
+  void finish(LaunchPlan& plan);
+
+ private:
+  using Cache = std::unordered_map<const Value*, std::optional<ExprId>>;
+
+  ExprId intern(const HostExpr& expr);
+  std::optional<ExprId> range_of(const Value& value, Cache& cache);
+  std::optional<ExprId> compute_range(const Value& value, Cache& cache);
+
+  std::set<std::string> denied_;
+  std::vector<HostExpr> exprs_;
+  std::map<HostExpr, ExprId> ids_;
+  std::vector<Guard> guards_;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,91 @@
+#include "analysis/effects.h"
+
+#include <algorithm>
+
+#include "analysis/slice.h"
+#include "analysis/uses.h"
+
+namespace tilewright {
+namespace {
+
+const char* const kDisjoint = "disjoint";
+
+bool is_address(const Value& value) { return value.type.pointer || value.type.kind == Type::Kind::View; }
+
+/// The parameters that an access's addresses may derive from, or nothing if some derive from none.
+std::optional<std::set<int>> bases_of(const Op& access) {
+  const auto address = std::ranges::find_if(access.operands, [](const Value* value) { return is_address(*value); });
+  if (address == access.operands.end()) return std::nullopt;
+  std::set<int> bases;
+  std::unordered_set<const Value*> seen;
+  std::vector<const Value*> pending{*address};
+  while (!pending.empty()) {
+    const Value& value = *pending.back();
+    pending.pop_back();
+    if (!seen.insert(&value).second) continue;
+    const size_t before = pending.size();
+    for (const Use& source : sources_of(value)) pending.push_back(value_of(source));
+    if (pending.size() > before) continue;
+    if (value.op == nullptr && value.block->parent == nullptr) {
+      bases.insert(value.index);
+      continue;
+    }
+    if (value.op == nullptr || value.op->has(kReads) || !value.op->regions.empty()) return std::nullopt;
+    for (const Value* operand : value.op->operands)
+      if (is_address(*operand)) pending.push_back(operand);
+    if (pending.size() == before) return std::nullopt;
+  }
+  return bases;
+}
+
+}  // namespace
+
+bool orders_memory(const Op& op) { return op.has(kOrders) || op.flag("volatile"); }
+
+const Op* find_wait(const Kernel& kernel) {
+  Slice conditions;
+  walk(*kernel.body, [&](const Op& op) {
+    if (is_loop(op)) conditions.add(op);
+  });
+  return conditions.find(orders_memory);
+}
+
+Effects::Effects(const Kernel& kernel) : kernel_(kernel) {
+  walk(*kernel.body, [&](Op& op) {
+    positions_.emplace(&op, static_cast<int>(positions_.size()));
+    if (op.has(kReads | kWrites | kOrders)) accesses_.push_back(&op);
+  });
+}
+
+bool Effects::may_precede(const Op& first, const Op& second) const {
+  if (positions_.at(&first) < positions_.at(&second)) return true;
+  for (const Op* outer = first.enclosing(); outer != nullptr; outer = outer->enclosing())
+    if (is_loop(*outer) && (outer == &second || second.is_inside(*outer))) return true;
+  return false;
+}
+
+std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b, const Assumptions& assumptions) const {
+  const auto left = bases_of(a);
+  const auto right = bases_of(b);
+  if (!left || !right || !assumptions.allows(kDisjoint)) return std::nullopt;
+  const auto name = [&](int index) {
+    const std::string& given = kernel_.body->argument(index)->name;
+    return given.empty() ? cat("argument ", index) : given;
+  };
+  std::vector<Guard> guards;
+  for (int x : *left) {
+    for (int y : *right) {
+      if (x == y) return std::nullopt;
+      const auto [low, high] = std::minmax(x, y);
+      guards.push_back({Guard::Kind::Disjoint, -1, low, high, kDisjoint,
+                        cat(a.location.prefix(), name(low), " and ", name(high), " do not share storage")});
+    }
+  }
+  return guards;
+}
+
+bool Effects::has_unknown_pointers() const {
+  return std::ranges::any_of(accesses_, [](const Op* op) { return op->has(kReads | kWrites) && !bases_of(*op); });
+}
+
+}  // namespace tilewright
