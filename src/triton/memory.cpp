@@ -1,0 +1,210 @@
+// memory.cpp: Triton's loads, stores, atomics and other effects.
+#include <limits>
+#include <numeric>
+
+#include "triton/reader.h"
+#include "triton/windows.h"
+
+namespace tilewright::ttir {
+namespace {
+
+using Kind = generic::Type::Kind;
+
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+constexpr int64_t kPadWithNaN = 2;
+
+Attributes cache_hints(const Source& source) {
+  Attributes hints;
+  if (source.integer_or("cache", 1) != 1)
+    hints["cache"] = source.choice("cache", 2, {"ca", "cg", "wb", "cs", "wt", "cv"});
+  if (source.integer_or("evict", 1) != 1) hints["evict"] = source.choice("evict", 2, {"first", "last"});
+  if (source.integer_or("isVolatile", 0) != 0) hints["volatile"] = int64_t{1};
+  return hints;
+}
+
+Attributes memory_order(const Source& source) {
+  return {{"order", source.choice("sem", 1, {"relaxed", "acquire", "release", "acq_rel"})},
+          {"scope", source.choice("scope", 1, {"gpu", "cta", "sys"})}};
+}
+
+Type data_of(const Access& access) { return access.pointers->type.with_scalar(access.pointers->type.scalar); }
+
+/// Memory holds a pointer as an i64, and a descriptor's tile may leave out axes of extent 1.
+Value* convert(Source& source, Value* value, const Type& type) {
+  if (value->type.pointer != type.pointer) return source.builder.value(Opcode::Bitcast, {value}, type);
+  return value->type == type ? value : source.builder.value(Opcode::Reshape, {value}, type);
+}
+
+// ---- Where an op reads or writes ----
+
+Window window_operand(const Source& source, Kind kind) {
+  source.require(source.operand_type(0).kind == kind,
+                 kind == Kind::Descriptor ? "needs a descriptor" : "needs a block pointer");
+  return Window::of(source.operand_type(0), source.parts(0));
+}
+
+/// The operands from `first` on, which are one scalar integer for each axis of the window.
+Values offsets_from(const Source& source, size_t first, size_t count) {
+  Values offsets = source.operands(first);
+  source.require(offsets.size() == count, "needs an offset for each axis");
+  for (const Value* offset : offsets)
+    source.require(offset->type.is_integer() && offset->type.is_scalar(), "an offset must be an integer");
+  return offsets;
+}
+
+Access block_at(Source& source, const Window& window, const Values& starts,
+                const std::vector<int64_t>& checked) {
+  const Shape& block = source.operand_type(0).tile.shape;
+  Values indices;
+  for (size_t axis = 0; axis < block.size(); ++axis)
+    indices.push_back(index_range(source.builder, starts[axis], block[axis]));
+  return access_window(source.builder, window, indices, checked);
+}
+
+/// Through pointers with an optional mask, or through a block pointer.
+Access plain_access(Source& source, size_t mask) {
+  if (source.operand_type(0).kind == Kind::BlockPointer) {
+    const Window window = window_operand(source, Kind::BlockPointer);
+    return block_at(source, window, window.starts,
+                    source.has("boundaryCheck") ? source.integers("boundaryCheck") : std::vector<int64_t>{});
+  }
+  Value* pointers = source.operand(0);
+  if (mask < source.operand_count()) return {pointers, source.operand(mask)};
+  return {pointers, source.builder.integer(pointers->type.with_scalar(Scalar::I1), 1)};
+}
+
+Access descriptor_block(Source& source, size_t first_offset) {
+  const Window window = window_operand(source, Kind::Descriptor);
+  std::vector<int64_t> axes(window.sizes.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  return block_at(source, window, offsets_from(source, first_offset, axes.size()), axes);
+}
+
+Access descriptor_rows(Source& source) {
+  const Window window = window_operand(source, Kind::Descriptor);
+  Value* rows = source.operand(1);
+  source.require(window.sizes.size() == 2 && rows->type.is_integer() && rows->type.rank() == 1,
+                 "needs a descriptor of two axes and a vector of rows");
+  Value* columns = index_range(source.builder, source.operand(2), source.operand_type(0).tile.shape[1]);
+  return access_window(source.builder, window, {source.builder.resize(rows, Scalar::I64), columns}, {0, 1});
+}
+
+// ---- Loads and stores ----
+
+Values load(Source& source, const Access& access, Value* fill) {
+  Value* loaded = source.builder.value(Opcode::Load, {access.pointers, access.mask, fill}, data_of(access),
+                                       cache_hints(source));
+  return {convert(source, loaded, source.result_type())};
+}
+
+Values plain_load(Source& source) {
+  const Access access = plain_access(source, 1);
+  const Type data = data_of(access);
+  if (source.operand_count() > 2) return load(source, access, convert(source, source.operand(2), data));
+  const bool pads_with_nan = data.is_float() && source.integer_or("padding", 1) == kPadWithNaN;
+  return load(source, access, pads_with_nan ? source.builder.real(data, kNaN) : source.builder.zero(data));
+}
+
+Values descriptor_load(Source& source, const Access& access) {
+  Builder& builder = source.builder;
+  const Type element = data_of(access).element();
+  Value* pads_with_nan = window_operand(source, Kind::Descriptor).pads_with_nan;
+  Value* fill = builder.zero(element);
+  if (element.is_float() && constant_integer(*pads_with_nan) != 0)
+    fill = builder.value(Opcode::Select, {pads_with_nan, builder.real(element, kNaN), fill}, element);
+  return load(source, access, builder.splat(fill, access.pointers->type.shape));
+}
+
+Values store(Source& source, const Access& access, size_t values) {
+  Value* data = convert(source, source.operand(values), data_of(access));
+  source.builder.create(Opcode::Store, {access.pointers, data, access.mask}, {}, cache_hints(source));
+  return {};
+}
+
+// ---- Atomics ----
+
+Values atomic_rmw(Source& source) {
+  Attributes attributes = memory_order(source);
+  attributes["kind"] = source.choice(
+      "atomic_rmw_op", 1, {"and", "or", "xor", "add", "fadd", "max", "min", "umax", "umin", "xchg"});
+  const Access access = plain_access(source, 2);
+  return {source.builder.value(Opcode::AtomicRmw, {access.pointers, source.operand(1), access.mask},
+                               source.result_type(), attributes)};
+}
+
+Values descriptor_reduce(Source& source) {
+  const Access access = descriptor_block(source, 2);
+  const Type data = data_of(access);
+  std::string kind = source.choice("kind", 1, {"add", "min", "max", "inc", "dec", "and", "or", "xor"});
+  if (kind == "inc" || kind == "dec") source.unsupported(cat("a descriptor's atomic '", kind, "'"));
+  if (kind == "add" && data.is_float()) kind = "fadd";
+  if ((kind == "min" || kind == "max") && source.operand_type(0).is_unsigned) kind = "u" + kind;
+  source.builder.value(Opcode::AtomicRmw,
+                       {access.pointers, convert(source, source.operand(1), data), access.mask}, data,
+                       {{"kind", kind}, {"order", "relaxed"}, {"scope", "gpu"}});
+  return {};
+}
+
+// ---- Making and moving windows ----
+
+Values make_descriptor(Source& source) {
+  const size_t rank = source.result_type(Kind::Descriptor).shape.size();
+  source.require(source.operand_count() == 1 + 2 * rank,
+                 "needs a base, and a size and a stride for each axis");
+  Window window{
+      source.operand(0),
+      source.builder.integer(Type::of(Scalar::I1), source.integer_or("padding", 1) == kPadWithNaN ? 1 : 0)};
+  for (size_t axis = 0; axis < rank; ++axis) {
+    window.sizes.push_back(source.operand(1 + axis));
+    window.strides.push_back(source.operand(1 + rank + axis));
+  }
+  return window.parts();
+}
+
+Values advance(Source& source) {
+  Window window = window_operand(source, Kind::BlockPointer);
+  const Values steps = offsets_from(source, 1, window.starts.size());
+  for (size_t axis = 0; axis < steps.size(); ++axis)
+    if (constant_integer(*steps[axis]) != 0)
+      window.starts[axis] = source.builder.binary(Opcode::Add, window.starts[axis], steps[axis]);
+  return window.parts();
+}
+
+Values effect(Source& source, Opcode opcode, Attributes attributes) {
+  source.builder.create(opcode, source.operands(), {}, std::move(attributes));
+  return {};
+}
+
+}  // namespace
+
+std::optional<Values> read_memory(Source& source) {
+  const std::string& name = source.op.name;
+  if (name == "tt.load") return plain_load(source);
+  if (name == "tt.store") return store(source, plain_access(source, 2), 1);
+  if (name == "tt.atomic_rmw") return atomic_rmw(source);
+  if (name == "tt.atomic_cas")
+    return Values{source.builder.value(Opcode::AtomicCas, source.operands(), source.result_type(),
+                                       memory_order(source))};
+
+  // Its operands are the parts of a block pointer, in order.
+  if (name == "tt.make_tensor_ptr") return source.operands();
+  if (name == "tt.advance") return advance(source);
+  if (name == "tt.make_tensor_descriptor") return make_descriptor(source);
+  if (name == "tt.descriptor_load") return descriptor_load(source, descriptor_block(source, 1));
+  if (name == "tt.descriptor_gather") return descriptor_load(source, descriptor_rows(source));
+  if (name == "tt.descriptor_store") return store(source, descriptor_block(source, 2), 1);
+  if (name == "tt.descriptor_scatter") return store(source, descriptor_rows(source), 3);
+  if (name == "tt.descriptor_reduce") return descriptor_reduce(source);
+
+  if (name == "gpu.barrier" || name == "ttg.barrier") return effect(source, Opcode::Barrier, {});
+  if (name == "tt.assert") return effect(source, Opcode::Assert, {{"message", source.text("message")}});
+  if (name == "tt.print") {
+    Attributes attributes = {{"prefix", source.text("prefix")}, {"signed", source.integers("isSigned")}};
+    if (source.integer("hex") != 0) attributes["hex"] = int64_t{1};
+    return effect(source, Opcode::Print, attributes);
+  }
+  if (name == "llvm.intr.assume") return Values{};
+  return std::nullopt;
+}
+
+}  // namespace tilewright::ttir
