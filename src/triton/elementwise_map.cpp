@@ -1,137 +1,10 @@
 // elementwise_map.cpp: tl.map_elementwise, whose function of scalars becomes code on whole tiles.
-//
-// Elements may take different paths. So both sides of an `if` run and a select chooses, a loop runs while
-// any element goes on, and a mask of the active elements guards whatever could fail.
 #include "ir/verify.h"
+#include "ir/widen.h"
 #include "triton/reader.h"
 
 namespace tilewright::ttir {
 namespace {
-
-/// Tiles here have one axis.
-class Widener {
- public:
-  Widener(const Source& source, int64_t length) : source_(source), shape_{length} {}
-
-  /// Appends the wide form of `block`, and gives the operands of its terminator.
-  Values widen(Builder& builder, const Block& block, const Values& arguments, Value* active) {
-    for (size_t i = 0; i < arguments.size(); ++i) wide_[block.argument(i)] = arguments[i];
-    for (const auto& op : block.ops) {
-      builder.location = op->location;
-      Values operands;
-      for (const Value* operand : op->operands) {
-        source_.require(wide_.contains(operand), "the region gives a value that is not defined there");
-        operands.push_back(wide_[operand]);
-      }
-      if (op->has(kTerminator)) return operands;
-      const Values results = widen(builder, *op, std::move(operands), active);
-      for (size_t i = 0; i < results.size(); ++i) wide_[op->result(i)] = results[i];
-    }
-    return {};
-  }
-
- private:
-  Values widen(Builder& builder, const Op& op, Values operands, Value* active) {
-    std::vector<Type> types;
-    for (const auto& result : op.results) {
-      if (!result->type.is_scalar()) source_.unsupported("a tensor inside map_elementwise");
-      types.push_back(result->type.with_shape(shape_));
-    }
-    switch (op.opcode) {
-      case Opcode::Constant:
-      case Opcode::ProgramId:
-      case Opcode::NumPrograms:
-        return {builder.splat(builder.value(op.opcode, {}, op.result()->type, op.attributes), shape_)};
-      case Opcode::If: return branch(builder, op, operands[0], active);
-      case Opcode::For: return for_loop(builder, op, operands, active);
-      case Opcode::While: return while_loop(builder, op, operands, active);
-      case Opcode::Load: operands[1] = builder.binary(Opcode::And, operands[1], active); break;
-      case Opcode::Assert:
-        operands[0] = builder.binary(Opcode::Or, operands[0], negate(builder, active));
-        break;
-      default:
-        if (!op.has(kElementwise) && !(op.opcode == Opcode::InlineAsm && op.integer("pack") == 1))
-          source_.unsupported(cat("'", op.name(), "' inside map_elementwise"));
-    }
-    return builder.create(op.opcode, std::move(operands), types, op.attributes).result_values();
-  }
-
-  static Value* negate(Builder& builder, Value* mask) {
-    return builder.binary(Opcode::Xor, mask, builder.integer(mask->type, 1));
-  }
-
-  static Values choose(Builder& builder, Value* mask, Values if_true, const Values& if_false) {
-    for (size_t i = 0; i < if_true.size(); ++i)
-      if_true[i] = builder.value(Opcode::Select, {mask, if_true[i], if_false[i]}, if_true[i]->type);
-    return if_true;
-  }
-
-  static Value* any(Builder& builder, Value* mask) {
-    const Type flag = mask->type.element();
-    Op& reduce = builder.create(Opcode::Reduce, {mask}, {flag}, {{"axis", int64_t{0}}});
-    Block& block = reduce.add_region();
-    Builder inner(block, builder.location);
-    Value* left = block.add_argument(flag);
-    inner.create(Opcode::Yield, {inner.binary(Opcode::Or, left, block.add_argument(flag))});
-    return reduce.result();
-  }
-
-  Values branch(Builder& builder, const Op& op, Value* condition, Value* active) {
-    const Values if_true = widen(builder, op.region(0), {}, builder.binary(Opcode::And, active, condition));
-    Value* others = builder.binary(Opcode::And, active, negate(builder, condition));
-    return choose(builder, condition, if_true, widen(builder, op.region(1), {}, others));
-  }
-
-  /// Repeats `step` while any element of the mask that leads `state` is set. The others keep their state.
-  static Values repeat(Builder& builder, const Values& state,
-                       const std::function<Values(Builder&, Values)>& step) {
-    Op& loop = builder.create(Opcode::While, state);
-    Block& test = loop.add_region();
-    Block& body = loop.add_region();
-    Values tested;
-    Values current;
-    for (const Value* value : state) {
-      tested.push_back(test.add_argument(value->type));
-      current.push_back(body.add_argument(value->type));
-      loop.add_result(value->type);
-    }
-    Builder in_test(test, builder.location);
-    tested.insert(tested.begin(), any(in_test, tested[0]));
-    in_test.create(Opcode::Condition, tested);
-    Builder in_body(body, builder.location);
-    in_body.create(Opcode::Yield, choose(in_body, current[0], step(in_body, current), current));
-    return loop.result_values();
-  }
-
-  Values for_loop(Builder& builder, const Op& op, const Values& operands, Value* active) {
-    // The state is (active, index, carried values...).
-    Values state(operands.begin() + 1, operands.end());
-    state[0] = builder.binary(Opcode::And, active, builder.compare("slt", operands[0], operands[1]));
-    state[1] = operands[0];
-    state = repeat(builder, state, [&](Builder& body, Values now) {
-      Values next = widen(body, op.region(), {now.begin() + 1, now.end()}, now[0]);
-      Value* index = body.binary(Opcode::Add, now[1], operands[2]);
-      next.insert(next.begin(), {body.compare("slt", index, operands[1]), index});
-      return next;
-    });
-    return {state.begin() + 2, state.end()};
-  }
-
-  Values while_loop(Builder& builder, const Op& op, const Values& operands, Value* active) {
-    // The state is what the first region hands on: (go on, values...).
-    Values state = widen(builder, op.region(0), operands, active);
-    state[0] = builder.binary(Opcode::And, active, state[0]);
-    state = repeat(builder, state, [&](Builder& body, Values now) {
-      return widen(body, op.region(0), widen(body, op.region(1), {now.begin() + 1, now.end()}, now[0]),
-                   now[0]);
-    });
-    return {state.begin() + 1, state.end()};
-  }
-
-  const Source& source_;
-  Shape shape_;
-  ValueMap wide_;
-};
 
 Value* reshape(Builder& builder, Value* value, const Shape& shape) {
   return value->type.shape == shape ? value
@@ -216,9 +89,8 @@ Values read_elementwise_map(Source& source) {
   const Kernel function = read_function(source, tiles, captured);
   for (Value* scalar : captured) tiles.push_back(builder.splat(scalar, shape));
 
-  Builder inner = builder;
   Value* everywhere = builder.integer(Type::of(Scalar::I1, shape), 1);
-  const Values hands = Widener(source, shape[0]).widen(inner, *function.body, tiles, everywhere);
+  const Values hands = widen(builder, *function.body, tiles, everywhere);
   source.require(hands.size() == source.op.results.size() * pack,
                  "the region must give 'pack' values a result");
   Values results;
