@@ -8,6 +8,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(TILEWRIGHT_TESTS "Build the C++ tests" OFF)
+option(TILEWRIGHT_PYTHON "Build the Python extension" ${SKBUILD})
+
+if(TILEWRIGHT_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
 
 include(cmake/libraries.cmake)
 
@@ -21,3 +26,11 @@ tilewright_library(analysis USES ir)
 tilewright_library(passes USES analysis)
 tilewright_library(schedule USES passes layout)
 tilewright_library(cuda USES schedule)
+
+add_library(tw_compile STATIC src/compile.cpp)
+target_compile_options(tw_compile PRIVATE ${TILEWRIGHT_WARNINGS})
+target_link_libraries(tw_compile PUBLIC tw_cuda tw_schedule tw_passes tw_ir)
+
+if(TILEWRIGHT_PYTHON)
+  include(cmake/extension.cmake)
+endif()

@@ -1,3 +1,5 @@
+set(TILEWRIGHT_WARNINGS -Wall -Wextra -Wno-missing-field-initializers)
+
 # tilewright_library(FOLDER [USES other...]) builds src/FOLDER as tw_FOLDER, and the GoogleTest files
 # in tests/cpp/FOLDER as test_FOLDER. A folder's own extra.cmake may add to its target.
 function(tilewright_library folder)
@@ -10,7 +12,7 @@ function(tilewright_library folder)
   list(TRANSFORM ARG_USES PREPEND tw_)
   add_library(tw_${folder} STATIC ${sources})
   target_include_directories(tw_${folder} PUBLIC ${PROJECT_SOURCE_DIR}/src)
-  target_compile_options(tw_${folder} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+  target_compile_options(tw_${folder} PRIVATE ${TILEWRIGHT_WARNINGS})
   target_link_libraries(tw_${folder} PUBLIC ${ARG_USES})
   include(${PROJECT_SOURCE_DIR}/src/${folder}/extra.cmake OPTIONAL)
 

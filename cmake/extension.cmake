@@ -1,0 +1,11 @@
+# The Python extension, tilewright._C.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/bindings/*.cpp)
+nanobind_add_module(_C NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_compile_options(_C PRIVATE ${TILEWRIGHT_WARNINGS})
+target_link_libraries(_C PRIVATE tw_compile tw_triton tw_cpu tw_sim tw_runtime)
+install(TARGETS _C LIBRARY DESTINATION tilewright)

@@ -1,0 +1,82 @@
+"""The extension module, built from src/bindings. IR crosses as text, and `file` names that text in errors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+class NativeOptions:
+    sm: int
+    num_warps: int
+    num_stages: int
+    cooperative: bool
+    line_info: bool
+    denied: set[str]
+    specialize: bool | None
+    tma: bool | None
+    persistent: bool | None
+    multicast: bool | None
+    defer_store: bool | None
+
+class NativeProgram:
+    ir: str
+    cuda: str
+    schedule: str
+    entry_registers: int
+    plan: dict[str, Any]
+    remarks: list[dict[str, Any]]
+
+def read_ttir(ttir: str, file: str, /) -> str: ...
+def prepare(ir: str, file: str, /) -> str: ...
+def kernel_name(ir: str, file: str, /) -> str: ...
+def compile_native(ir: str, file: str, options: NativeOptions, /) -> NativeProgram: ...
+def device_prelude() -> str: ...
+def pass_names() -> list[str]: ...
+def run_passes(
+    ir: str, file: str, names: Sequence[str], options: NativeOptions, locations: bool = True
+) -> str: ...
+def build_for_simulator(cuda: str, entry: str, fuse_multiply_add: bool, /) -> bytes: ...
+def driver_version() -> int: ...
+
+class Assembly:
+    ptx: str
+    cubin: bytes
+    registers: int
+    stack_bytes: int
+    spill_bytes: int
+    remarks: list[str]
+
+class Nvrtc:
+    path: str
+    version: tuple[int, int]
+    def __init__(self, candidates: Sequence[str], /) -> None: ...
+    def assemble(
+        self,
+        cuda: str,
+        file: str,
+        *,
+        sm: int,
+        fuse_multiply_add: bool = True,
+        line_info: bool = True,
+        entry_registers: int = 0,
+        max_registers: int = 0,
+        ptxas_options: Sequence[str] = (),
+    ) -> Assembly: ...
+
+class Variant:
+    @staticmethod
+    def on_cpu(ir: str, /) -> Variant: ...
+    @staticmethod
+    def in_simulator(library: bytes, plan: Mapping[str, Any], /) -> Variant: ...
+    @staticmethod
+    def on_gpu(
+        function: int,
+        ordinal: int,
+        plan: Mapping[str, Any],
+        cooperative: bool = False,
+        dependent: bool = False,
+    ) -> Variant: ...
+
+class Launcher:
+    """A subclass defines `load_variant(denied, function)` and `record(denied, failed, grid)`."""
+
+    def __init__(self, signature: Sequence[Any], ordinal: int, eager: bool = False) -> None: ...
+    def __call__(self, *arguments: Any) -> None: ...

@@ -1,0 +1,43 @@
+"""Gives each backend its own in-memory caches.
+
+Triton keys a function's compiled kernels, and an autotuner's winners, by the arguments alone. Neither has a
+hook, so these two attributes are the only things of Triton's that we patch, and only once a `with` block
+is used.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITFunction
+
+from tilewright._plugin.selection import selection
+
+
+class _PerBackend:
+    """An attribute that has another value in each backend's blocks. Outside them it is where it always was."""
+
+    def __init__(self, name: str, make_empty: Callable[[Any], object]) -> None:
+        self._name = name
+        self._make_empty = make_empty
+
+    def __get__(self, owner: object, _type: type | None = None) -> object:
+        if owner is None:
+            return self
+        key = self._key()
+        try:
+            return owner.__dict__[key]
+        except KeyError:
+            return owner.__dict__.setdefault(key, self._make_empty(owner))
+
+    def __set__(self, owner: object, value: object) -> None:
+        owner.__dict__[self._key()] = value
+
+    def _key(self) -> str:
+        return self._name if selection.block is None else f"_tw_{selection.block}_{self._name}"
+
+
+def keep_caches_apart() -> None:
+    JITFunction.device_caches = _PerBackend("device_caches", lambda kernel: defaultdict(kernel.create_binder))
+    Autotuner.cache = _PerBackend("cache", lambda _: {})

@@ -1,0 +1,48 @@
+"""What Triton calls a backend: it parses options and lists the stages of a compilation."""
+
+from typing import Any
+
+from triton.backends.compiler import GPUTarget, Language
+from triton.backends.nvidia.compiler import CUDABackend, CUDAOptions
+
+from tilewright import _settings
+from tilewright._build_id import build_id
+from tilewright._plugin.options import Options
+from tilewright._plugin.selection import selection
+
+
+class Compiler(CUDABackend):
+    def __init__(self, target: GPUTarget) -> None:
+        super().__init__(target)
+        self._default = selection.current()
+
+    def parse_options(self, given: dict[str, Any]) -> CUDAOptions:
+        stock = super().parse_options(given)
+        if self._default is None and given.get("tw_backend") is None:
+            return stock
+        return Options.extend(stock, given, self._default)
+
+    def add_stages(self, stages: dict[str, Any], options: CUDAOptions, language: Language) -> None:
+        super().add_stages(stages, options, language)
+        if isinstance(options, Options):
+            from tilewright._plugin.stages import replace_stages
+
+            replace_stages(stages, options, language)
+
+    def hash(self) -> str:
+        """Also the key of autotuning results on disk, both Triton's and Inductor's."""
+        stock: str = super().hash()
+        return stock if self._default is None else f"{stock}-tilewright-{self._default}-{build_id()}"
+
+
+class HostCompiler(Compiler):
+    """Serves Inductor's `cpu_backend = "triton"`, which names a target of its own with no architecture."""
+
+    def __init__(self, target: GPUTarget) -> None:
+        super().__init__(GPUTarget(target.backend, _settings.target(), 32))
+        if self._default not in _settings.HOST_BACKENDS:
+            self._default = "cpu"
+
+    @staticmethod
+    def supports_target(target: GPUTarget) -> bool:
+        return bool(target.backend == "cpu")

@@ -1,0 +1,106 @@
+"""Keeps torch.compile in step with the selected backend."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from tilewright import _settings
+from tilewright._build_id import build_id
+from tilewright._errors import UnsupportedError
+
+_TAG_VARIABLE = "TORCH_COMPILE_CACHE_KEY_TAG"
+_THREADS_VARIABLE = "TORCHINDUCTOR_COMPILE_THREADS"
+
+
+def _retag(tag: str, backend: str | None) -> str:
+    """Inductor's graph cache does not see which compiler made a kernel, but it does see this tag."""
+    theirs = re.sub(r"\+tilewright-[^+]*", "", tag)
+    if backend is None:
+        return theirs
+    # Unchecked, since a bad value is reported at the first launch.
+    fallback = os.environ.get("TILEWRIGHT_FALLBACK", "")
+    return f"{theirs}+tilewright-{backend}-{build_id()}-{fallback}"
+
+
+def tag_process(backend: str | None) -> None:
+    """For a backend chosen by the environment, whether torch is imported before or after."""
+    old = os.environ.get(_TAG_VARIABLE, "")
+    if (new := _retag(old, backend)) != old:
+        os.environ[_TAG_VARIABLE] = new
+    if (config := _loaded("torch.compiler.config")) is not None:
+        config.cache_key_tag = _retag(config.cache_key_tag, backend)
+
+
+@contextlib.contextmanager
+def follow(backend: str, workers_agree: bool) -> Iterator[None]:
+    """For a `with` block. Compile workers know only the environment, so they may have to sit it out."""
+    _forget_backend()
+    try:
+        with _tagged(backend), contextlib.nullcontext() if workers_agree else _without_workers():
+            yield
+    finally:
+        _forget_backend()
+
+
+@contextlib.contextmanager
+def _tagged(backend: str) -> Iterator[None]:
+    config = _loaded("torch.compiler.config")
+    if config is None:
+        import torch.compiler.config as config
+    outer = config.cache_key_tag
+    config.cache_key_tag = _retag(outer, backend)
+    try:
+        yield
+    finally:
+        config.cache_key_tag = outer
+
+
+@contextlib.contextmanager
+def _without_workers() -> Iterator[None]:
+    if (config := _loaded("torch._inductor.config")) is not None:
+        outer, config.compile_threads = config.compile_threads, 1
+        try:
+            yield
+        finally:
+            config.compile_threads = outer
+        return
+
+    # Importing Inductor takes seconds. If the block does import it, it reads this variable.
+    outer_variable = os.environ.get(_THREADS_VARIABLE)
+    os.environ[_THREADS_VARIABLE] = "1"
+    try:
+        yield
+    finally:
+        if outer_variable is None:
+            del os.environ[_THREADS_VARIABLE]
+        else:
+            os.environ[_THREADS_VARIABLE] = outer_variable
+        if (config := _loaded("torch._inductor.config")) is not None:
+            config.compile_threads = config.decide_compile_threads()
+
+
+def _forget_backend() -> None:
+    """Inductor writes the backend's hash into each kernel's source, by which it also caches them."""
+    if (utilities := _loaded("torch.utils._triton")) is not None:
+        utilities.has_triton.cache_clear()
+        utilities.triton_backend.cache_clear()
+        utilities.triton_hash_with_backend.cache_clear()
+
+
+def refuse_cpp_wrapper(source: Any, kernel: str) -> None:
+    """That wrapper launches a cubin itself, with stock Triton's parameters and block size."""
+    config = _loaded("torch._inductor.config")
+    # Inductor calls `triton.compile`, so its kernels have nothing in the JIT's cache.
+    launched_by_jit = bool(getattr(getattr(source, "fn", None), "device_caches", None))
+    if config is not None and config.cpp_wrapper and not launched_by_jit:
+        raise UnsupportedError(
+            f"{kernel}: Inductor's cpp_wrapper and AOTInductor cannot launch Tilewright's kernels. "
+            f'Turn cpp_wrapper off, or compile this model inside `with tilewright.backend("{_settings.STOCK}"):`'
+        )
+
+
+def _loaded(module: str) -> Any:
+    return sys.modules.get(module)

@@ -1,0 +1,125 @@
+"""Makes the object that Triton calls at each launch. For our kernels that call goes straight to C++."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from triton.backends.nvidia.driver import CudaLauncher
+from triton.runtime import driver
+
+from tilewright import _C, _settings
+from tilewright._errors import UserError
+from tilewright._plugin import inductor, log
+from tilewright._plugin.selection import has_gpu
+from tilewright._plugin.variants import compile_variant
+
+ON_HOST = -1
+
+_warned: set[str] = set()
+
+
+def make_launcher(source: Any, metadata: Any) -> Callable[..., None]:
+    backend = getattr(metadata, "tw_backend", _settings.STOCK)
+    ordinal = ON_HOST if backend in _settings.HOST_BACKENDS else _current_gpu(backend)
+    if backend != _settings.STOCK:
+        inductor.refuse_cpp_wrapper(source, metadata.name)
+        return Launcher(source, metadata, ordinal)
+    # Here rather than where it is compiled, which a warm cache skips.
+    if getattr(metadata, "tw_fell_back", False) and metadata.name not in _warned:
+        _warned.add(metadata.name)
+        warnings.warn(
+            f"Tilewright left {metadata.name} to stock Triton: {metadata.tw_stock_reason}", stacklevel=2
+        )
+    launcher: Callable[..., None] = (LoggingStockLauncher if _settings.log_file() else CudaLauncher)(
+        source, metadata
+    )
+    return launcher
+
+
+def _current_gpu(backend: str) -> int:
+    if not has_gpu():
+        _C.driver_version()  # A missing driver is the likelier cause, and has its own message.
+        raise UserError(
+            f"the {backend} backend needs a GPU, and torch sees none. "
+            "Run `tilewright doctor`, or set TILEWRIGHT=cpu or TILEWRIGHT=sim"
+        )
+    ordinal = driver.active.get_current_device()
+    if not isinstance(ordinal, int):
+        raise UserError(
+            f"a kernel for the {backend} backend cannot be launched while cpu or sim is selected. "
+            f'Launch it inside `with tilewright.backend("{backend}"):`'
+        )
+    return ordinal
+
+
+def signature_of(source: Any) -> list[Any]:
+    """The type of each argument that Triton passes, with "constexpr" for those that the kernel lacks."""
+    constants = getattr(source, "constants", {})
+
+    def marked(kind: Any, path: tuple[int, ...]) -> Any:
+        if path in constants:
+            return "constexpr"
+        if isinstance(kind, tuple):
+            return tuple(marked(member, (*path, i)) for i, member in enumerate(kind))
+        return kind
+
+    # A source read from a file has numbers for names.
+    return [
+        marked(kind, (source.fn.arg_names.index(name) if isinstance(name, str) else name,))
+        for name, kind in source.signature.items()
+    ]
+
+
+class Launcher(_C.Launcher):
+    def __init__(self, source: Any, metadata: Any, ordinal: int) -> None:
+        eager = _settings.eager_variants() and metadata.tw_backend != "cpu"
+        super().__init__(signature_of(source), ordinal, eager)
+        self._source = source
+        self._metadata = metadata
+        self._ordinal = ordinal
+        self._variants: dict[str, Any] = {}
+        if eager and not metadata.tw_denied:
+            self._compile_chain()
+
+    def load_variant(self, denied: str, first_function: Any) -> _C.Variant:
+        """C++ calls this the first time that it needs a variant."""
+        metadata, function = self._metadata, first_function
+        if denied:
+            kernel = self._compiled(denied)
+            metadata, function = kernel.metadata, kernel.function
+        if metadata.tw_backend == "cpu":
+            return _C.Variant.on_cpu(function.binary.decode())
+        if metadata.tw_backend == "sim":
+            return _C.Variant.in_simulator(function.binary, metadata.tw_plan)
+        cooperative, dependent = bool(metadata.launch_cooperative_grid), bool(metadata.launch_pdl)
+        return _C.Variant.on_gpu(function, self._ordinal, metadata.tw_plan, cooperative, dependent)
+
+    def record(self, denied: str, failed: Sequence[tuple[str, str]], grid: Sequence[int]) -> None:
+        """C++ calls this before each launch, if TILEWRIGHT_LOG is set."""
+        log.record(self._source, self._variants[denied].metadata if denied else self._metadata, grid, failed)
+
+    def _compiled(self, denied: str) -> Any:
+        if denied not in self._variants:
+            self._variants.setdefault(denied, compile_variant(self._source, self._metadata, denied))
+        return self._variants[denied]
+
+    def _compile_chain(self) -> None:
+        """Each variant denies all that the one before assumed, as an eager launcher's search does."""
+        denied: set[str] = set()
+        plan = self._metadata.tw_plan
+        while assumed := {guard["assumption"] for guard in plan["guards"]} - denied:
+            denied |= assumed
+            plan = self._compiled(",".join(sorted(denied))).metadata.tw_plan
+
+
+class LoggingStockLauncher(CudaLauncher):
+    def __init__(self, source: Any, metadata: Any) -> None:
+        super().__init__(source, metadata)
+        self._source = source
+        self._metadata = metadata
+
+    def __call__(self, *arguments: Any) -> None:
+        grid = [int(size) for size in arguments[:3]]
+        if min(grid) > 0:
+            log.record(self._source, self._metadata, grid, failed=())
+        super().__call__(*arguments)

@@ -1,0 +1,93 @@
+"""Our launch options, and what becomes of Triton's."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+from triton import knobs
+from triton.backends.nvidia.compiler import CUDAOptions
+
+from tilewright import _settings
+from tilewright._build_id import build_id
+from tilewright._errors import UnsupportedError, UserError
+
+if TYPE_CHECKING:
+    from tilewright import _C
+
+TECHNIQUES = ("specialize", "tma", "persistent", "multicast", "defer_store")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options(CUDAOptions):
+    tw_backend: str = "native"
+    tw_specialize: bool | None = None
+    tw_tma: bool | None = None
+    tw_persistent: bool | None = None
+    tw_multicast: bool | None = None
+    tw_defer_store: bool | None = None
+    tw_denied: str = ""
+    """Set by the launcher: the assumptions that this variant may not make, joined by commas."""
+
+    @classmethod
+    def extend(cls, stock: CUDAOptions, given: dict[str, Any], default_backend: str | None) -> "Options":
+        techniques = {f"tw_{name}": given.get(f"tw_{name}") for name in TECHNIQUES}
+        for name, value in techniques.items():
+            if value is not None and not isinstance(value, bool):
+                raise UserError(f"{name} must be None, False or True, not {value!r}")
+        backend = default_backend if given.get("tw_backend") is None else given["tw_backend"]
+        return cls(
+            **stock.__dict__,
+            **techniques,
+            tw_backend=_settings.check_backend(backend, "tw_backend"),
+            tw_denied=given.get("tw_denied", ""),
+        )
+
+    @property
+    def sm(self) -> int:
+        return int(self.arch.removeprefix("sm"))
+
+    def hash(self) -> str:
+        parts = [super().hash(), build_id(), _settings.fallback(), knobs.compilation.disable_line_info]
+        if self.tw_backend == "native":
+            from tilewright._nvrtc import nvrtc
+
+            parts.append(nvrtc().version)
+        return "-".join(map(str, parts))
+
+    def native(self) -> "_C.NativeOptions":
+        from tilewright import _C
+
+        native = _C.NativeOptions()
+        native.sm = self.sm
+        native.num_warps = self.num_warps
+        native.num_stages = self.num_stages
+        native.cooperative = bool(self.launch_cooperative_grid)
+        native.line_info = not knobs.compilation.disable_line_info
+        native.denied = set(filter(None, self.tw_denied.split(",")))
+        for name in TECHNIQUES:
+            setattr(native, name, getattr(self, f"tw_{name}"))
+        return native
+
+    def reason_for_stock(self) -> str | None:
+        """Why only stock Triton could compile a kernel with these options, whatever its code."""
+        if foreign := [name for name, _ in self.extern_libs if name != "libdevice"]:
+            return f"it links the bitcode library {foreign[0]} (extern_libs)"
+        if self.instrumentation_mode:
+            return f"it is instrumented (instrumentation_mode={self.instrumentation_mode!r})"
+        return None
+
+    def refuse_what_we_cannot_honour(self) -> None:
+        # The CPU executor has no blocks and no PTX, so options that only shape those cannot matter to it.
+        emits_cuda = self.tw_backend != "cpu"
+        refusals = (
+            ("warp_size", self.warp_size != 32, "a warp has 32 threads"),
+            ("backend_name", self.backend_name != "cuda", "it follows Triton's CUDA semantics"),
+            ("enable_reflect_ftz", not self.enable_reflect_ftz, "it flushes as stock does by default"),
+            ("ir_override", not (self.ir_override or ".ttir").endswith(".ttir"), "it reads only .ttir"),
+            ("num_ctas", emits_cuda and self.num_ctas != 1, "it forms clusters itself (tw_multicast)"),
+            ("ptx_version", emits_cuda and self.ptx_version is not None, "NVRTC chooses the version"),
+        )
+        for name, refused, reason in refusals:
+            if refused:
+                raise UnsupportedError(
+                    f"the {self.tw_backend} backend does not support {name}={getattr(self, name)!r}: {reason}"
+                )

@@ -1,0 +1,60 @@
+"""Compiles a more general variant of a kernel, through Triton, so that its cache and hooks see it."""
+
+import dataclasses
+from typing import Any
+
+import triton
+from triton import knobs
+from triton.backends.compiler import Language
+from triton.compiler import ASTSource
+
+from tilewright._errors import UserError
+from tilewright._plugin.options import Options
+
+
+class _VariantSource(ASTSource):
+    """Starts from the first variant's prepared IR: a kernel from Inductor's workers has lost its Python."""
+
+    def __init__(self, original: Any, metadata: Any) -> None:
+        self.fn = getattr(original, "fn", None)
+        self.name = original.name
+        self.signature = original.signature
+        self.constants = getattr(original, "constants", {})
+        self.attrs = getattr(original, "attrs", {})
+        self.language = Language.TRITON
+        self.ext = "tir"
+        self._metadata = metadata
+
+    def hash(self) -> str:
+        return str(self._metadata.hash)
+
+    def make_ir(self, *_: object) -> str:
+        return str(self._metadata.tw_prepared)
+
+
+def compile_variant(original: Any, metadata: Any, denied: str) -> Any:
+    """Gives the loaded kernel. `original` and `metadata` are those of the most special variant."""
+    source = _VariantSource(original, metadata)
+    fields = {field.name: getattr(metadata, field.name) for field in dataclasses.fields(Options)}
+    options = Options(**fields | {"num_warps": metadata.tw_requested_warps, "tw_denied": denied})
+    if _call_jit_hook(knobs.runtime.jit_cache_hook, source, options):
+        raise UserError(
+            f"{metadata.name} needs a variant without {denied}, but jit_cache_hook forbade compiling"
+        )
+    kernel = triton.compile(source, target=metadata.target, options=options.__dict__)
+    _call_jit_hook(knobs.runtime.jit_post_compile_hook, source, options)
+    kernel._init_handles()
+    return kernel
+
+
+def _call_jit_hook(hook: Any, source: _VariantSource, options: Options) -> bool:
+    # These hooks describe a Python function, so only the compilation listener hears of kernels without one.
+    if hook is None or getattr(source.fn, "fn", None) is None:
+        return False
+    key = f"{source.hash()}-{options.tw_denied}"
+    device = triton.runtime.driver.active.get_current_device()
+    return bool(
+        source.fn._call_hook(
+            hook, key, source.signature, device, source.constants, options, [source.attrs], False
+        )
+    )

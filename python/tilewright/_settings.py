@@ -1,0 +1,67 @@
+"""Reads and checks our environment variables. Those read at each launch are in src/bindings."""
+
+import os
+import re
+
+from tilewright._errors import UserError
+
+STOCK = "triton"
+HOST_BACKENDS = ("cpu", "sim")
+BACKENDS = ("native", *HOST_BACKENDS, STOCK)
+AUTOMATIC = "1"
+_RESERVED = ("tileir", "auto")
+
+
+def check_backend(name: object, where: str, also_valid: tuple[str, ...] = ()) -> str:
+    """Gives `name` back if it names a backend. `where` is what the user set."""
+    valid = ", ".join((*also_valid, *BACKENDS))
+    if name in _RESERVED:
+        raise UserError(f"{where}: the {name} backend is not available in this release. Use one of: {valid}")
+    if not isinstance(name, str) or name not in BACKENDS:
+        raise UserError(f"{where}: there is no backend {name!r}. Use one of: {valid}")
+    return name
+
+
+def requested_backend() -> tuple[str, str] | None:
+    """The variable that turns us on and the backend that it names, not yet checked."""
+    value = os.environ.get("TILEWRIGHT", "")
+    if not value and os.environ.get("ENABLE_TILE") == "1":
+        return "ENABLE_TILE", "tileir"
+    return None if value in ("", "0") else ("TILEWRIGHT", value)
+
+
+def check_requested(variable: str, value: str) -> str:
+    """Checks what `requested_backend` gave."""
+    return value if value == AUTOMATIC else check_backend(value, variable, also_valid=("0", AUTOMATIC))
+
+
+def parse_target(text: str, where: str) -> int:
+    """Turns "sm_90" into 90."""
+    match = re.fullmatch(r"sm_?([1-9][0-9]{1,2})a?", text)
+    if match is None:
+        raise UserError(f"{where}: {text!r} is not a GPU. Write it like sm_90")
+    return int(match[1])
+
+
+def target() -> int:
+    """The GPU to compile for or simulate where none is in use."""
+    return parse_target(os.environ.get("TILEWRIGHT_TARGET") or "sm_90", "TILEWRIGHT_TARGET")
+
+
+def log_file() -> str | None:
+    return os.environ.get("TILEWRIGHT_LOG") or None
+
+
+def fallback() -> bool:
+    return _flag("TILEWRIGHT_FALLBACK")
+
+
+def eager_variants() -> bool:
+    return _flag("TILEWRIGHT_EAGER_VARIANTS")
+
+
+def _flag(variable: str) -> bool:
+    value = os.environ.get(variable, "")
+    if value not in ("", "0", "1"):
+        raise UserError(f"{variable} must be 0 or 1, not {value!r}")
+    return value == "1"

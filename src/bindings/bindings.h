@@ -1,0 +1,20 @@
+// bindings.h: the parts of the extension module. python/tilewright/_C.pyi describes what they define.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "runtime/launch_plan.h"
+
+namespace tilewright::python {
+
+namespace nb = nanobind;
+
+void bind_compiler(nb::module_& module);
+void bind_launcher(nb::module_& module);
+
+/// A plan as data that JSON can hold, which is how it gets into Triton's cache.
+nb::dict plan_to_python(const LaunchPlan& plan);
+/// Fields left out keep their defaults. The plan is verified.
+LaunchPlan plan_from_python(nb::handle data);
+
+}  // namespace tilewright::python

@@ -1,0 +1,128 @@
+// compiler.cpp: the compiler's stages for Python. IR crosses as text, which caches and workers can hold.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/set.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+#include "compile.h"
+#include "cuda/prelude.h"
+#include "ir/text.h"
+#include "runtime/nvrtc.h"
+#include "sim/simulate.h"
+#include "triton/read_ttir.h"
+
+namespace tilewright::python {
+namespace {
+
+using namespace nb::literals;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+nb::bytes bytes_of(const std::string& data) { return nb::bytes(data.data(), data.size()); }
+
+nb::list remarks_of(const NativeProgram& program) {
+  nb::list list;
+  for (const Remark& remark : program.remarks) {
+    nb::dict entry;
+    entry["file"] = remark.location.file;
+    entry["line"] = remark.location.line;
+    entry["topic"] = remark.topic;
+    entry["text"] = remark.text;
+    entry["declined"] = remark.declined;
+    list.append(entry);
+  }
+  return list;
+}
+
+void bind_native_types(nb::module_& module) {
+  nb::class_<NativeOptions>(module, "NativeOptions")
+      .def(nb::init<>())
+      .def_rw("sm", &NativeOptions::sm)
+      .def_rw("num_warps", &NativeOptions::num_warps)
+      .def_rw("num_stages", &NativeOptions::num_stages)
+      .def_rw("cooperative", &NativeOptions::cooperative)
+      .def_rw("line_info", &NativeOptions::line_info)
+      .def_rw("denied", &NativeOptions::denied)
+      .def_rw("specialize", &NativeOptions::specialize)
+      .def_rw("tma", &NativeOptions::tma)
+      .def_rw("persistent", &NativeOptions::persistent)
+      .def_rw("multicast", &NativeOptions::multicast)
+      .def_rw("defer_store", &NativeOptions::defer_store);
+  nb::class_<NativeProgram>(module, "NativeProgram")
+      .def_ro("ir", &NativeProgram::ir)
+      .def_ro("cuda", &NativeProgram::cuda)
+      .def_ro("schedule", &NativeProgram::schedule)
+      .def_ro("entry_registers", &NativeProgram::entry_registers)
+      .def_prop_ro("plan", [](const NativeProgram& program) { return plan_to_python(program.launch); })
+      .def_prop_ro("remarks", remarks_of);
+}
+
+void bind_stages(nb::module_& module) {
+  using Text = const std::string&;
+  module.def(
+      "read_ttir", [](Text ttir, Text file) { return print(read_ttir(ttir, file)); }, WithoutGil());
+  module.def(
+      "prepare", [](Text ir, Text file) { return print(prepare(parse_kernel(ir, file))); }, WithoutGil());
+  module.def("kernel_name", [](Text ir, Text file) { return parse_kernel(ir, file).name; });
+  module.def(
+      "compile_native",
+      [](Text ir, Text file, const NativeOptions& options) {
+        return compile_native(parse_kernel(ir, file), options);
+      },
+      WithoutGil());
+  module.def("device_prelude", device_prelude);
+  module.def("pass_names", pass_names);
+  module.def(
+      "run_passes",
+      [](Text ir, Text file, const std::vector<std::string>& names, const NativeOptions& options,
+         bool locations) {
+        Kernel kernel = parse_kernel(ir, file);
+        for (Text name : names) kernel = run_pass(std::move(kernel), name, options);
+        return print(kernel, locations);
+      },
+      "ir"_a, "file"_a, "names"_a, "options"_a, "locations"_a = true, WithoutGil());
+  module.def("build_for_simulator", [](Text cuda, Text entry, bool fuse_multiply_add) {
+    const std::string library = [&] {
+      const nb::gil_scoped_release unlocked;
+      return sim::build_library(cuda, entry, fuse_multiply_add);
+    }();
+    return bytes_of(library);
+  });
+}
+
+void bind_nvrtc(nb::module_& module) {
+  nb::class_<Assembly>(module, "Assembly")
+      .def_ro("ptx", &Assembly::ptx)
+      .def_prop_ro("cubin", [](const Assembly& assembly) { return bytes_of(assembly.cubin); })
+      .def_prop_ro("registers", [](const Assembly& assembly) { return assembly.report.registers; })
+      .def_prop_ro("stack_bytes", [](const Assembly& assembly) { return assembly.report.stack_bytes; })
+      .def_prop_ro("spill_bytes", [](const Assembly& assembly) { return assembly.report.spill_store_bytes; })
+      .def_prop_ro("remarks", [](const Assembly& assembly) { return assembly.report.remarks; });
+  nb::class_<Nvrtc>(module, "Nvrtc")
+      .def(nb::init<const std::vector<std::string>&>())
+      .def_prop_ro("path", &Nvrtc::path)
+      .def_prop_ro("version", &Nvrtc::version)
+      .def(
+          "assemble",
+          [](const Nvrtc& nvrtc, const std::string& cuda, const std::string& file, int sm,
+             bool fuse_multiply_add, bool line_info, int entry_registers, int max_registers,
+             std::vector<std::string> ptxas_options) {
+            return nvrtc.assemble(
+                cuda, file,
+                {sm, fuse_multiply_add, line_info, entry_registers, max_registers, std::move(ptxas_options)});
+          },
+          "cuda"_a, "file"_a, nb::kw_only(), "sm"_a, "fuse_multiply_add"_a = true, "line_info"_a = true,
+          "entry_registers"_a = 0, "max_registers"_a = 0, "ptxas_options"_a = std::vector<std::string>{},
+          WithoutGil());
+}
+
+}  // namespace
+
+void bind_compiler(nb::module_& module) {
+  bind_native_types(module);
+  bind_stages(module);
+  bind_nvrtc(module);
+}
+
+}  // namespace tilewright::python

@@ -1,0 +1,43 @@
+// module.cpp: the extension module, and how our exceptions reach Python.
+#include <cstring>
+
+#include "bindings/bindings.h"
+#include "support/error.h"
+
+namespace tilewright::python {
+namespace {
+
+void raise_as(const char* type, const std::exception& error) {
+  // A message may quote malformed input, which need not be UTF-8.
+  const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
+  const nb::object message = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "replace"));
+  PyErr_SetObject(nb::module_::import_("tilewright._errors").attr(type).ptr(), message.ptr());
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const OutOfResources& error) {
+    const nb::object type = nb::module_::import_("triton.runtime.errors").attr("OutOfResources");
+    PyErr_SetObject(type.ptr(), type(error.required, error.limit, error.resource.c_str()).ptr());
+  } catch (const Unsupported& error) {
+    raise_as("UnsupportedError", error);
+  } catch (const KernelFault& error) {
+    raise_as("KernelFaultError", error);
+  } catch (const UserError& error) {
+    raise_as("UserError", error);
+  } catch (const InternalError& error) {
+    raise_as("InternalError", error);
+  }
+}
+
+}  // namespace
+}  // namespace tilewright::python
+
+NB_MODULE(_C, module) {
+  // Triton and torch keep compiled kernels, and so our launchers, alive past the interpreter's end.
+  nanobind::set_leak_warnings(false);
+  nanobind::register_exception_translator(tilewright::python::translate);
+  tilewright::python::bind_compiler(module);
+  tilewright::python::bind_launcher(module);
+}

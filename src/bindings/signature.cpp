@@ -1,0 +1,179 @@
+#include "bindings/signature.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "support/error.h"
+#include "support/minifloat.h"
+
+namespace tilewright::python {
+namespace {
+
+/// Made once and kept, since the calls below are part of every launch.
+struct Names {
+  PyObject* data_ptr = PyUnicode_InternFromString("data_ptr");
+  PyObject* nbytes = PyUnicode_InternFromString("nbytes");
+  PyObject* untyped_storage = PyUnicode_InternFromString("untyped_storage");
+};
+
+const Names& names() {
+  static const Names made;
+  return made;
+}
+
+nb::object call_method(nb::handle object, PyObject* name) {
+  PyObject* result = PyObject_CallMethodNoArgs(object.ptr(), name);
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+/// Python's conversions return -1 on failure, which is also a value.
+template <class T>
+T checked(T value) {
+  if (value == static_cast<T>(-1) && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return value;
+}
+
+uint64_t unsigned_of(nb::handle object) { return checked(PyLong_AsUnsignedLongLongMask(object.ptr())); }
+
+uint64_t sign_extend(uint64_t value, int bits) {
+  return static_cast<uint64_t>(static_cast<int64_t>(value << (64 - bits)) >> (64 - bits));
+}
+
+uint64_t signed_of(nb::handle object, int bits) {
+  const auto value = static_cast<uint64_t>(checked(PyLong_AsLongLong(object.ptr())));
+  if (sign_extend(value, bits) != value)
+    throw std::overflow_error(cat(static_cast<int64_t>(value), " does not fit an argument of type i", bits));
+  return value;
+}
+
+uint64_t address_of(nb::handle object) {
+  if (PyLong_Check(object.ptr())) return unsigned_of(object);
+  if (object.is_none()) return 0;
+  try {
+    return unsigned_of(call_method(object, names().data_ptr));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_AttributeError)) throw;
+    throw nb::type_error("Pointer argument must be either uint64 or have data_ptr method");
+  }
+}
+
+}  // namespace
+
+class Signature::Reader {
+ public:
+  explicit Reader(std::vector<Argument>& arguments) : arguments_(arguments) {}
+
+  void read_all(const std::vector<Type>& types, std::span<PyObject* const> objects) {
+    if (objects.size() != types.size())
+      throw nb::type_error(
+          cat("the kernel takes ", types.size(), " arguments, but got ", objects.size()).c_str());
+    for (size_t i = 0; i < types.size(); ++i) read(types[i], objects[i]);
+  }
+
+  std::vector<PointerSource> pointers;
+
+ private:
+  void add(uint64_t bits) { arguments_.push_back({bits, {}}); }
+
+  void add_pointer(nb::handle object) {
+    pointers.push_back({arguments_.size(), position_, nb::borrow(object)});
+    add(address_of(object));
+  }
+
+  void add_descriptor(nb::handle descriptor, int rank) {
+    add_pointer(nb::getattr(descriptor, "base"));
+    add(PyUnicode_CompareWithASCIIString(nb::str(nb::getattr(descriptor, "padding")).ptr(), "nan") == 0 ? 1
+                                                                                                        : 0);
+    for (const auto& [field, bits] : {std::pair{"shape", 32}, std::pair{"strides", 64}}) {
+      const nb::tuple numbers(nb::getattr(descriptor, field));
+      if (numbers.size() != static_cast<size_t>(rank))
+        throw nb::type_error(cat("the kernel takes a tensor descriptor of rank ", rank).c_str());
+      for (nb::handle number : numbers) add(signed_of(number, bits));
+    }
+  }
+
+  void read(const Type& type, nb::handle object) {
+    const auto real = [&] { return checked(PyFloat_AsDouble(object.ptr())); };
+    const auto f32_bits = [&] { return std::bit_cast<uint32_t>(static_cast<float>(real())); };
+    switch (type.kind) {
+      case Kind::Constant: break;
+      case Kind::Pointer: add_pointer(object); break;
+      case Kind::Bool: add(checked(PyObject_IsTrue(object.ptr()))); break;
+      case Kind::Signed: add(signed_of(object, type.size)); break;
+      case Kind::Unsigned: add(sign_extend(unsigned_of(object), type.size)); break;
+      case Kind::F16: add(kF16.encode(real())); break;
+      case Kind::BF16: add(f32_bits() >> 16); break;  // Stock Triton truncates too.
+      case Kind::F32: add(f32_bits()); break;
+      case Kind::F64: add(std::bit_cast<uint64_t>(real())); break;
+      case Kind::Descriptor: add_descriptor(object, type.size); break;
+      case Kind::Tuple: {
+        const nb::tuple members(object);
+        read_all(type.members, {PySequence_Fast_ITEMS(members.ptr()), members.size()});
+        return;
+      }
+    }
+    ++position_;
+  }
+
+  std::vector<Argument>& arguments_;
+  int position_ = 0;
+};
+
+Signature::Signature(nb::handle types) {
+  for (nb::handle type : types) types_.push_back(parse(type));
+}
+
+Signature::Type Signature::parse(nb::handle type) {
+  if (nb::isinstance<nb::tuple>(type)) {
+    Type tuple{Kind::Tuple};
+    for (nb::handle member : type) tuple.members.push_back(parse(member));
+    return tuple;
+  }
+  const std::string name = nb::str(type).c_str();
+  if (name == "constexpr") return {Kind::Constant};
+  if (name.starts_with("tensordesc")) {
+    const int rank = static_cast<int>(std::ranges::count(name, ',')) + 1;
+    parameter_count_ += 2 + 2 * rank;
+    return {Kind::Descriptor, rank};
+  }
+  ++parameter_count_;
+  if (name.starts_with('*')) return {Kind::Pointer};
+  if (name == "i1" || name == "u1") return {Kind::Bool};
+  if (name == "fp16" || name == "f16") return {Kind::F16};
+  if (name == "bf16") return {Kind::BF16};
+  if (name == "fp32" || name == "f32") return {Kind::F32};
+  if (name == "fp64" || name == "f64") return {Kind::F64};
+  for (const int bits : {8, 16, 32, 64}) {
+    if (name == cat('i', bits)) return {Kind::Signed, bits};
+    if (name == cat('u', bits)) return {Kind::Unsigned, bits};
+  }
+  throw Unsupported(cat("a kernel argument of type ", name, " is not supported"));
+}
+
+std::vector<PointerSource> Signature::read(std::span<PyObject* const> objects,
+                                           std::vector<Argument>& arguments) const {
+  arguments.reserve(parameter_count_);
+  Reader reader(arguments);
+  reader.pointers.reserve(parameter_count_);
+  reader.read_all(types_, objects);
+  return std::move(reader.pointers);
+}
+
+Storage storage_of(nb::handle object) {
+  if (!nb::hasattr(object, names().untyped_storage)) {
+    // triton.reinterpret wraps the tensor.
+    const nb::object base = nb::getattr(object, "base", nb::none());
+    return nb::hasattr(base, names().untyped_storage) ? storage_of(base) : Storage{};
+  }
+  const nb::object storage = call_method(object, names().untyped_storage);
+  const uint64_t begin = unsigned_of(call_method(storage, names().data_ptr));
+  return {begin, begin + unsigned_of(call_method(storage, names().nbytes))};
+}
+
+std::string device_type_of(nb::handle object) {
+  const nb::object type = nb::getattr(nb::getattr(object, "device", nb::none()), "type", nb::none());
+  return type.is_none() ? "cpu" : nb::str(type).c_str();
+}
+
+}  // namespace tilewright::python

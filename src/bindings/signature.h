@@ -1,0 +1,60 @@
+// signature.h: turns the Python arguments of a launch into a kernel's parameters.
+#pragma once
+
+#include <span>
+
+#include "bindings/bindings.h"
+
+namespace tilewright::python {
+
+/// Where a pointer parameter came from.
+struct PointerSource {
+  size_t parameter = 0;
+  int position = 0;  ///< Among the user's arguments, with tuples flattened.
+  nb::object object;
+};
+
+class Signature {
+ public:
+  /// `types` holds Triton's name for each argument's type, or a tuple of such.
+  explicit Signature(nb::handle types);
+
+  size_t parameter_count() const { return parameter_count_; }
+
+  /// Fills in the bits of each parameter, and gives the pointers among them.
+  std::vector<PointerSource> read(std::span<PyObject* const> objects, std::vector<Argument>& arguments) const;
+
+ private:
+  enum class Kind : uint8_t {
+    Constant,
+    Pointer,
+    Bool,
+    Signed,
+    Unsigned,
+    F16,
+    BF16,
+    F32,
+    F64,
+    Descriptor,
+    Tuple
+  };
+  struct Type {
+    Kind kind = Kind::Constant;
+    int size = 0;  ///< An integer's bits, or a descriptor's rank.
+    std::vector<Type> members;
+  };
+  class Reader;
+
+  Type parse(nb::handle type);
+
+  size_t parameter_count_ = 0;
+  std::vector<Type> types_;
+};
+
+/// The allocation behind a tensor. It is empty for an object that does not say.
+Storage storage_of(nb::handle object);
+
+/// The type of a tensor's device, such as "cuda". It is "cpu" for an object that does not say.
+std::string device_type_of(nb::handle object);
+
+}  // namespace tilewright::python

@@ -1,0 +1,74 @@
+#include "bindings/variant.h"
+
+#include <charconv>
+#include <cstdlib>
+
+#include "cpu/execute.h"
+#include "ir/text.h"
+#include "runtime/check_plan.h"
+
+namespace tilewright::python {
+namespace {
+
+template <class Number>
+void read_variable(const char* name, Number least, Number& number) {
+  const char* value = std::getenv(name);
+  const std::string_view text = value == nullptr ? "" : value;
+  if (text.empty()) return;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || end != text.data() + text.size() || number < least)
+    throw UserError(cat(name, "=", text, " is not a whole number of at least ", least));
+}
+
+sim::Settings simulator_settings() {
+  sim::Settings settings;
+  read_variable("TILEWRIGHT_SIM_SEED", uint64_t{0}, settings.seed);
+  read_variable("TILEWRIGHT_SIM_SMS", 1, settings.sms);
+  return settings;
+}
+
+}  // namespace
+
+Variant::Variant(LaunchPlan plan, Code code)
+    : plan_(std::move(plan)), code_(std::move(code)), storages_needed_(arguments_needing_storage(plan_)) {}
+
+Variant Variant::on_cpu(const std::string& ir) {
+  return {{}, std::make_shared<const Kernel>(parse_kernel(ir, "<tile IR>"))};
+}
+
+Variant Variant::in_simulator(const nb::bytes& library, nb::handle plan) {
+  LaunchPlan parsed = plan_from_python(plan);
+  return {std::move(parsed),
+          std::make_shared<const sim::Module>(std::string(library.c_str(), library.size()))};
+}
+
+Variant Variant::on_gpu(uintptr_t function, int ordinal, nb::handle plan, bool cooperative, bool dependent) {
+  LaunchPlan parsed = plan_from_python(plan);
+  const GpuFunction code(Driver::installed(), reinterpret_cast<CUfunction>(function), ordinal, parsed,
+                         {cooperative, dependent});
+  return {std::move(parsed), code};
+}
+
+size_t Variant::parameter_count() const {
+  const auto* kernel = std::get_if<CpuCode>(&code_);
+  return kernel != nullptr ? (*kernel)->body->arguments.size() : plan_.parameters.size();
+}
+
+void Variant::launch(const Launch& launch, const std::vector<TensorMapFields>& tensor_maps,
+                     nb::handle stream) const {
+  if (const auto* function = std::get_if<GpuFunction>(&code_)) {
+    if (stream.is_none()) throw UserError("a native kernel cannot be launched while cpu or sim is selected");
+    const auto handle = nb::cast<uintptr_t>(stream);
+    const nb::gil_scoped_release unlocked;  // The driver blocks when its queue is full.
+    function->launch(launch, tensor_maps, reinterpret_cast<CUstream>(handle));
+  } else if (const auto* module = std::get_if<SimCode>(&code_)) {
+    const sim::Settings settings = simulator_settings();
+    const nb::gil_scoped_release unlocked;
+    (*module)->run(plan_, launch, tensor_maps, settings);
+  } else {
+    const nb::gil_scoped_release unlocked;
+    execute(*std::get<CpuCode>(code_), launch);
+  }
+}
+
+}  // namespace tilewright::python

@@ -1,0 +1,40 @@
+// variant.h: one compiled variant of a kernel, loaded and ready to launch.
+#pragma once
+
+#include <memory>
+#include <variant>
+
+#include "bindings/bindings.h"
+#include "ir/ir.h"
+#include "runtime/gpu_function.h"
+#include "sim/simulate.h"
+
+namespace tilewright::python {
+
+class Variant {
+ public:
+  static Variant on_cpu(const std::string& ir);
+  static Variant in_simulator(const nb::bytes& library, nb::handle plan);
+  static Variant on_gpu(uintptr_t function, int ordinal, nb::handle plan, bool cooperative, bool dependent);
+
+  /// On the CPU executor it has no guards and no tensor maps.
+  const LaunchPlan& plan() const { return plan_; }
+  size_t parameter_count() const;
+  const std::vector<size_t>& storages_needed() const { return storages_needed_; }
+
+  /// Other Python threads run meanwhile. Only a GPU reads `stream`.
+  void launch(const Launch& launch, const std::vector<TensorMapFields>& tensor_maps, nb::handle stream) const;
+
+ private:
+  using CpuCode = std::shared_ptr<const Kernel>;
+  using SimCode = std::shared_ptr<const sim::Module>;
+  using Code = std::variant<CpuCode, SimCode, GpuFunction>;
+
+  Variant(LaunchPlan plan, Code code);
+
+  LaunchPlan plan_;
+  Code code_;
+  std::vector<size_t> storages_needed_;
+};
+
+}  // namespace tilewright::python

@@ -1,0 +1,95 @@
+#include "runtime/check_plan.h"
+
+#include <algorithm>
+#include <set>
+
+#include "support/error.h"
+
+namespace tilewright {
+namespace {
+
+bool is_index(int64_t index, size_t count) { return index >= 0 && static_cast<size_t>(index) < count; }
+
+bool is_valid(const HostExpr& expr, size_t position, const LaunchPlan& plan) {
+  switch (expr.kind) {
+    case HostExpr::Kind::Constant: return true;
+    case HostExpr::Kind::Argument: return is_index(expr.number, plan.parameters.size());
+    case HostExpr::Kind::GridSize: return is_index(expr.number, 3);
+    case HostExpr::Kind::Upper: return is_index(expr.lhs, position);
+    case HostExpr::Kind::Wrap: return is_index(expr.lhs, position) && is_index(expr.number - 1, 64);
+    default: return is_index(expr.lhs, position) && is_index(expr.rhs, position);
+  }
+}
+
+bool is_valid(const Guard& guard, const LaunchPlan& plan) {
+  if (guard.assumption.empty() || guard.assumption.find_first_of(", ") != std::string::npos) return false;
+  if (guard.kind == Guard::Kind::Disjoint)
+    return is_index(guard.a, plan.parameters.size()) && is_index(guard.b, plan.parameters.size());
+  return is_index(guard.expr, plan.exprs.size()) && (guard.kind != Guard::Kind::Multiple || guard.a > 0);
+}
+
+bool is_valid(const TensorMapRecipe& map, const LaunchPlan& plan) {
+  const auto is_expr = [&](ExprId id) { return is_index(id, plan.exprs.size()); };
+  const size_t rank = map.extents.size();
+  return rank <= TensorMapFields{}.extents.size() && map.strides.size() + 1 == rank &&
+         map.box.size() == rank && is_expr(map.address) && std::ranges::all_of(map.extents, is_expr) &&
+         std::ranges::all_of(map.strides, is_expr);
+}
+
+bool are_disjoint(Storage a, Storage b) {
+  return a.begin < a.end && b.begin < b.end && (a.end <= b.begin || b.end <= a.begin);
+}
+
+}  // namespace
+
+void verify(const LaunchPlan& plan) {
+  internal_check(plan.threads > 0 && plan.cluster > 0 && plan.shared_bytes >= 0, "the launch plan of ",
+                 plan.entry, " has no valid block size");
+  for (size_t i = 0; i < plan.exprs.size(); ++i)
+    internal_check(is_valid(plan.exprs[i], i, plan), "host expression ", i, " of ", plan.entry,
+                   " is malformed");
+  for (const Guard& guard : plan.guards)
+    internal_check(is_valid(guard, plan), "the guard '", guard.assumption, "' of ", plan.entry,
+                   " is malformed");
+  for (const TensorMapRecipe& map : plan.tensor_maps)
+    internal_check(is_valid(map, plan), "a tensor map of ", plan.entry, " is malformed");
+}
+
+bool holds(const Guard& guard, std::span<const Interval> values, const Launch& launch) {
+  if (guard.kind == Guard::Kind::Disjoint)
+    return are_disjoint(launch.arguments[guard.a].storage, launch.arguments[guard.b].storage);
+  const Interval& value = values[guard.expr];
+  if (guard.kind == Guard::Kind::Multiple) return value.is_single() && value.low % guard.a == 0;
+  return value.bounded && guard.a <= value.low && value.high <= guard.b;
+}
+
+std::vector<size_t> arguments_needing_storage(const LaunchPlan& plan) {
+  std::set<size_t> found;
+  for (const Guard& guard : plan.guards)
+    if (guard.kind == Guard::Kind::Disjoint)
+      found.insert({static_cast<size_t>(guard.a), static_cast<size_t>(guard.b)});
+  return {found.begin(), found.end()};
+}
+
+std::vector<TensorMapFields> evaluate_tensor_maps(const LaunchPlan& plan, std::span<const Interval> values) {
+  const auto value_of = [&](ExprId id) {
+    internal_check(values[id].is_single(), "the guards of ", plan.entry, " hold, yet host expression ", id,
+                   " of a tensor map is not one value");
+    return static_cast<uint64_t>(values[id].low);
+  };
+  std::vector<TensorMapFields> maps;
+  maps.reserve(plan.tensor_maps.size());
+  for (const TensorMapRecipe& recipe : plan.tensor_maps) {
+    TensorMapFields& map = maps.emplace_back();
+    map.address = value_of(recipe.address);
+    map.element_bytes = recipe.element_bytes;
+    map.rank = static_cast<int>(recipe.extents.size());
+    map.swizzle_bytes = recipe.swizzle_bytes;
+    std::ranges::transform(recipe.extents, map.extents.begin(), value_of);
+    std::ranges::transform(recipe.strides, map.strides.begin(), value_of);
+    std::ranges::copy(recipe.box, map.box.begin());
+  }
+  return maps;
+}
+
+}  // namespace tilewright

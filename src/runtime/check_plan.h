@@ -1,0 +1,19 @@
+// check_plan.h: applies a launch plan to one launch. `values` are its expressions, evaluated.
+#pragma once
+
+#include "runtime/interval.h"
+
+namespace tilewright {
+
+/// Checks once every index in the plan, so that launches need not. A bad one is an InternalError.
+void verify(const LaunchPlan& plan);
+
+bool holds(const Guard& guard, std::span<const Interval> values, const Launch& launch);
+
+/// The arguments whose storage the guards read, in order.
+std::vector<size_t> arguments_needing_storage(const LaunchPlan& plan);
+
+/// Call it only where the plan's guards hold.
+std::vector<TensorMapFields> evaluate_tensor_maps(const LaunchPlan& plan, std::span<const Interval> values);
+
+}  // namespace tilewright

@@ -1,0 +1,40 @@
+// driver.h: the calls that we make to the CUDA driver.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <optional>
+
+namespace tilewright {
+
+/// A table rather than direct calls, so that tests can stand in for a GPU.
+struct Driver {
+  decltype(&cuGetErrorString) error_string = nullptr;
+  decltype(&cuDriverGetVersion) version = nullptr;
+  decltype(&cuDeviceGet) device = nullptr;
+  decltype(&cuDeviceGetAttribute) device_attribute = nullptr;
+  decltype(&cuDevicePrimaryCtxRetain) retain_primary_context = nullptr;
+  decltype(&cuCtxGetCurrent) current_context = nullptr;
+  decltype(&cuCtxSetCurrent) set_current_context = nullptr;
+  decltype(&cuPointerGetAttribute) pointer_attribute = nullptr;
+  decltype(&cuOccupancyMaxActiveBlocksPerMultiprocessor) blocks_per_sm = nullptr;
+  decltype(&cuOccupancyMaxActiveClusters) resident_clusters = nullptr;
+  decltype(&cuTensorMapEncodeTiled) encode_tensor_map = nullptr;
+  decltype(&cuLaunchKernelEx) launch = nullptr;
+
+  /// The installed driver. A missing or old one is a UserError that names the fix.
+  static const Driver& installed();
+
+  /// A failure is a UserError, since it is most often left over from an earlier kernel's fault.
+  void check(CUresult result, const char* action) const;
+  const char* describe(CUresult result) const;
+
+  /// A thread that has made no CUDA call has no context. This gives it that of GPU `ordinal`.
+  void ensure_context(int ordinal) const;
+
+  /// Where kernels see `address`, or nothing if they cannot reach it.
+  std::optional<uint64_t> device_address(uint64_t address) const;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,137 @@
+#include "runtime/gpu_function.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace tilewright {
+namespace {
+
+// Copies only move bits, so the type's size is all that matters.
+CUtensorMapDataType data_type_of(int element_bytes) {
+  switch (element_bytes) {
+    case 1: return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+    case 2: return CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    case 4: return CU_TENSOR_MAP_DATA_TYPE_UINT32;
+    case 8: return CU_TENSOR_MAP_DATA_TYPE_UINT64;
+    default: throw InternalError(cat("a tensor map cannot have elements of ", element_bytes, " bytes"));
+  }
+}
+
+CUtensorMapSwizzle swizzle_of(int bytes) {
+  switch (bytes) {
+    case 0: return CU_TENSOR_MAP_SWIZZLE_NONE;
+    case 32: return CU_TENSOR_MAP_SWIZZLE_32B;
+    case 64: return CU_TENSOR_MAP_SWIZZLE_64B;
+    case 128: return CU_TENSOR_MAP_SWIZZLE_128B;
+    default: throw InternalError(cat("a tensor map cannot have a swizzle of ", bytes, " bytes"));
+  }
+}
+
+std::string describe(const TensorMapFields& fields) {
+  std::string text = cat("address ", fields.address, ", swizzle ", fields.swizzle_bytes);
+  for (int axis = 0; axis < fields.rank; ++axis)
+    text += cat(", (extent ", fields.extents[axis], ", stride ",
+                axis == 0 ? fields.element_bytes : fields.strides[axis - 1], ", box ", fields.box[axis], ")");
+  return text;
+}
+
+void encode(const Driver& driver, const TensorMapFields& fields, CUtensorMap& map) {
+  static constexpr std::array<cuuint32_t, 5> kEveryElement{1, 1, 1, 1, 1};
+  const CUresult result = driver.encode_tensor_map(
+      &map, data_type_of(fields.element_bytes), fields.rank, reinterpret_cast<void*>(fields.address),
+      fields.extents.data(), fields.strides.data(), fields.box.data(), kEveryElement.data(),
+      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(fields.swizzle_bytes), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (result == CUDA_ERROR_INVALID_VALUE)
+    throw InternalError(cat("the guards hold, yet the driver refused a tensor map: ", describe(fields)));
+  driver.check(result, "encoding a tensor map");
+}
+
+}  // namespace
+
+GpuFunction::GpuFunction(const Driver& driver, CUfunction function, int ordinal, const LaunchPlan& plan,
+                         LaunchAttributes attributes)
+    : driver_(&driver),
+      function_(function),
+      threads_(plan.threads),
+      shared_bytes_(plan.shared_bytes),
+      cluster_(plan.cluster),
+      attributes_(attributes) {
+  if (!plan.persistent) return;
+  driver.ensure_context(ordinal);
+  resident_clusters_ = count_resident_clusters(ordinal);
+  if (resident_clusters_ == 0) throw OutOfResources("resident blocks", plan.cluster, 0);
+}
+
+CUlaunchConfig GpuFunction::configure(AttributeList& list, LaunchAttributes attributes) const {
+  CUlaunchConfig config{};
+  config.gridDimX = cluster_;
+  config.gridDimY = config.gridDimZ = 1;
+  config.blockDimX = threads_;
+  config.blockDimY = config.blockDimZ = 1;
+  config.sharedMemBytes = shared_bytes_;
+  config.attrs = list.data();
+  const auto add = [&](CUlaunchAttributeID id) -> CUlaunchAttributeValue& {
+    list[config.numAttrs].id = id;
+    return list[config.numAttrs++].value;
+  };
+  if (cluster_ > 1) add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {cluster_, 1, 1};
+  if (attributes.cooperative) add(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative = 1;
+  if (attributes.dependent)
+    add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION).programmaticStreamSerializationAllowed = 1;
+  return config;
+}
+
+int GpuFunction::count_resident_clusters(int ordinal) const {
+  int count = 0;
+  if (cluster_ > 1) {
+    // A cluster cannot span two groups of SMs, so this may be less than the SM count suggests.
+    AttributeList list{};
+    const CUlaunchConfig config = configure(list, {});
+    driver_->check(driver_->resident_clusters(&count, function_, &config), "counting resident clusters");
+    return count;
+  }
+  CUdevice device = 0;
+  int sms = 0;
+  driver_->check(driver_->device(&device, ordinal), "finding the GPU");
+  driver_->check(driver_->device_attribute(&sms, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device),
+                 "counting SMs");
+  driver_->check(driver_->blocks_per_sm(&count, function_, static_cast<int>(threads_), shared_bytes_),
+                 "counting resident blocks");
+  return count * sms;
+}
+
+void GpuFunction::launch(const Launch& launch, std::span<const TensorMapFields> tensor_maps,
+                         CUstream stream) const {
+  Grid grid = launch.grid;
+  if (std::ranges::min(grid) <= 0) return;
+
+  // The driver copies as many bytes as each parameter has, and the low bytes come first.
+  std::vector<void*> parameters;
+  parameters.reserve(launch.arguments.size() + tensor_maps.size() + grid.size());
+  for (const Argument& argument : launch.arguments)
+    parameters.push_back(const_cast<uint64_t*>(&argument.bits));
+  std::vector<CUtensorMap> encoded(tensor_maps.size());
+  for (size_t i = 0; i < tensor_maps.size(); ++i) {
+    encode(*driver_, tensor_maps[i], encoded[i]);
+    parameters.push_back(&encoded[i]);
+  }
+  if (resident_clusters_ > 0) {
+    for (const int64_t& size : launch.grid) parameters.push_back(const_cast<int64_t*>(&size));
+    const int64_t resident = int64_t{resident_clusters_} * cluster_;
+    // Clamping before the last factor keeps the product inside int64.
+    const int64_t programs = std::min(std::min(grid[0] * grid[1], resident) * grid[2], resident);
+    grid = {(programs + cluster_ - 1) / cluster_ * cluster_, 1, 1};
+  }
+
+  AttributeList list{};
+  CUlaunchConfig config = configure(list, attributes_);
+  config.gridDimX = static_cast<unsigned>(grid[0]);
+  config.gridDimY = static_cast<unsigned>(grid[1]);
+  config.gridDimZ = static_cast<unsigned>(grid[2]);
+  config.hStream = stream;
+  driver_->check(driver_->launch(&config, function_, parameters.data(), nullptr), "launching a kernel");
+}
+
+}  // namespace tilewright

@@ -1,0 +1,62 @@
+"""Fixtures for every test. A test that takes `backend` runs once on each of cpu, sim and native."""
+
+import json
+import os
+import shutil
+import tempfile
+
+import pytest
+
+# Before Triton is imported, which is when it reads some of them: tests choose backends themselves.
+for variable in ("TILEWRIGHT", "TILEWRIGHT_FALLBACK", "TILEWRIGHT_EAGER_VARIANTS", "ENABLE_TILE"):
+    os.environ.pop(variable, None)
+
+import tilewright  # noqa: E402
+
+BACKENDS = ["cpu", "sim", pytest.param("native", marks=pytest.mark.gpu)]
+
+
+def pytest_configure(config):
+    """Gives the run caches of its own. Workers of pytest-xdist inherit them."""
+    if hasattr(config, "workerinput"):
+        return
+    folder = tempfile.mkdtemp(prefix="tilewright-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ["TRITON_CACHE_DIR"] = os.path.join(folder, "triton")
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(folder, "inductor")
+
+
+def pytest_collection_modifyitems(items):
+    needing_gpu = [item for item in items if item.get_closest_marker("gpu")]
+    if not needing_gpu:
+        return
+    import torch
+
+    if not (torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)):
+        for item in needing_gpu:
+            item.add_marker(pytest.mark.skip(reason="needs an NVIDIA Hopper GPU"))
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    """The backend's name, selected for the whole test.
+
+    To narrow it: `@pytest.mark.parametrize("backend", ["cpu", "sim"], indirect=True)`.
+    """
+    with tilewright.backend(request.param):
+        yield request.param
+
+
+@pytest.fixture
+def device(backend):
+    """Where that backend wants its tensors."""
+    return "cpu" if backend in ("cpu", "sim") else "cuda"
+
+
+@pytest.fixture
+def launches(tmp_path, monkeypatch):
+    """A function that gives the test's launches so far, as TILEWRIGHT_LOG records them."""
+    log = tmp_path / "launches.jsonl"
+    log.touch()
+    monkeypatch.setenv("TILEWRIGHT_LOG", str(log))
+    return lambda: [json.loads(line) for line in log.read_text().splitlines()]
