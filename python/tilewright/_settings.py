@@ -10,6 +10,8 @@ HOST_BACKENDS = ("cpu", "sim")
 BACKENDS = ("native", *HOST_BACKENDS, STOCK)
 AUTOMATIC = "1"
 _RESERVED = ("tileir", "auto")
+TECHNIQUES = ("specialize", "tma", "persistent", "multicast", "defer_store")
+"""What the planner decides, unless told by the option of that name."""
 
 
 def check_backend(name: object, where: str, also_valid: tuple[str, ...] = ()) -> str:

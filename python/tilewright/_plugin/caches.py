@@ -16,7 +16,7 @@ from tilewright._plugin.selection import selection
 
 
 class _PerBackend:
-    """An attribute that has another value in each backend's blocks. Outside them it is where it always was."""
+    """An attribute with its own value in each backend's blocks. Outside them it is where it always was."""
 
     def __init__(self, name: str, make_empty: Callable[[Any], object]) -> None:
         self._name = name

@@ -1,13 +1,13 @@
 """Keeps torch.compile in step with the selected backend."""
 
 import contextlib
+import importlib
 import os
 import re
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from tilewright import _settings
 from tilewright._build_id import build_id
 from tilewright._errors import UnsupportedError
 
@@ -47,9 +47,7 @@ def follow(backend: str, workers_agree: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _tagged(backend: str) -> Iterator[None]:
-    config = _loaded("torch.compiler.config")
-    if config is None:
-        import torch.compiler.config as config
+    config: Any = importlib.import_module("torch.compiler.config")
     outer = config.cache_key_tag
     config.cache_key_tag = _retag(outer, backend)
     try:
@@ -98,7 +96,7 @@ def refuse_cpp_wrapper(source: Any, kernel: str) -> None:
     if config is not None and config.cpp_wrapper and not launched_by_jit:
         raise UnsupportedError(
             f"{kernel}: Inductor's cpp_wrapper and AOTInductor cannot launch Tilewright's kernels. "
-            f'Turn cpp_wrapper off, or compile this model inside `with tilewright.backend("{_settings.STOCK}"):`'
+            'Turn cpp_wrapper off, or compile this model inside `with tilewright.backend("triton"):`'
         )
 
 

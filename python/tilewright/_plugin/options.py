@@ -13,8 +13,6 @@ from tilewright._errors import UnsupportedError, UserError
 if TYPE_CHECKING:
     from tilewright import _C
 
-TECHNIQUES = ("specialize", "tma", "persistent", "multicast", "defer_store")
-
 
 @dataclasses.dataclass(frozen=True)
 class Options(CUDAOptions):
@@ -29,7 +27,7 @@ class Options(CUDAOptions):
 
     @classmethod
     def extend(cls, stock: CUDAOptions, given: dict[str, Any], default_backend: str | None) -> "Options":
-        techniques = {f"tw_{name}": given.get(f"tw_{name}") for name in TECHNIQUES}
+        techniques = {f"tw_{name}": given.get(f"tw_{name}") for name in _settings.TECHNIQUES}
         for name, value in techniques.items():
             if value is not None and not isinstance(value, bool):
                 raise UserError(f"{name} must be None, False or True, not {value!r}")
@@ -63,7 +61,7 @@ class Options(CUDAOptions):
         native.cooperative = bool(self.launch_cooperative_grid)
         native.line_info = not knobs.compilation.disable_line_info
         native.denied = set(filter(None, self.tw_denied.split(",")))
-        for name in TECHNIQUES:
+        for name in _settings.TECHNIQUES:
             setattr(native, name, getattr(self, f"tw_{name}"))
         return native
 

@@ -16,7 +16,7 @@ class _VariantSource(ASTSource):
     """Starts from the first variant's prepared IR: a kernel from Inductor's workers has lost its Python."""
 
     def __init__(self, original: Any, metadata: Any) -> None:
-        self.fn = getattr(original, "fn", None)
+        self.fn: Any = getattr(original, "fn", None)
         self.name = original.name
         self.signature = original.signature
         self.constants = getattr(original, "constants", {})
@@ -36,7 +36,8 @@ def compile_variant(original: Any, metadata: Any, denied: str) -> Any:
     """Gives the loaded kernel. `original` and `metadata` are those of the most special variant."""
     source = _VariantSource(original, metadata)
     fields = {field.name: getattr(metadata, field.name) for field in dataclasses.fields(Options)}
-    options = Options(**fields | {"num_warps": metadata.tw_requested_warps, "tw_denied": denied})
+    fields.update(num_warps=metadata.tw_requested_warps, tw_denied=denied)
+    options = Options(**fields)
     if _call_jit_hook(knobs.runtime.jit_cache_hook, source, options):
         raise UserError(
             f"{metadata.name} needs a variant without {denied}, but jit_cache_hook forbade compiling"

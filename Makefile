@@ -1,0 +1,64 @@
+# `make demo` and `make test` do all of their own set-up, in .venv and build. Neither needs a GPU or a
+# CUDA toolkit: only Python 3.11 or later and a C++20 compiler.
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build
+JOBS ?= $(shell nproc)
+
+BIN := $(abspath $(VENV))/bin
+CMAKE_DIR := $(BUILD)/cmake
+export PATH := $(BIN):$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
+
+# Version 14 decides the format, and other versions disagree with it in places.
+CLANG_FORMAT ?= $(firstword $(shell command -v clang-format-14) clang-format)
+CLANG_TIDY ?= $(firstword $(shell command -v clang-tidy-14) clang-tidy)
+CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cu')
+
+.PHONY: demo test lint format install configure-tests clean
+.NOTPARALLEL:
+
+demo: install
+	$(BIN)/tilewright demo
+
+test: configure-tests
+	cmake --build $(CMAKE_DIR)
+	ctest --test-dir $(CMAKE_DIR) --output-on-failure --parallel $(JOBS)
+	$(BIN)/pytest --numprocesses $(JOBS)
+
+lint: configure-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
+	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(CLANG_TIDY) --quiet -p $(CMAKE_DIR)
+
+format: $(VENV)/.ready
+	$(BIN)/ruff format .
+	$(CLANG_FORMAT) -i $(CXX_FILES)
+
+# An editable install. Its build folder stays, so the next one compiles only what changed.
+install: $(VENV)/.ready
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps --config-settings build-dir=$(CMAKE_DIR) --editable .
+
+configure-tests: install $(BUILD)/googletest/.ready
+	cmake -S . -B $(CMAKE_DIR) --log-level=WARNING -DTILEWRIGHT_TESTS=ON
+
+$(VENV)/.ready: pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -c 'import tomllib; t = tomllib.load(open("pyproject.toml", "rb")); \
+	  print(*t["build-system"]["requires"], *t["project"]["dependencies"], *t["dependency-groups"]["dev"], sep="\n")' \
+	  > $(VENV)/requirements.txt
+	$(BIN)/pip install --requirement $(VENV)/requirements.txt
+	touch $@
+
+$(BUILD)/googletest/.ready:
+	sh cmake/get_googletest.sh $(@D)
+	touch $@
+
+# Where get_googletest.sh unpacks it, if the system has none.
+configure-tests: export GTest_ROOT ?= $(abspath $(BUILD))/googletest/usr
+
+clean:
+	rm -rf $(BUILD) $(VENV)
