@@ -15,7 +15,7 @@ std::optional<Storage> mapped_pages(uint64_t address, int bytes) {
   static const auto kPage = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   const Storage pages = {address & -kPage, (address + bytes + kPage - 1) & -kPage};
   // An asynchronous msync does nothing but fail on a hole.
-  void* start = reinterpret_cast<void*>(pages.begin);  // NOLINT(performance-no-int-to-ptr)
+  void* start = reinterpret_cast<void*>(pages.begin);
   if (pages.end <= pages.begin || msync(start, pages.end - pages.begin, MS_ASYNC) != 0) return std::nullopt;
   return pages;
 }
@@ -107,7 +107,8 @@ Storage Bounds::find(const Worker& worker, const Op& op, const Provenance& prove
     if (const auto pages = mapped_pages(address, bytes)) return *pages;
 
   std::string what = op.has(kWrites) ? "store" : "load";
-  if (op.has(kOrders)) what = op.opcode == Opcode::VolatileAsm ? "access" : "atomic";
+  if (op.has(kOrders)) what = "atomic";
+  if (op.opcode == Opcode::InlineAsm || op.opcode == Opcode::VolatileAsm) what = "access";
   worker.fault(op,
                cat("out-of-bounds ", what, " at ",
                    nearest != nullptr ? describe_offset(*nearest, arguments[nearest->index], address, bytes)

@@ -40,7 +40,7 @@ class Bounds {
       first_ = storage.begin;
       count_ = storage.end - storage.begin - bytes_ + 1;
     }
-    return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<std::byte*>(address);
   }
 
  private:

@@ -28,8 +28,7 @@ template <class T, class Vector, int kRows>
         return (at_row * columns + column + vector * kLanes) * sizeof(T);
       };
       const T* left = reinterpret_cast<const T*>(a) + row * depth;
-      Vector
-          sums[kRows * kVectors];  // NOLINT(modernize-avoid-c-arrays): std::array drops the vector attribute.
+      Vector sums[kRows * kVectors];
 #pragma GCC unroll 8
       for (int i = 0; i < kRows * kVectors; ++i)
         sums[i] = *reinterpret_cast<const Vector*>(addend + place(row + i / kVectors, i % kVectors));

@@ -192,6 +192,8 @@ namespace tilewright {
 Executor::Executor(const Kernel& kernel)
     : program_(std::make_shared<cpu::Program>(cpu::make_program(kernel))) {}
 
+size_t Executor::parameter_count() const { return program_->kernel.body->arguments.size(); }
+
 void Executor::run(const Launch& launch) const {
   const Kernel& kernel = program_->kernel;
   if (launch.arguments.size() != kernel.body->arguments.size())

@@ -18,6 +18,7 @@ class Executor {
 
   /// As `execute`. Several threads may call it at once.
   void run(const Launch& launch) const;
+  size_t parameter_count() const;
 
  private:
   std::shared_ptr<const cpu::Program> program_;

@@ -1,12 +1,14 @@
-// foreign.h: the steps for code that is not IR: libdevice functions and inline PTX.
+// foreign.h: the steps for code that is not IR. What we do not know of it is Unsupported, by name.
 #pragma once
 
-#include "cpu/step.h"
+#include "cpu/bounds.h"
 
 namespace tilewright::cpu {
 
-/// A function or an instruction that we do not know is Unsupported, by name.
+/// Calls a function of libdevice on each element.
 Step extern_step(const Op& op, const Buffers& buffers);
+
+/// Interprets inline PTX for each pack of elements, in order.
 Step asm_step(const Op& op, const Buffers& buffers);
 
 }  // namespace tilewright::cpu

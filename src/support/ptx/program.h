@@ -1,0 +1,90 @@
+// program.h: a piece of inline PTX, parsed for interpreter.h.
+//
+// Everything that an instruction names is a register of 64 bits: `$0` is register 0, and declared names,
+// immediates and special registers follow the operands.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "support/minifloat.h"
+
+namespace tilewright::ptx {
+
+// clang-format off
+enum class Mnemonic : uint8_t {
+  Mov, Add, Sub, Mul, Mad, Fma, Div, Rem, Abs, Neg, Min, Max, Copysign, Rcp, Sqrt, Rsqrt, Ex2, Lg2, Sin, Cos, Tanh,
+  And, Or, Xor, Not, Shl, Shr, Shf, Lop3, Prmt, Bfe, Bfi, Popc, Clz, Brev, Selp, Setp, Cvt,
+  Ld, St, Atom, Red, Bra, Fence, Nop,
+};
+// clang-format on
+
+/// A suffix such as `.s32` or `.bf16x2`.
+struct Type {
+  enum class Kind : uint8_t { Unsigned, Signed, Float };
+
+  Kind kind = Kind::Unsigned;
+  int bits = 32;  ///< Of one lane. A predicate has 1.
+  int lanes = 1;
+  const Minifloat* format = nullptr;  ///< For a float narrower than f32, or tf32.
+
+  bool is_float() const { return kind == Kind::Float; }
+  bool is_signed() const { return kind == Kind::Signed; }
+};
+
+/// The other suffixes that change a result.
+enum Modifier : uint32_t {
+  kTowardZero = 1 << 0,
+  kDown = 1 << 1,
+  kUp = 1 << 2,
+  kTiesAway = 1 << 3,
+  kToWhole = 1 << 4,
+  kFlush = 1 << 5,
+  kSaturate = 1 << 6,
+  kFinite = 1 << 7,
+  kRelu = 1 << 8,
+  kKeepNaN = 1 << 9,
+  kHigh = 1 << 10,
+  kLeft = 1 << 11,
+  kClamp = 1 << 12,
+};
+
+/// A comparison is the set of outcomes for which it holds.
+enum Outcome : uint8_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
+
+struct Operand {
+  std::vector<int> registers;  ///< Several for `{a, b}` and `p|q`.
+  int64_t offset = 0;          ///< Of an address, `[a + 4]`.
+  bool negated = false;
+};
+
+struct Instruction {
+  Mnemonic mnemonic{};
+  Type type;
+  Type source;  ///< The second type of a cvt. Otherwise the same as `type`.
+  uint32_t modifiers = 0;
+  unsigned outcomes = 0;
+  std::string operation;  ///< What an atom or a red does, or how a setp combines its third operand.
+  Operand guard;          ///< It has no registers if the instruction always runs.
+  std::vector<Operand> operands;
+  size_t target = 0;  ///< The instruction to which a bra goes.
+
+  bool has(uint32_t modifier) const { return (modifiers & modifier) != 0; }
+};
+
+enum class Special : uint8_t { Thread, Threads, Block, Blocks, Lane, Warp, Sm, Sms, Nanoseconds };
+
+struct SpecialRegister {
+  int index;
+  Special special;
+  int axis;
+};
+
+struct Program {
+  std::vector<Instruction> instructions;
+  std::vector<uint64_t> registers;  ///< Their first values: zero, but for immediates.
+  std::vector<SpecialRegister> specials;
+};
+
+}  // namespace tilewright::ptx
