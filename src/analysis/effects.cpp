@@ -15,7 +15,7 @@ bool is_address(const Value& value) { return value.type.pointer || value.type.ki
 /// The parameters that an access's addresses may derive from, or nothing if some derive from none.
 std::optional<std::set<int>> bases_of(const Op& access) {
   const auto address = std::ranges::find_if(access.operands, [](const Value* value) { return is_address(*value); });
-  if (address == access.operands.end()) return std::nullopt;
+  if (address == access.operands.end() || is_asm(access)) return std::nullopt;
   std::set<int> bases;
   std::unordered_set<const Value*> seen;
   std::vector<const Value*> pending{*address};
@@ -42,12 +42,14 @@ std::optional<std::set<int>> bases_of(const Op& access) {
 
 bool orders_memory(const Op& op) { return op.has(kOrders) || op.flag("volatile"); }
 
-const Op* find_wait(const Kernel& kernel) {
+bool needs_own_block(const Kernel& kernel) {
   Slice conditions;
+  bool sees_hardware = false;
   walk(*kernel.body, [&](const Op& op) {
     if (is_loop(op)) conditions.add(op);
+    sees_hardware |= op.opcode == Opcode::VolatileAsm || op.opcode == Opcode::Print || (is_asm(op) && op.text("code").find('%') != std::string::npos);
   });
-  return conditions.find(orders_memory);
+  return sees_hardware || conditions.find(orders_memory) != nullptr;
 }
 
 Effects::Effects(const Kernel& kernel) : kernel_(kernel) {

@@ -5,12 +5,16 @@
 
 namespace tilewright {
 
+inline bool is_atomic(const Op& op) { return op.opcode == Opcode::AtomicRmw || op.opcode == Opcode::AtomicCas; }
+inline bool is_asm(const Op& op) { return op.opcode == Opcode::InlineAsm || op.opcode == Opcode::VolatileAsm; }
+
 /// Whether no access may be moved across `op`.
 bool orders_memory(const Op& op);
 
-/// The op, if any, through which one program may be waiting for another: an atomic or a volatile load
-/// that decides how long a loop runs.
-const Op* find_wait(const Kernel& kernel);
+/// Whether each program must have a block of its own, with the warps that the user asked for. It must if
+/// it may wait for another (an atomic or a volatile load decides how long a loop runs), or if its asm has
+/// effects or reads special registers, or if it prints its id.
+bool needs_own_block(const Kernel& kernel);
 
 /// A snapshot of a kernel's accesses. Arguments may alias unless a guard says otherwise.
 class Effects {

@@ -26,7 +26,16 @@ TW_DEVICE u64 matrix_descriptor(u32 address, u32 swizzle_bytes, u32 panel_bytes)
 // Two 16-bit elements as one register.
 template <class T>
 TW_DEVICE u32 pack(const T* pair) {
-  return pair[0].bits | u32(pair[1].bits) << 16;
+  u32 word;
+  memcpy(&word, pair, sizeof word);
+  return word;
+}
+
+template <class T>
+TW_DEVICE T read_shared(u32 address) {
+  T value{};
+  load_shared<1>(&value, address, true);
+  return value;
 }
 
 // The value that lane `this ^ lanes` holds.
@@ -37,6 +46,12 @@ TW_DEVICE T exchange(T value, int lanes) {
   TW_EACH(i, int(sizeof padded / 4)) padded.words[i] = shuffle_xor(padded.words[i], lanes);
   memcpy(&value, &padded, sizeof value);
   return value;
+}
+
+// Truncates, and sets the last bit if that lost anything, so that narrowing the result rounds only once.
+TW_DEVICE f32 round_to_odd(f64 x) {
+  const f32 truncated = f64_toward_zero(x);
+  return bit_cast<f32>(bit_cast<u32>(truncated) | u32(truncated != x));
 }
 
 template <class T>

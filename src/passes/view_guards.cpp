@@ -17,6 +17,8 @@ class GuardWriter {
 
   OrDeclined<std::vector<Guard>> run(const Alignment& alignment) {
     if (view_.axes.size() > kMaxAxes) return Declined{"it needs more than five axes"};
+    if (access_.opcode == Opcode::Store && view_.axes[0].tile_axis != access_.operands[0]->type.rank() - 1)
+      return Declined{"its rows are not dense"};
     const Polynomial bytes(bytes_of(view_.base->type.scalar));
     if (!always_aligned(view_.axes[0].start * bytes, alignment))
       return Declined{"its tiles are not known to start on 16-byte boundaries"};

@@ -1,0 +1,190 @@
+// The kernel's frame (signature, set-up, roles), and the choice of emitter for each op.
+#include "cuda/emit.h"
+
+#include <algorithm>
+
+#include "analysis/effects.h"
+#include "cuda/emitter.h"
+
+namespace tilewright {
+namespace {
+
+void emit_grid_query(Emitter& e, const Op& op) {
+  const bool of_programs = op.opcode == Opcode::ProgramId || op.opcode == Opcode::NumPrograms;
+  const int64_t axis = of_programs ? op.integer("axis") : 0;
+  if (op.opcode == Opcode::NumPrograms && e.persistent) return e.bind_uniform(*op.result(), cat("programs_", "xyz"[axis]));
+  const bool index = op.opcode == Opcode::ProgramId || op.opcode == Opcode::BlockId;
+  e.define(*op.result(), [&](const std::string&) { return cat(index ? "block_index(" : "block_count(", axis, ")"); });
+}
+
+void emit_op(Emitter& e, const Op& op) {
+  switch (op.opcode) {
+    case Opcode::Constant: return emit_constant(e, op);
+    case Opcode::ProgramId:
+    case Opcode::NumPrograms:
+    case Opcode::BlockId:
+    case Opcode::NumBlocks: return emit_grid_query(e, op);
+    case Opcode::Iota:
+    case Opcode::Splat:
+    case Opcode::Broadcast:
+    case Opcode::Reshape:
+    case Opcode::Transpose:
+    case Opcode::Join:
+    case Opcode::Split: return emit_shape_op(e, op);
+    case Opcode::ConvertLayout: return emit_conversion(e, op);
+    case Opcode::Gather: return emit_gather(e, op);
+    case Opcode::Histogram: return emit_histogram(e, op);
+    case Opcode::Reduce: return emit_reduce(e, op);
+    case Opcode::Scan: return emit_scan(e, op);
+    case Opcode::Load:
+    case Opcode::Store:
+    case Opcode::AtomicRmw:
+    case Opcode::AtomicCas: return emit_access(e, op);
+    case Opcode::Barrier: return emit_barrier(e, op);
+    case Opcode::Assert: return emit_assert(e, op);
+    case Opcode::Print: return emit_print(e, op);
+    case Opcode::InlineAsm:
+    case Opcode::VolatileAsm: return emit_asm(e, op);
+    case Opcode::For:
+    case Opcode::While:
+    case Opcode::If: return emit_control_flow(e, op);
+    case Opcode::Dot: return emit_dot(e, op);
+    case Opcode::DotWait: return emit_dot_wait(e, op);
+    case Opcode::ToShared: return emit_to_shared(e, op);
+    case Opcode::Acquire:
+    case Opcode::CopyView:
+    case Opcode::Copy:
+    case Opcode::Put:
+    case Opcode::Get:
+    case Opcode::Release: return emit_channel_op(e, op);
+    case Opcode::StoreView:
+    case Opcode::MakeQueue:
+    case Opcode::DeferStore:
+    case Opcode::DrainStore: return emit_tile_store(e, op);
+    case Opcode::MakeChannel:
+    case Opcode::Role: return;  // emit_roles writes these.
+    default:
+      if (!op.has(kElementwise)) throw Unsupported(op.location, cat("the native backend cannot compile '", op.name(), "' here"));
+      emit_elementwise(e, op);
+  }
+}
+
+TensorMapRecipe recipe_for(const Op& access, const Op& view, Assumptions& host) {
+  const auto evaluated = [&](size_t operand) {
+    const auto range = host.range_of(*view.operands[operand]);
+    internal_check(range.has_value(), "a view depends on a value that the host cannot compute");
+    return range.value_or(-1);
+  };
+  TensorMapRecipe map;
+  map.element_bytes = view.result()->type.element_bytes();
+  const auto in_bytes = [&](size_t operand) { return host.combine(HostExpr::Kind::Mul, evaluated(operand), host.constant(map.element_bytes)); };
+  map.address = host.combine(HostExpr::Kind::Add, evaluated(0), in_bytes(1));
+  for (size_t stride = 2; stride < view.operands.size(); stride += 2) {
+    if (stride > 2) map.strides.push_back(in_bytes(stride));
+    map.extents.push_back(evaluated(stride + 1));
+  }
+  const std::array<int, 2> box = box_of(access);
+  map.box.assign(box.begin(), box.end());
+  map.box.resize(map.extents.size(), 1);
+  map.swizzle_bytes = box[0] * map.element_bytes;
+  return map;
+}
+
+std::vector<std::string> declare_parameters(Emitter& e, const Kernel& kernel, Assumptions& host, LaunchPlan& launch) {
+  std::vector<std::string> parameters;
+  for (const auto& parameter : kernel.body->arguments) {
+    e.bind_uniform(*parameter, e.fresh_name(*parameter));
+    parameters.push_back(cat(c_type(parameter->type), " ", e.name(*parameter)));
+    launch.parameters.emplace_back(parameter->type.pointer ? "ptr" : name_of(parameter->type.scalar));
+  }
+  walk(*kernel.body, [&](const Op& op) {
+    const auto view = std::ranges::find_if(op.operands, [](const Value* value) { return value->is(Opcode::MakeView); });
+    if (view == op.operands.end()) return;
+    e.tensor_maps[&op] = "map_" + e.fresh_name(**view);
+    parameters.push_back("TW_GRID_CONSTANT TensorMap " + e.tensor_maps[&op]);
+    launch.tensor_maps.push_back(recipe_for(op, *(*view)->op, host));
+  });
+  if (e.persistent)
+    for (const char axis : {'x', 'y', 'z'}) parameters.push_back(cat("u32 programs_", axis));
+  return parameters;
+}
+
+void emit_role(Emitter& e, const Op& role, const Plan& plan) {
+  e.role = &role;
+  e.warps = static_cast<int>(role.integer("warps"));
+  const int64_t first = role.integer("first_warp");
+  e.out.line(first == 0 ? "// Producer: fills the rings." : "// Consumers: compute and store.");
+  if (role.attributes.contains("registers"))
+    e.out.line(role.integer("registers") < plan.entry_registers ? "shrink" : "grow", "_registers<", role.integer("registers"), ">();");
+  e.out.line("const u32 warp = block_warp - ", first, ", thread = thread_index() - ", first * kWarpSize, ";");
+  if (role.flag("one_thread")) e.out.open("if (warp == 0 && elect_one())");
+  enter_role(e, role);
+  emit_block(e, role.region());
+  leave_role(e, role);
+  if (role.flag("one_thread")) e.out.close();
+}
+
+void emit_roles(Emitter& e, const Kernel& kernel, const Plan& plan) {
+  std::vector<const Op*> channels;
+  std::vector<const Op*> roles;
+  for (const auto& op : kernel.body->ops) {
+    if (op->opcode == Opcode::MakeChannel) channels.push_back(op.get());
+    if (op->opcode == Opcode::Role) roles.push_back(op.get());
+  }
+  e.out.line("const u32 block_warp = warp_index();");
+  for (const Op* channel : channels) declare_channel(e, *channel);
+  e.out.open("if (block_warp == 0 && elect_one())");
+  walk(*kernel.body, [&](const Op& op) {
+    if (e.tensor_maps.contains(&op)) e.out.line("prefetch_tensor_map(", e.tensor_maps[&op], ");");
+  });
+  for (const Op* channel : channels) initialize_channel(e, *channel);
+  e.out.line("fence_barrier_init();");
+  e.out.close();
+  e.sync();
+  if (plan.paired) e.out.line("sync_cluster();");
+
+  // ptxas honours a trade of registers only if the roles are the branches of one `if`.
+  e.out.open("if (block_warp < ", roles[1]->integer("first_warp"), ")");
+  emit_role(e, *roles[0], plan);
+  e.out.open_else();
+  emit_role(e, *roles[1], plan);
+  e.out.close();
+}
+
+}  // namespace
+
+void emit_block(Emitter& e, const Block& block) {
+  for (const auto& op : block.ops) {
+    if (op->has(kTerminator) || !e.live.contains(*op)) continue;
+    e.out.set_location(op->location);
+    emit_op(e, *op);
+  }
+}
+
+std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& layouts, const SharedMemory& memory,
+                      Decisions& decisions, LaunchPlan& launch) {
+  // The suffix keeps the name clear of C++'s own, and makes a launch with Triton's convention fail to find it.
+  launch.entry = identifier(kernel.name) + "_tw";
+  launch.threads = plan.warps() * kWarpSize;
+  launch.shared_bytes = memory.bytes;
+  launch.cluster = plan.paired ? 2 : 1;
+  launch.persistent = plan.persistent;
+  launch.loads_pointers = Effects(kernel).has_unknown_pointers();
+
+  Emitter e(kernel, layouts, memory, plan.warps(), decisions.options.line_info);
+  e.persistent = plan.persistent;
+  const std::vector<std::string> parameters = declare_parameters(e, kernel, decisions.assumptions, launch);
+  e.out.set_location(kernel.location);
+  e.out.open("TW_KERNEL(", launch.threads, ", 1) void ", plan.paired ? "TW_CLUSTER(2) " : "", launch.entry, "(\n    ", join(parameters, ",\n    "), ")");
+  if (memory.bytes > 0) e.out.line("const u32 shared = shared_base();");
+  if (plan.specialized()) {
+    emit_roles(e, kernel, plan);
+  } else {
+    e.out.line("const u32 thread = thread_index(), warp = ", plan.tensor_cores ? "warp_index()" : "thread / 32", ";");
+    emit_block(e, *kernel.body);
+  }
+  e.out.close();
+  return cat("\nnamespace tw {\n\n", join(e.declarations, ""), e.out.text(), "\n}  // namespace tw\n");
+}
+
+}  // namespace tilewright

@@ -1,0 +1,199 @@
+// Constants and elementwise ops.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <iomanip>
+
+#include "cuda/emitter.h"
+#include "support/minifloat.h"
+
+namespace tilewright {
+namespace {
+
+using Operands = std::vector<std::string>;
+
+bool is_narrow(const Type& type) { return type.is_float() && bits_of(type.scalar) < 32; }
+/// C++ computes on integers of at least 32 bits.
+int working_bits(const Type& type) { return std::max(32, bits_of(type.scalar)); }
+
+std::string as_signed(const std::string& x, const Type& type) {
+  if (type.scalar == Scalar::I1) return cat("(-i32(", x, "))");
+  const std::string cast = cat(name_of(type.scalar), "(", x, ")");
+  return bits_of(type.scalar) < 32 ? cat("i32(", cast, ")") : cast;
+}
+
+std::string as_unsigned(const std::string& x, const Type& type) { return bits_of(type.scalar) < 32 ? cat("u32(", x, ")") : x; }
+std::string widened(const std::string& x, const Type& type) { return is_narrow(type) ? cat("widen(", x, ")") : x; }
+std::string narrowed(const std::string& x, const Type& type) { return is_narrow(type) ? cat("narrow<", c_type(type), ">(", x, ")") : x; }
+
+std::string integer_expression(const Op& op, const Operands& x) {
+  const Type& type = op.operands[0]->type;
+  const std::string a = as_unsigned(x[0], type);
+  const std::string b = as_unsigned(x.back(), type);
+  const std::string signed_a = as_signed(x[0], type);
+  const std::string signed_pair = cat("(", signed_a, ", ", as_signed(x.back(), type), ")");
+  const std::string pair = cat("(", a, ", ", b, ")");
+  switch (op.opcode) {
+    case Opcode::Add: return a + " + " + b;
+    case Opcode::Sub: return a + " - " + b;
+    case Opcode::Mul: return a + " * " + b;
+    case Opcode::And: return a + " & " + b;
+    case Opcode::Or: return a + " | " + b;
+    case Opcode::Xor: return a + " ^ " + b;
+    case Opcode::Shl: return a + " << " + b;
+    case Opcode::ShrU: return a + " >> " + b;
+    case Opcode::ShrS: return signed_a + " >> " + b;
+    case Opcode::DivS: return "quotient" + signed_pair;
+    case Opcode::DivU: return "quotient" + pair;
+    case Opcode::RemS: return "remainder" + signed_pair;
+    case Opcode::RemU: return "remainder" + pair;
+    case Opcode::MinS: return "lesser" + signed_pair;
+    case Opcode::MinU: return "lesser" + pair;
+    case Opcode::MaxS: return "greater" + signed_pair;
+    case Opcode::MaxU: return "greater" + pair;
+    case Opcode::MulHiU: return bits_of(type.scalar) < 32 ? cat(a, " * ", b, " >> ", bits_of(type.scalar)) : "multiply_high" + pair;
+    case Opcode::Abs: return cat(signed_a, " < 0 ? -", a, " : ", a);
+    case Opcode::ExtS: return signed_a;
+    case Opcode::ExtU:
+    case Opcode::Trunc: return a;
+    default: throw InternalError(cat("no integer expression for ", op.name()));
+  }
+}
+
+std::string float_expression(const Op& op, Operands x) {
+  const Type& type = op.result()->type;
+  if (is_narrow(type) && (op.opcode == Opcode::FNeg || op.opcode == Opcode::FAbs)) {
+    const unsigned sign = 1U << (bits_of(type.scalar) - 1);
+    return cat(c_type(type), "{u", bits_of(type.scalar), "(", x[0], op.opcode == Opcode::FNeg ? ".bits ^ " : ".bits & ~", sign, ")}");
+  }
+  for (std::string& operand : x) operand = widened(operand, type);
+  const auto call = [&](std::string_view function) { return narrowed(cat(function, "(", join(x), ")"), type); };
+  switch (op.opcode) {
+    case Opcode::FAdd: return narrowed(join(x, " + "), type);
+    case Opcode::FSub: return narrowed(join(x, " - "), type);
+    case Opcode::FMul: return narrowed(join(x, " * "), type);
+    case Opcode::FNeg: return "-" + x[0];
+    case Opcode::FDiv: return call("divide");
+    case Opcode::FDivPrecise: return call("divide_precise");
+    case Opcode::FRem: return call("modulo");
+    case Opcode::FAbs:
+    case Opcode::FMin:
+    case Opcode::FMax:
+    case Opcode::FMinimum:
+    case Opcode::FMaximum: return call(op.name().substr(1));
+    default: return call(op.name());  // The rest have a primitive of the op's own name.
+  }
+}
+
+std::string comparison(const Op& op, const Operands& x) {
+  static const std::map<std::string, std::pair<std::string, std::string>> relations{
+      {"eq", {" == ", ""}}, {"ne", {" != ", ""}}, {"lt", {" < ", " >= "}}, {"le", {" <= ", " > "}}, {"gt", {" > ", " <= "}}, {"ge", {" >= ", " < "}}};
+  const Type& type = op.operands[0]->type;
+  const std::string& predicate = op.text("predicate");
+  const std::string relation = predicate.substr(predicate.size() - 2);
+  if (op.opcode == Opcode::Cmp) {
+    const auto read = predicate[0] == 's' ? as_signed : as_unsigned;
+    return read(x[0], type) + relations.at(relation).first + read(x[1], type);
+  }
+  const std::string a = widened(x[0], type);
+  const std::string b = widened(x[1], type);
+  const std::string differ = cat("(", a, " < ", b, " || ", a, " > ", b, ")");
+  const std::string ordered = cat("(", a, " == ", a, " && ", b, " == ", b, ")");
+  if (predicate == "one" || predicate == "ueq") return (predicate == "one" ? "" : "!") + differ;
+  if (predicate == "ord" || predicate == "uno") return (predicate == "ord" ? "" : "!") + ordered;
+  if (predicate[0] == 'o' || predicate == "une") return a + relations.at(relation).first + b;
+  return cat("!(", a, relations.at(relation).second, b, ")");
+}
+
+std::string to_float(const Op& op, const std::string& x) {
+  const Type& from = op.operands[0]->type;
+  const Type& to = op.result()->type;
+  const std::string number = op.opcode == Opcode::SToF ? as_signed(x, from) : op.opcode == Opcode::UToF ? as_unsigned(x, from) : widened(x, from);
+  if (op.flag("toward_zero") && bits_of(to.scalar) < bits_of(from.scalar)) {
+    if (bits_of(to.scalar) == 8) throw Unsupported(op.location, "rounding toward zero to fp8 is not supported on NVIDIA GPUs");
+    const std::string single = from.scalar == Scalar::F64 ? cat("f64_toward_zero(", number, ")") : number;
+    return is_narrow(to) ? cat("narrow_toward_zero<", c_type(to), ">(", single, ")") : single;
+  }
+  if (!is_narrow(to)) return cat(c_type(to), "(", number, ")");
+  const bool exact_in_f32 = from.scalar == Scalar::F32 || bits_of(from.scalar) < 32;
+  return narrowed(cat(exact_in_f32 ? "f32(" : "round_to_odd(", number, ")"), to);
+}
+
+std::string external_call(Emitter& e, const Op& op, const Operands& x) {
+  std::vector<std::string> types;
+  for (const Value* operand : op.operands) types.push_back(c_type(operand->type));
+  const std::string declaration = cat("TW_LIBDEVICE(", c_type(op.result()->type), ", ", identifier(op.text("symbol")), ", (", join(types), "))\n");
+  if (std::ranges::find(e.declarations, declaration) == e.declarations.end()) e.declarations.push_back(declaration);
+  return cat(identifier(op.text("symbol")), "(", join(x), ")");
+}
+
+std::string expression(Emitter& e, const Op& op, const Operands& x) {
+  const Type& type = op.result()->type;
+  const auto wrapped = [&](const std::string& integer) { return type.scalar == Scalar::I1 ? cat("(", integer, ") & 1") : integer; };
+  switch (op.opcode) {
+    case Opcode::Extern: return external_call(e, op, x);
+    case Opcode::Select: return cat(x[0], " ? ", x[1], " : ", x[2]);
+    case Opcode::AddPtr: return cat(x[0], " + ", as_signed(x[1], op.operands[1]->type));
+    case Opcode::Bitcast: return cat("bit_cast<", c_type(type), ">(", x[0], ")");
+    case Opcode::Cmp:
+    case Opcode::FCmp: return comparison(op, x);
+    case Opcode::FCast:
+    case Opcode::SToF:
+    case Opcode::UToF: return to_float(op, x[0]);
+    case Opcode::FToS:
+    case Opcode::FToU:
+      return wrapped(cat("to_integer<", op.opcode == Opcode::FToS ? "i" : "u", working_bits(type), ">(", widened(x[0], op.operands[0]->type), ")"));
+    case Opcode::And:
+    case Opcode::Or:
+      if (type.scalar == Scalar::I1) return join(x, op.opcode == Opcode::And ? " & " : " | ");
+      [[fallthrough]];
+    default: return type.is_float() ? float_expression(op, x) : wrapped(integer_expression(op, x));
+  }
+}
+
+std::string float_literal(double number, const Type& type) {
+  switch (type.scalar) {
+    case Scalar::F16: return cat("f16{", kF16.encode(number), "}");
+    case Scalar::BF16: return cat("bf16{", kBF16.encode(number), "}");
+    case Scalar::F8E4M3: return cat("f8e4m3{", kF8E4M3.encode(number), "}");
+    case Scalar::F8E5M2: return cat("f8e5m2{", std::isinf(number) ? kF16.encode(number) >> 8 : kF8E5M2.encode(number), "}");
+    default: break;
+  }
+  const bool single = type.scalar == Scalar::F32;
+  if (single && !std::isfinite(static_cast<float>(number)))
+    return cat("bit_cast<f32>(0x", std::hex, std::bit_cast<uint32_t>(static_cast<float>(number)), "U)");
+  if (!std::isfinite(number)) return cat("bit_cast<f64>(0x", std::hex, std::bit_cast<uint64_t>(number), "ULL)");
+  const std::string digits = cat(std::showpoint, std::setprecision(single ? 9 : 17), single ? static_cast<float>(number) : number, single ? "F" : "");
+  return std::signbit(number) ? "(" + digits + ")" : digits;
+}
+
+std::string integer_literal(int64_t number, const Type& type) {
+  if (type.scalar == Scalar::I1) return number != 0 ? "true" : "false";
+  if (number == INT64_MIN) return "(1ULL << 63)";
+  if (number < 0 || bits_of(type.scalar) < 32) return cat(c_type(type), "(", number, ")");
+  return cat(number, type.scalar == Scalar::I64 ? "ULL" : "U");
+}
+
+}  // namespace
+
+void emit_constant(Emitter& e, const Op& op) {
+  const Type& type = op.result()->type;
+  e.bind_uniform(*op.result(), type.is_float() ? float_literal(op.real("value"), type) : integer_literal(op.integer("value"), type));
+}
+
+void emit_elementwise(Emitter& e, const Op& op) {
+  const Value& result = *op.result();
+  const bool halves = op.opcode == Opcode::FCast && op.operands[0]->type.scalar == Scalar::F32 && bits_of(result.type.scalar) == 16;
+  if (halves && !op.flag("toward_zero") && e.registers(result) > 1) {
+    const std::string name = e.declare(result);
+    e.out.line("TW_EACH_STEP(i, ", e.registers(result), ", 2) narrow_pair(&", name, "[i], ", e.element(*op.operands[0], "i"), ", ", e.element(*op.operands[0], "i + 1"), ");");
+    return;
+  }
+  e.define(result, [&](const std::string& index) {
+    Operands operands;
+    for (const Value* operand : op.operands) operands.push_back(e.element(*operand, index));
+    return expression(e, op, operands);
+  });
+}
+
+}  // namespace tilewright

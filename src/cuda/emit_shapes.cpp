@@ -1,0 +1,137 @@
+// Ops that rename a thread's registers, and those that move elements between threads.
+#include "cuda/emitter.h"
+#include "layout/conversion.h"
+
+namespace tilewright {
+namespace {
+
+BitMap registers_from(Emitter& e, const Value& result, const BitMap& map, const Value& source) {
+  const auto registers = register_map(e.layout(result), map, e.layout(source));
+  internal_check(registers.has_value(), "the layouts around a '", result.op->name(), "' do not match");
+  return registers.value_or(BitMap{});
+}
+
+BitMap scaled(BitMap map, int factor) {
+  for (uint32_t& image : map.images) image *= factor;
+  return map;
+}
+
+/// How many consecutive registers go to consecutive, aligned addresses.
+int vector_length(const LinearLayout& layout, const BitMap& offsets, int element_bytes) {
+  const BitMap steps = layout.registers.then(offsets);
+  int bit = 0;
+  while (bit < steps.bits() && element_bytes << bit < 16 && steps.images[bit] == static_cast<uint32_t>(element_bytes) << bit) ++bit;
+  return 1 << bit;
+}
+
+}  // namespace
+
+BitMap dense_offsets(const Type& type) { return scaled(identity_map(log2_of(type.elements())), type.element_bytes()); }
+
+void store_to_shared(Emitter& e, const Value& tile, const std::string& base, const BitMap& offsets) {
+  const LinearLayout layout = e.layout(tile);
+  const int vector = vector_length(layout, offsets, tile.type.element_bytes());
+  const std::string values = e.array(tile);
+  e.out.line("TW_EACH_STEP(i, ", layout.register_count(), ", ", vector, ") store_shared<", vector, ">(", base, " + ",
+             Emitter::position(layout, offsets, "i"), ", &", values, "[i], ", Emitter::if_owner(layout), ");");
+}
+
+void emit_shape_op(Emitter& e, const Op& op) {
+  const Value& result = *op.result();
+  if (op.opcode == Opcode::Iota) {
+    const std::string start = op.integer("start") == 0 ? "" : cat(" + ", op.integer("start"));
+    const BitMap number = identity_map(log2_of(result.type.elements()));
+    return e.define(result, [&](const std::string& i) { return Emitter::position(e.layout(result), number, i) + start; });
+  }
+  const Value& source = *op.operands[0];
+  if (source.type.kind == Type::Kind::Shared) return e.bind(result, e.name(source));
+  if (source.type.is_scalar() && op.opcode != Opcode::Join) return e.bind_uniform(result, e.name(source));
+
+  if (op.opcode == Opcode::Join) {
+    const BitMap half = registers_from(e, result, coordinate_map({result.type.elements() / 2, 2}, 0), source);
+    const BitMap side = e.layout(result).registers.then(coordinate_map({result.type.elements() / 2, 2}, 1));
+    return e.define(result, [&](const std::string& i) {
+      return cat(mapping(side, i), " ? ", e.element(*op.operands[1], mapping(half, i)), " : ", e.element(source, mapping(half, i)));
+    });
+  }
+  if (op.opcode == Opcode::Split) {
+    const BitMap first = registers_from(e, result, scaled(identity_map(log2_of(result.type.elements())), 2), source);
+    const uint32_t second = e.layout(source).registers.preimage(1).value_or(0);
+    for (size_t side = 0; side < 2; ++side)
+      e.define(*op.result(side), [&](const std::string& i) { return e.element(source, cat(mapping(first, i), " + ", side * second)); });
+    return;
+  }
+  e.bind_alias(result, source, registers_from(e, result, source_map(op), source));
+}
+
+void emit_conversion(Emitter& e, const Op& op) {
+  const Value& source = *op.operands[0];
+  const Value& result = *op.result();
+  const LinearLayout from = e.layout(source);
+  const LinearLayout to = e.layout(result);
+  if (const auto registers = register_map(to, source_map(op), from)) return e.bind_alias(result, source, *registers);
+
+  const Conversion plan = plan_conversion(from, to, result.type.element_bytes());
+  const std::string name = e.declare(result);
+  const auto each_vector = [&](const LinearLayout& layout, const BitMap& order, const std::string& gathered) {
+    e.out.open("TW_EACH_STEP(i, ", layout.register_count(), ", ", plan.vector, ")");
+    e.out.line("const u32 at = ", mapping(layout.threads().then(plan.offsets), "thread", order.then(layout.registers).then(plan.offsets), "i"), ";");
+    e.out.line(c_type(result.type), " part[", plan.vector, "]; TW_EACH(j, ", plan.vector, ") part[j] = ", gathered, ";");
+  };
+  const std::string address = e.scratch() + (plan.rounds == 1 ? " + at" : cat(" + at % ", plan.buffer_bytes));
+  const std::string in_round = plan.rounds == 1 ? "true" : cat("at / ", plan.buffer_bytes, " == pass");
+  const std::string target = cat(name, "[", mapping(plan.to_order, "i + j"), "]");
+
+  e.out.line("TW_EACH(i, ", to.register_count(), ") ", name, "[i] = {};");
+  e.out.open("TW_EACH(pass, ", plan.rounds, ")");
+  e.sync();
+  each_vector(from, plan.from_order, e.element(source, mapping(plan.from_order, "i + j")));
+  e.out.line("store_shared<", plan.vector, ">(", address, ", part, ", Emitter::if_owner(from, in_round), ");");
+  e.out.close();
+  e.sync();
+  each_vector(to, plan.to_order, target);
+  e.out.line("load_shared<", plan.vector, ">(part, ", address, ", ", in_round, ");");
+  e.out.line("TW_EACH(j, ", plan.vector, ") ", target, " = part[j];");
+  e.out.close();
+  e.out.close();
+}
+
+void emit_gather(Emitter& e, const Op& op) {
+  const Type& source = op.operands[0]->type;
+  const Value& indices = *op.operands[1];
+  const auto axis = static_cast<int>(op.integer("axis"));
+  e.sync();
+  store_to_shared(e, *op.operands[0], e.scratch(), dense_offsets(source));
+  e.sync();
+
+  // Off the gathered axis, an element keeps its coordinates.
+  BitMap kept;
+  int stride = source.element_bytes();
+  int gathered_stride = 0;
+  for (int each = source.rank() - 1; each >= 0; stride *= static_cast<int>(source.shape[each--])) {
+    if (each == axis) gathered_stride = stride;
+    for (int bit = 0; bit < log2_of(indices.type.shape[each]); ++bit) kept.images.push_back(each == axis ? 0 : stride << bit);
+  }
+  e.define(*op.result(), [&](const std::string& i) {
+    return cat("read_shared<", c_type(source), ">(", e.scratch(), " + ", Emitter::position(e.layout(indices), kept, i), " + u32(",
+               e.element(indices, i), ") % ", source.shape[axis], " * ", gathered_stride, ")");
+  });
+}
+
+void emit_histogram(Emitter& e, const Op& op) {
+  const Value& values = *op.operands[0];
+  const Value& counts = *op.result();
+  e.define(counts, [](const std::string&) { return "0"; });
+  e.sync();
+  store_to_shared(e, counts, e.scratch(), dense_offsets(counts.type));
+  e.sync();
+  const std::string value = e.element(values, "i");
+  const std::string counted = cat(e.element(*op.operands[1], "i"), " && ", value, " < ", counts.type.elements(), "U");
+  e.out.line("TW_EACH(i, ", e.registers(values), ") if (", Emitter::if_owner(e.layout(values), counted), ") atomic_add_shared(", e.scratch(), " + 4 * ", value, ", 1);");
+  e.sync();
+  e.define(counts, [&](const std::string& i) {
+    return cat("read_shared<u32>(", e.scratch(), " + ", Emitter::position(e.layout(counts), dense_offsets(counts.type), i), ")");
+  });
+}
+
+}  // namespace tilewright

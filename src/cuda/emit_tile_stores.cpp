@@ -1,0 +1,112 @@
+// Accumulators leaving by TMA. Each warp stages and stores its own rows, a piece at a time, so no barrier
+// spans warps.
+#include <algorithm>
+
+#include "cuda/emitter.h"
+
+namespace tilewright {
+namespace {
+
+class TileStore {
+ public:
+  /// `store` is a store_view or a defer_store.
+  TileStore(Emitter& e, const Op& store)
+      : e_(e), store_(store), tile_(*store.operands.back()), layout_(e.layout(tile_)), pieces_(piece_count(tile_.type, layout_)) {}
+
+  int pieces() const { return pieces_; }
+  int words() const { return layout_.register_count() * tile_.type.element_bytes() / 4; }
+  size_t rank() const { return store_.operands.size() - first_start() - 1; }
+  std::string start(size_t axis) const { return e_.name(*store_.operands[first_start() + axis]); }
+
+  void pack_into(const std::string& words_name) const {
+    const std::string values = e_.array(tile_);
+    const std::string word = tile_.type.element_bytes() == 2 ? cat("pack(&", values, "[2 * i])") : cat("bit_cast<u32>(", values, "[i])");
+    e_.out.line("TW_EACH(i, ", words(), ") ", words_name, "[i] = ", word, ";");
+  }
+
+  /// Stores each piece for which `condition`, an expression of `piece`, holds.
+  void store(const std::string& words_name, const std::vector<std::string>& starts, const std::string& condition) const {
+    const SharedLayout piece = piece_layout(tile_.type);
+    const int slots = e_.memory.store_slots;
+    const int piece_words = words() / pieces_;
+    const uint32_t copies = layout_.warps.free_bits();
+    e_.out.open("TW_EACH(piece, ", pieces_, ") if (", copies == 0 ? "" : cat("(warp & ", copies, ") == 0 && "), condition, ")");
+    e_.out.line("const u32 slot = shared + ", e_.memory.store_staging, " + ", kPieceBytes, " * (", slots, " * warp + piece % ", slots, ");");
+    e_.out.line("if (elect_one()) bulk_wait_read<", slots - 1, ">();");
+    e_.out.line("sync_warp();");
+
+    // In a piece's own numbering of elements.
+    const auto row = static_cast<uint32_t>(piece.panel_columns);
+    const std::string source = cat("&", words_name, "[", piece_words, " * piece + ");
+    if (tile_.type.element_bytes() == 2) {
+      const BitMap lanes{{row, 2 * row, 4 * row, 8 * row, 8}};
+      BitMap blocks;
+      for (uint32_t column = 16; column < row; column *= 2) blocks.images.push_back(column);
+      e_.out.line("TW_EACH(i, ", piece_words / 4, ") store_matrices(slot + ", mapping(lanes.then(piece.offsets), "thread % 32", blocks.then(piece.offsets), "i"), ", ", source, "4 * i]);");
+    } else {
+      const LinearLayout own = accumulator_layout(kPieceRows, row, kWarpsInGroup);
+      e_.out.line("TW_EACH_STEP(i, ", piece_words, ", 2) store_shared<2>(slot + ", mapping(own.lanes.then(piece.offsets), "thread % 32", own.registers.then(piece.offsets), "i"), ", ", source, "i], true);");
+    }
+    e_.out.line("fence_shared_for_async();");
+    e_.out.line("sync_warp();");
+
+    BitMap corners = layout_.registers;
+    corners.images.erase(corners.images.begin(), corners.images.end() - log2_of(pieces_));
+    std::vector<std::string> at;
+    for (size_t axis = 0; axis < starts.size(); ++axis) {
+      const BitMap along = coordinate_map(tile_.type.shape, axis == 0 ? 1 : 0);
+      at.push_back(cat("i32(", starts[axis], axis < 2 ? " + " + mapping(layout_.warps.then(along), "warp", corners.then(along), "piece") : "", ")"));
+    }
+    e_.out.line("if (elect_one()) bulk_store<", at.size(), ">(", e_.tensor_maps.at(&store_), ", {", join(at), "}, slot), bulk_commit();");
+    e_.out.close();
+  }
+
+ private:
+  size_t first_start() const { return store_.opcode == Opcode::DeferStore ? 2 : 1; }
+
+  Emitter& e_;
+  const Op& store_;
+  const Value& tile_;
+  LinearLayout layout_;
+  int pieces_;
+};
+
+void emit_queue_op(Emitter& e, const Op& op) {
+  const Value& queue = op.opcode == Opcode::MakeQueue ? *op.result() : *op.operands[0];
+  const auto filler = std::ranges::find_if(e.uses.of(&queue), [](const Use& use) { return use.op->opcode == Opcode::DeferStore; });
+  const TileStore store(e, *filler->op);
+  if (op.opcode == Opcode::MakeQueue) e.bind(queue, e.fresh_name(queue));
+  const std::string& words = e.name(queue);
+  const std::string next = words + "_next";
+  std::vector<std::string> starts;
+  for (size_t axis = 0; axis < store.rank(); ++axis) starts.push_back(cat(words, "_at[", axis, "]"));
+
+  if (op.opcode == Opcode::MakeQueue) {
+    e.out.line("u32 ", words, "[", store.words(), "] = {}, ", words, "_at[", store.rank(), "] = {}, ", next, " = ", store.pieces(), ";");
+  } else if (op.opcode == Opcode::DeferStore) {
+    store.pack_into(words);
+    for (size_t axis = 0; axis < store.rank(); ++axis) e.out.line(starts[axis], " = ", store.start(axis), ";");
+    e.out.line(next, " = 0;");
+  } else {
+    e.out.open("if (", next, " < ", store.pieces(), ")");
+    store.store(words, starts, cat("piece ", op.flag("all") ? ">= " : "== ", next));
+    e.out.line(next, op.flag("all") ? cat(" = ", store.pieces()) : " += 1", ";");
+    e.out.close();
+  }
+}
+
+}  // namespace
+
+void emit_tile_store(Emitter& e, const Op& op) {
+  if (op.opcode != Opcode::StoreView) return emit_queue_op(e, op);
+  const TileStore store(e, op);
+  std::vector<std::string> starts;
+  for (size_t axis = 0; axis < store.rank(); ++axis) starts.push_back(store.start(axis));
+  e.out.open();
+  e.out.line("u32 words[", store.words(), "];");
+  store.pack_into("words");
+  store.store("words", starts, "true");
+  e.out.close();
+}
+
+}  // namespace tilewright

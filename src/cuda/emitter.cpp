@@ -1,0 +1,100 @@
+#include "cuda/emitter.h"
+
+namespace tilewright {
+
+std::string c_type(const Type& type) {
+  std::string number(name_of(type.scalar));
+  if (type.scalar == Scalar::I1)
+    number = type.pointer ? "u8" : "bool";
+  else if (!is_float(type.scalar))
+    number[0] = 'u';
+  return type.pointer ? number + "*" : number;
+}
+
+Emitter::Emitter(const Kernel& kernel, const Layouts& layouts, const SharedMemory& memory, int warps, bool line_info)
+    : out(line_info),
+      layouts(layouts),
+      memory(memory),
+      alignment(kernel),
+      uses(*kernel.body),
+      live(live_code(*kernel.body, [](const Value& value) { return value.type.kind == Type::Kind::View; })),
+      warps(warps) {}
+
+void Emitter::sync() {
+  // Barrier 0 is the whole block's.
+  const int64_t id = role == nullptr ? 0 : 1 + role->integer("first_warp") / kWarpsInGroup;
+  out.line("sync_threads<", id, ", ", warps * kWarpSize, ">();");
+}
+
+std::string Emitter::scratch(int offset) const { return cat("shared + ", memory.scratch.at(role) + offset); }
+
+std::string Emitter::fresh_name(const Value& value) {
+  return value.name.empty() ? cat("v", names_++) : cat(identifier(value.name), "_", names_++);
+}
+
+std::string Emitter::declare(const Value& value) {
+  std::string variable = fresh_name(value);
+  out.line(c_type(value.type), " ", variable, value.type.is_tensor() ? cat("[", registers(value), "]") : "", ";");
+  bind(value, variable);
+  return variable;
+}
+
+void Emitter::define(const Value& value, const std::function<std::string(const std::string&)>& expression) {
+  const std::string variable = fresh_name(value);
+  const std::string type = c_type(value.type);
+  if (value.type.is_tensor())
+    out.line(type, " ", variable, "[", registers(value), "]; TW_EACH(i, ", registers(value), ") ", variable, "[i] = ", expression("i"), ";");
+  else
+    out.line(type, " ", variable, " = ", expression("0"), ";");
+  bind(value, variable);
+}
+
+void Emitter::bind(const Value& value, std::string text) { bindings_[&value] = {Binding::Kind::Storage, std::move(text)}; }
+void Emitter::bind_uniform(const Value& value, std::string text) { bindings_[&value] = {Binding::Kind::Uniform, std::move(text)}; }
+
+void Emitter::bind_alias(const Value& value, const Value& source, const BitMap& registers) {
+  Binding inner = bindings_.at(&source);
+  if (inner.kind == Binding::Kind::Uniform || !source.type.is_tensor() || !value.type.is_tensor())
+    bind_uniform(value, element(source, "0"));
+  else if (inner.kind == Binding::Kind::Alias)
+    bindings_[&value] = {Binding::Kind::Alias, "", inner.source, registers.then(inner.registers)};
+  else
+    bindings_[&value] = {Binding::Kind::Alias, "", &source, registers};
+}
+
+const std::string& Emitter::name(const Value& value) const { return bindings_.at(&value).text; }
+
+std::string Emitter::element(const Value& value, const std::string& index) const {
+  const Binding& binding = bindings_.at(&value);
+  if (binding.kind == Binding::Kind::Alias) return element(*binding.source, mapping(binding.registers, index));
+  return binding.kind == Binding::Kind::Storage && value.type.is_tensor() ? cat(binding.text, "[", index, "]") : binding.text;
+}
+
+const std::string* Emitter::storage(const Value& value) const {
+  const Binding& binding = bindings_.at(&value);
+  return binding.kind == Binding::Kind::Storage ? &binding.text : nullptr;
+}
+
+std::string Emitter::array(const Value& value) {
+  if (const std::string* stored = storage(value); stored != nullptr && value.type.is_tensor()) return *stored;
+  std::string copy = fresh_name(value);
+  out.line(c_type(value.type), " ", copy, "[", registers(value), "]; TW_EACH(i, ", registers(value), ") ", copy, "[i] = ", element(value, "i"), ";");
+  return copy;
+}
+
+LinearLayout Emitter::layout(const Value& value) const {
+  if (value.type.is_tensor()) return layouts.at(&value);
+  return coalesced_layout({1}, 0, 1, warps);
+}
+
+std::string Emitter::position(const LinearLayout& layout, const BitMap& map, const std::string& index) {
+  return mapping(layout.threads().then(map), "thread", layout.registers.then(map), index);
+}
+
+std::string Emitter::if_owner(const LinearLayout& layout, const std::string& condition) {
+  const uint32_t copies = layout.threads().free_bits();
+  if (copies == 0) return condition;
+  return cat("(thread & ", copies, ") == 0", condition == "true" ? "" : " && " + condition);
+}
+
+}  // namespace tilewright

@@ -1,0 +1,40 @@
+// allocate_shared.h: places everything in shared memory, and gives the rings what is left.
+#pragma once
+
+#include "layout/hardware_layouts.h"
+#include "schedule/choose_layouts.h"
+
+namespace tilewright {
+
+/// A TMA store leaves in pieces of 16 rows and one panel, which each warp stages by itself.
+constexpr int kPieceRows = 16;
+constexpr int kPieceBytes = kPieceRows * 128;
+
+struct Ring {
+  int depth = 0;
+  int slots = 0;  ///< The offset of the first slot.
+  int slot_bytes = 0;
+  std::vector<int> tiles;  ///< Offsets within a slot.
+  int barriers = 0;        ///< The offset of `depth` full barriers, which as many empty ones follow.
+};
+
+/// Byte offsets from the start of the block's shared memory.
+struct SharedMemory {
+  std::unordered_map<const Value*, Ring> rings;   ///< By channel.
+  std::unordered_map<const Value*, int> buffers;  ///< By result of to_shared.
+  std::unordered_map<const Op*, int> scratch;     ///< By role, or null outside roles: where threads exchange values.
+  int store_slots = 0;                            ///< For each compute warp.
+  int store_staging = 0;
+  int bytes = 0;
+};
+
+/// Lowers the depth of channels, the largest first, until all fits. Throws OutOfResources if it cannot.
+SharedMemory allocate_shared(Kernel& kernel, const Layouts& layouts, int compute_warps);
+
+SharedLayout shared_layout_of(const Type& type);
+/// The layout of one piece of a tile that leaves by TMA.
+SharedLayout piece_layout(const Type& tile);
+/// How many such pieces each warp stores.
+int piece_count(const Type& tile, const LinearLayout& layout);
+
+}  // namespace tilewright

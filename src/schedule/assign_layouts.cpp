@@ -1,0 +1,59 @@
+#include "schedule/assign_layouts.h"
+
+#include "analysis/uses.h"
+#include "ir/builder.h"
+#include "passes/remove_dead_code.h"
+
+namespace tilewright {
+namespace {
+
+class Assigner {
+ public:
+  explicit Assigner(LayoutChoices choices) : choices_(std::move(choices)) {}
+
+  Layouts run(Kernel& kernel) {
+    for (Op* op : all_ops(*kernel.body)) {
+      const auto wanted = choices_.operands.find(op);
+      if (wanted == choices_.operands.end()) continue;
+      for (size_t i = 0; i < op->operands.size(); ++i)
+        if (const auto& layout = wanted->second[i]) op->operands[i] = in_layout(op->operands[i], *layout, *op);
+    }
+    remove_dead_code(kernel);
+    return std::move(choices_.values);
+  }
+
+ private:
+  Value* in_layout(Value* value, const LinearLayout& layout, Op& user) {
+    const bool recomputed = choices_.recomputed.contains(value);
+    if (!value->type.is_tensor() || (!recomputed && choices_.values.at(value) == layout)) return value;
+    // Users come in program order, so an earlier copy serves if its block encloses this one.
+    Value*& copy = copies_[{value, layout}];
+    if (copy != nullptr && ancestor_in(*copy->home(), user) != nullptr) return copy;
+    copy = recomputed ? recompute(*value->op, layout, user) : convert(value);
+    choices_.values[copy] = layout;
+    return copy;
+  }
+
+  // Next to its user, where it holds registers for the shortest time. NVRTC hoists what is worth it.
+  Value* recompute(const Op& op, const LinearLayout& layout, Op& user) {
+    ValueMap operands;
+    for (Value* operand : op.operands) operands[operand] = in_layout(operand, layout.then(source_map(op)), user);
+    return Builder::before(user).clone(op, operands).result();
+  }
+
+  static Value* convert(Value* value) {
+    Builder builder = value->op != nullptr ? Builder::after(*value->op) : Builder::before(*value->block->ops.front());
+    Value* converted = builder.value(Opcode::ConvertLayout, {value}, value->type);
+    converted->name = value->name;
+    return converted;
+  }
+
+  LayoutChoices choices_;
+  std::map<std::pair<const Value*, LinearLayout>, Value*> copies_;
+};
+
+}  // namespace
+
+Layouts assign_layouts(Kernel& kernel, int warps) { return Assigner(choose_layouts(kernel, warps)).run(kernel); }
+
+}  // namespace tilewright

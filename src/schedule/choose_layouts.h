@@ -1,0 +1,32 @@
+// choose_layouts.h: decides in which layout each op on tensors works.
+//
+// A tensor that is a cheap function of scalars and smaller tensors (ranges, masks, pointers) gets no
+// layout of its own: it is recomputed in each layout in which it is used. For the rest, preferences flow
+// forward from dots and loads, then demands flow back from the ops that use them, and the stronger wins.
+#pragma once
+
+#include <unordered_set>
+
+#include "ir/ir.h"
+#include "layout/linear_layout.h"
+
+namespace tilewright {
+
+using Layouts = std::unordered_map<const Value*, LinearLayout>;
+
+struct LayoutChoices {
+  std::unordered_set<const Value*> recomputed;
+  Layouts values;  ///< Every other tensor.
+  /// For an op that makes none of them, the layout in which it takes each operand. Nothing for a scalar.
+  std::unordered_map<const Op*, std::vector<std::optional<LinearLayout>>> operands;
+};
+
+/// `warps` run the code outside roles.
+LayoutChoices choose_layouts(const Kernel& kernel, int warps);
+
+/// From an element's number in the result of a shape or elementwise op to its number in the operand.
+BitMap source_map(const Op& op);
+/// From an element's number in a reduction's operand to its number in the result.
+BitMap reduction_map(const Op& reduce);
+
+}  // namespace tilewright

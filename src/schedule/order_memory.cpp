@@ -1,0 +1,85 @@
+#include "schedule/order_memory.h"
+
+#include <algorithm>
+
+#include "analysis/effects.h"
+#include "analysis/uses.h"
+#include "ir/builder.h"
+#include "schedule/split_roles.h"
+
+namespace tilewright {
+namespace {
+
+/// Whether other programs may rely on what comes before or after `op`.
+bool is_fence(const Op& op) { return op.attributes.contains("order") ? op.text("order") != "relaxed" : orders_memory(op); }
+
+class Orderer {
+ public:
+  Orderer(const Kernel& kernel, Assumptions& assumptions)
+      : effects_(kernel),
+        assumptions_(assumptions),
+        bulk_stores_(std::ranges::any_of(effects_.accesses(), [](const Op* op) { return op->opcode == Opcode::StoreView; })) {}
+
+  /// Accesses that some thread may not have made yet.
+  using Pending = std::vector<const Op*>;
+
+  Pending run(const Block& block, Pending pending) {
+    for (const auto& op : block.ops) {
+      if (op->opcode == Opcode::If) {
+        pending = merged(run(op->region(0), pending), run(op->region(1), pending));
+      } else if (is_loop(*op)) {
+        // The second round meets what the first left pending.
+        for (int round = 0; round < 2; ++round) {
+          Pending inside = pending;
+          for (const auto& region : op->regions) pending = merged(pending, inside = run(*region, inside));
+        }
+      } else if (op->opcode == Opcode::Barrier) {
+        if (bulk_stores_ && has_write(pending)) op->attributes["drain"] = int64_t{1};
+        pending.clear();
+      } else if (op->has(kReads | kWrites)) {
+        if (must_wait(*op, pending)) {
+          Op& barrier = Builder::before(*op).create(Opcode::Barrier, {});
+          if (bulk_stores_ && has_write(pending)) barrier.attributes["drain"] = int64_t{1};
+          pending.clear();
+        }
+        pending = merged(pending, {op.get()});
+      }
+    }
+    return pending;
+  }
+
+ private:
+  static bool has_write(const Pending& pending) {
+    return std::ranges::any_of(pending, [](const Op* op) { return op->has(kWrites); });
+  }
+
+  static Pending merged(Pending all, const Pending& more) {
+    for (const Op* op : more)
+      if (std::ranges::find(all, op) == all.end()) all.push_back(op);
+    return all;
+  }
+
+  bool must_wait(const Op& access, const Pending& pending) {
+    std::vector<Guard> guards;
+    for (const Op* earlier : pending) {
+      if (is_fence(access) || is_fence(*earlier)) return true;
+      if (!access.has(kWrites) && !earlier->has(kWrites)) continue;
+      // One barrier costs less than a guard at every launch, unless it repeats.
+      const auto apart = in_loop(access) ? effects_.separate(access, *earlier, assumptions_) : std::nullopt;
+      if (!apart) return true;
+      guards.insert(guards.end(), apart->begin(), apart->end());
+    }
+    for (Guard& guard : guards) assumptions_.add(std::move(guard));
+    return false;
+  }
+
+  const Effects effects_;
+  Assumptions& assumptions_;
+  bool bulk_stores_;
+};
+
+}  // namespace
+
+void order_memory(Kernel& kernel, Assumptions& assumptions) { Orderer(kernel, assumptions).run(compute_block(kernel), {}); }
+
+}  // namespace tilewright

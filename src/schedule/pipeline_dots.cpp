@@ -1,0 +1,81 @@
+#include "schedule/pipeline_dots.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+#include "schedule/stage_operands.h"
+
+namespace tilewright {
+namespace {
+
+bool reads_stable_memory(const Op& dot, const Op& loop) {
+  return std::all_of(dot.operands.begin(), dot.operands.begin() + 2, [&](Value* operand) {
+    const Value& tile = *untransposed(operand);
+    return tile.type.kind == Type::Kind::Shared && (tile.is(Opcode::Get) || !defined_inside(tile, loop));
+  });
+}
+
+/// The dots through which carried value `index` passes on its way to the yield, if nothing else sees it.
+std::vector<Op*> chain_of(const Op& loop, size_t index, const Uses& uses) {
+  std::vector<Op*> chain;
+  for (const Value* value = loop.region().argument(index + 1); uses.of(value).size() == 1;) {
+    const Use use = uses.of(value)[0];
+    if (use.op == &loop.region().terminator() && use.operand == index) return chain;
+    if (!is_wgmma(*use.op) || use.operand != 2 || use.op->enclosing() != &loop || !reads_stable_memory(*use.op, loop)) break;
+    chain.push_back(use.op);
+    value = use.op->result();
+  }
+  return {};
+}
+
+void release_if(Builder& builder, Value* condition, const Values& channels) {
+  Op& branch = builder.create(Opcode::If, {condition});
+  Builder then(branch.add_region(), builder.location);
+  for (Value* channel : channels) then.create(Opcode::Release, {channel});
+  then.create(Opcode::Yield, {});
+  Builder(branch.add_region()).create(Opcode::Yield, {});
+}
+
+void pipeline(Op& loop, const Uses& uses) {
+  std::vector<Op*> dots;
+  Values sums;
+  for (size_t index = 0; index < loop.results.size(); ++index) {
+    const std::vector<Op*> chain = chain_of(loop, index, uses);
+    dots.insert(dots.end(), chain.begin(), chain.end());
+    if (!chain.empty()) sums.push_back(loop.result(index));
+  }
+  // Waiting for any other wgmma would retire these too.
+  const std::vector<Op*> inside = all_ops(loop.region());
+  const auto count = std::ranges::count_if(inside, [](const Op* op) { return is_wgmma(*op); });
+  if (count == 0 || count != static_cast<int64_t>(dots.size())) return;
+
+  for (Op* dot : dots) dot->attributes["async"] = int64_t{1};
+  Values channels;
+  for (Op* op : inside) {
+    if (op->opcode != Opcode::Release) continue;
+    channels.push_back(op->operands[0]);
+    op->erase();
+  }
+  Builder end = Builder::before(loop.region().terminator());
+  Builder after = Builder::after(loop);
+  end.location = after.location = dots.back()->location;
+  end.create(Opcode::DotWait, {}, {}, {{"pending", int64_t{count}}});
+  Op& wait = after.create(Opcode::DotWait, {}, {}, {{"pending", int64_t{0}}});
+  ValueMap finished;
+  for (const Value* sum : sums) finished[sum] = wait.add_result(sum->type);
+  replace_uses(*loop.parent, finished);
+  wait.operands = sums;
+  if (channels.empty()) return;
+  release_if(end, end.compare("ne", loop.region().argument(0), loop.operands[0]), channels);
+  release_if(after, after.compare("slt", loop.operands[0], loop.operands[1]), channels);
+}
+
+}  // namespace
+
+void pipeline_dots(Kernel& kernel) {
+  std::vector<Op*> loops = all_ops(*kernel.body);
+  std::erase_if(loops, [](const Op* op) { return op->opcode != Opcode::For; });
+  for (Op* loop : loops) pipeline(*loop, Uses(loop->region()));
+}
+
+}  // namespace tilewright
