@@ -1,6 +1,7 @@
 // call.h: who called which primitive where, for the messages of faults.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 
@@ -14,12 +15,11 @@ enum class Primitive : uint8_t {
 };
 
 inline const char* name_of(Primitive primitive) {
-  switch (primitive) {
-#define PRIMITIVE(Name, text)        \
-  case Primitive::Name: return text; \
-      #include "sim/primitives.def"
-  }
-  throw InternalError("unknown primitive");
+  static constexpr std::array kNames{
+#define PRIMITIVE(Name, text) text,
+#include "sim/primitives.def"
+  };
+  return kNames[static_cast<size_t>(primitive)];
 }
 
 /// Small, because shared memory keeps one for each access that it remembers.

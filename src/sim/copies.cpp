@@ -37,7 +37,6 @@ Stamp close_copy_group(Thread& thread) {
   return group;
 }
 
-// NOLINTNEXTLINE(performance-no-int-to-ptr): tensor maps hold addresses as integers.
 void* host_pointer(uint64_t address) { return reinterpret_cast<void*>(address); }
 
 void land_box(SharedMemory& shared, const std::vector<Chunk>& chunks, Stamp stamp) {

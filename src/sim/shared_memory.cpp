@@ -2,7 +2,7 @@
 
 #include <bit>
 #include <set>
-#include <utility>
+#include <tuple>
 
 namespace tilewright::sim {
 namespace {
@@ -32,12 +32,12 @@ const char* remedy(Primitive primitive) {
   }
 }
 
-/// Of one actor's accesses to the same bytes, whatever follows the last follows them all.
+/// Of one actor's like accesses to the same bytes, whatever follows the last follows them all.
 void drop_superseded(std::vector<Access>& accesses) {
-  std::set<std::pair<int32_t, uint16_t>> seen;
+  std::set<std::tuple<int32_t, uint16_t, Primitive>> seen;
   auto kept = accesses.end();
   for (auto access = accesses.rbegin(); access != accesses.rend(); ++access)
-    if (seen.emplace(access->stamp.actor, access->bytes).second) *--kept = *access;
+    if (seen.emplace(access->stamp.actor, access->bytes, access->call.primitive).second) *--kept = *access;
   accesses.erase(accesses.begin(), kept);
 }
 
