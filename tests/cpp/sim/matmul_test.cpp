@@ -111,14 +111,17 @@ class Matmul {
 
   void expect_product(int m, int n, int k, uint64_t seed) {
     kernel_.run(prepare(m, n, k, None), seed);
-    std::vector<uint16_t> expected;
-    for (int row = 0; row < m; ++row) {
-      std::vector<int> sums(n);
-      for (int i = 0; i < k; ++i)
-        for (int column = 0; column < n; ++column)
-          sums[column] += a_value(row * k + i) * b_value(i * n + column);
-      for (const int sum : sums) expected.push_back(kBF16.encode(sum));
+    // The operands repeat, so the product has few distinct elements.
+    std::array<std::array<uint16_t, kBPeriod>, kAPeriod> corner{};
+    for (int row = 0; row < kAPeriod; ++row) {
+      for (int column = 0; column < kBPeriod; ++column) {
+        int sum = 0;
+        for (int i = 0; i < k; ++i) sum += a_value(row * k + i) * b_value(i * n + column);
+        corner[row][column] = kBF16.encode(sum);
+      }
     }
+    std::vector<uint16_t> expected(c_.size());
+    for (int i = 0; i < m * n; ++i) expected[i] = corner[i / n % kAPeriod][i % n % kBPeriod];
     EXPECT_EQ(c_, expected);
   }
 
@@ -127,8 +130,10 @@ class Matmul {
   }
 
  private:
-  static int a_value(int index) { return index % 7 - 3; }
-  static int b_value(int index) { return index % 11 - 5; }
+  static constexpr int kAPeriod = 7;
+  static constexpr int kBPeriod = 11;
+  static int a_value(int index) { return index % kAPeriod - 3; }
+  static int b_value(int index) { return index % kBPeriod - 5; }
 
   std::vector<Argument> prepare(int m, int n, int k, Mistake mistake) {
     a_.clear();
