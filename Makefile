@@ -13,7 +13,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 # Version 14 decides the format, and other versions disagree with it in places.
 CLANG_FORMAT ?= $(firstword $(shell command -v clang-format-14) clang-format)
 CLANG_TIDY ?= $(firstword $(shell command -v clang-tidy-14) clang-tidy)
-CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cu')
+CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.c')
 
 .PHONY: demo test lint format install configure-tests clean
 .NOTPARALLEL:

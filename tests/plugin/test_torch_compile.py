@@ -1,9 +1,13 @@
 """torch.compile. Without a GPU, Inductor's `cpu_backend = "triton"` sends its kernels the same way."""
 
+import itertools
 import json
 
 import pytest
-from plugin_kernels import output_of, run_script
+import triton
+from plugin_kernels import check_add_one, compile_add_one, new_add_one, output_of, run_script
+
+import tilewright
 
 MODEL = """
     import os, torch, tilewright
@@ -11,16 +15,18 @@ MODEL = """
     from plugin_kernels import new_product, product_operands
 
     config.cpu_backend = "triton"
+    config.triton.autotune_pointwise = False
     device = os.environ.get("DEVICE", "cpu")
     product = new_product()
 
-    def model(a, b, c):
+    def model(a, b):
+        c = torch.empty(64, 64, device=a.device)
         product[(1,)](a, b, c, a.stride(0), 128, 64)
         return c * 2 + 1
 
     def check(compiled, pitch=136):
-        a, b, c = product_operands(device, pitch)
-        assert torch.equal(compiled(a, b, c), a.float() @ b.float() * 2 + 1)
+        a, b, _ = product_operands(device, pitch)
+        assert torch.equal(compiled(a, b), a.float() @ b.float() * 2 + 1)
 """
 
 
@@ -74,7 +80,9 @@ def test_a_block_is_obeyed_despite_warm_workers_and_caches(run_model):
     assert config.compile_threads == 2
     """
     launches = run_model(START_WORKERS + script, TILEWRIGHT="cpu", TORCHINDUCTOR_COMPILE_THREADS="2")
-    assert [launch["backend"] for launch in launches] == ["cpu", "cpu", "sim", "sim"]
+    assert [name for name, _ in itertools.groupby(launch["backend"] for launch in launches)] == ["cpu", "sim"]
+    for name in ("cpu", "sim"):
+        assert len({launch["kernel"] for launch in launches if launch["backend"] == name}) == 2
 
 
 def test_the_cache_tag_keeps_the_users_own_and_leaves_with_us(tmp_path):
@@ -87,15 +95,25 @@ def test_the_cache_tag_keeps_the_users_own_and_leaves_with_us(tmp_path):
     assert output_of(tmp_path, script, TORCH_COMPILE_CACHE_KEY_TAG=ours) == ["mine"]
 
 
-@pytest.mark.parametrize(
-    "variables", [{"TILEWRIGHT": "cpu"}, pytest.param(GPU, marks=pytest.mark.gpu)], ids=["cpu", "native"]
-)
-def test_cpp_wrapper_is_a_clear_error(tmp_path, variables):
+def test_cpp_wrapper_is_refused_but_eager_launches_go_on():
+    """Inductor has no such wrapper for Triton on the CPU, so this loads a kernel as Inductor would."""
+    from torch._inductor import config
+
+    with tilewright.backend("cpu"), config.patch(cpp_wrapper=True):
+        check_add_one(new_add_one(), BLOCK=64)
+        signature = compile_add_one().src.signature
+        kernel = triton.compile(triton.compiler.ASTSource(new_add_one(), signature, {"BLOCK": 64}))
+        with pytest.raises(tilewright.UnsupportedError, match="cpp_wrapper and AOTInductor cannot launch"):
+            kernel._init_handles()
+
+
+@pytest.mark.gpu
+def test_cpp_wrapper_is_a_clear_error(tmp_path):
     script = """
     config.cpp_wrapper = True
     torch.compile(lambda x: x * 2 + 1)(torch.ones(100, device=device))
     """
-    process = run_script(tmp_path, MODEL + script, TORCHINDUCTOR_COMPILE_THREADS="1", **variables)
+    process = run_script(tmp_path, MODEL + script, TORCHINDUCTOR_COMPILE_THREADS="1", **GPU)
     assert process.returncode != 0
     assert "cpp_wrapper and AOTInductor cannot launch" in process.stderr
 

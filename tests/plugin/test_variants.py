@@ -83,7 +83,7 @@ def test_a_guard_may_first_fail_during_graph_capture(launches):
 
 @with_guards
 def test_disjoint_compares_whole_storages(backend, device):
-    cuda = _C.device_prelude() + 'extern "C" __global__ void __launch_bounds__(32) k(void* a, void* b) {}'
+    cuda = _C.device_prelude() + "TW_KERNEL(32, 1) void k(void* a, void* b) {}"
     guard = {"kind": "disjoint", "a": 0, "b": 1, "assumption": "apart"}
     plan = {"entry": "k", "parameters": ["ptr", "ptr"], "threads": 32, "guards": [guard]}
     x, y = torch.zeros(8, device=device), torch.zeros(8, device=device)

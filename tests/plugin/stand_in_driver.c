@@ -1,0 +1,66 @@
+// A libcuda.so.1 that runs nothing and prints each launch. It has the calls that we and Triton make.
+#include <stdint.h>
+#include <stdio.h>
+
+#include "cuda.h"
+
+static _Thread_local CUcontext current;
+
+#define NEEDS_CONTEXT \
+  if (!current) return CUDA_ERROR_INVALID_CONTEXT
+#define GIVE(out, value) return *(out) = (value), CUDA_SUCCESS
+
+CUresult cuGetErrorString(CUresult error, const char** text) { GIVE(text, "an error"); }
+CUresult cuDriverGetVersion(int* version) { GIVE(version, 13000); }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { GIVE(device, ordinal); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { GIVE(context, (CUcontext)1); }
+CUresult cuCtxGetCurrent(CUcontext* context) { GIVE(context, current); }
+CUresult cuCtxSetCurrent(CUcontext context) { GIVE(&current, context); }
+CUresult cuCtxGetLimit(size_t* value, CUlimit limit) { GIVE(value, 0); }
+CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return CUDA_SUCCESS; }
+CUresult cuModuleLoadData(CUmodule* module, const void* image) { GIVE(module, (CUmodule)1); }
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  static uintptr_t loaded;
+  GIVE(function, (CUfunction)++loaded);
+}
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
+  return CUDA_SUCCESS;
+}
+CUresult cuFuncSetCacheConfig(CUfunction function, CUfunc_cache config) { return CUDA_SUCCESS; }
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute which, CUfunction function) {
+  GIVE(value, which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0);
+}
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
+  GIVE(value, which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? 132 : 232448);
+}
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* count, CUfunction function, int threads,
+                                                     size_t shared) {
+  GIVE(count, 1);
+}
+CUresult cuOccupancyMaxActiveClusters(int* count, CUfunction function, const CUlaunchConfig* config) {
+  GIVE(count, 66);
+}
+
+// Odd addresses play the part of host memory.
+CUresult cuPointerGetAttribute(void* out, CUpointer_attribute which, CUdeviceptr address) {
+  NEEDS_CONTEXT;
+  if (address % 2) return CUDA_ERROR_INVALID_VALUE;
+  GIVE((CUdeviceptr*)out, address);
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                                const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* steps, CUtensorMapInterleave interleave,
+                                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                                CUtensorMapFloatOOBfill fill) {
+  NEEDS_CONTEXT;
+  return (uintptr_t)address % 16 || (rank > 1 && strides[0] % 16) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
+                          void** extra) {
+  NEEDS_CONTEXT;
+  printf("function=%d,stream=%d\n", (int)(uintptr_t)function, (int)(uintptr_t)config->hStream);
+  fflush(stdout);
+  return CUDA_SUCCESS;
+}
