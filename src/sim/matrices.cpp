@@ -180,13 +180,13 @@ void Machine::wgmma_wait(Site site, int pending) {
   finished.time -= 1 + pending;
   for (Thread& lane : std::span(warp.lanes, kLanes)) lane.clock.add(finished);
 
-  const auto done =
-      std::ranges::partition(warp.in_flight, [&](const Accumulator& a) { return a.group > finished.time; });
-  for (Accumulator& accumulator : done) {
+  const auto is_done = [&](const Accumulator& accumulator) { return accumulator.group <= finished.time; };
+  for (Accumulator& accumulator : warp.in_flight) {
+    if (!is_done(accumulator)) continue;
     deliver(accumulator);
-    warp.unfenced.push_back(std::move(accumulator));
+    warp.unfenced.push_back(accumulator);
   }
-  warp.in_flight.erase(done.begin(), done.end());
+  std::erase_if(warp.in_flight, is_done);
   release(warp);
 }
 
