@@ -91,7 +91,9 @@ HONOURED = {
         not compile_product(launch_cooperative_grid=True).metadata.tw_plan["persistent"]
     ),
     "launch_pdl": lambda _: compile_add_one(launch_pdl=True).metadata.launch_pdl,
-    "arch": lambda _: ".target sm_90a" in compile_add_one(arch="sm90").asm["ptx"],
+    "arch": lambda _: (
+        compile_square(tl.float8e4nv) and fails(lambda: compile_square(tl.float8e4nv, arch="sm80"))
+    ),
     "debug": lambda _: (
         "assert" in compile_arithmetic(debug=True).asm["tir"]
         and "assert" not in compile_arithmetic().asm["tir"]
