@@ -24,7 +24,7 @@ std::string describe_offset(const Value& parameter, const Argument& argument, ui
   const auto elements = [&](uint64_t to) { return static_cast<int64_t>(to - argument.bits) / bytes; };
   const std::string name =
       parameter.name.empty() ? cat("argument ", parameter.index) : cat("'", parameter.name, "'");
-  const std::string offset = cat("offset ", elements(address), " from ", name);
+  std::string offset = cat("offset ", elements(address), " from ", name);
   if (argument.storage.begin == argument.storage.end) return offset;
   return cat(offset, ", whose storage holds offsets ", elements(argument.storage.begin), " to ",
              elements(argument.storage.end) - 1);

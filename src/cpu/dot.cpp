@@ -19,13 +19,14 @@ struct Product {
 /// Keeps a patch of kRows by two vectors in registers. A vector may be a single number.
 template <class T, class Vector, int kRows>
 [[gnu::always_inline]] inline void multiply_patches(const Product& product) {
-  constexpr int64_t kLanes = sizeof(Vector) / sizeof(T);
+  constexpr size_t kElementBytes = sizeof(T);
+  constexpr int64_t kLanes = sizeof(Vector) / kElementBytes;
   constexpr int kVectors = kLanes > 1 ? 2 : 1;
   const auto [out, a, b, addend, rows, columns, depth] = product;
   for (int64_t column = 0; column < columns; column += kVectors * kLanes) {
     for (int64_t row = 0; row < rows; row += kRows) {
       const auto place = [&, columns = columns](int64_t at_row, int vector) {
-        return (at_row * columns + column + vector * kLanes) * sizeof(T);
+        return (at_row * columns + column + vector * kLanes) * kElementBytes;
       };
       const T* left = reinterpret_cast<const T*>(a) + row * depth;
       Vector sums[kRows * kVectors];

@@ -98,7 +98,8 @@ Loop resize_loop(Opcode opcode, Scalar from, Scalar to) {
         if (opcode == Opcode::ExtS && from == Scalar::I1)
           return unary<From, To>([](From a) { return -To{a}; });
       if constexpr (sizeof(From) < sizeof(To))
-        if (opcode == Opcode::ExtS) return unary<std::make_signed_t<From>, To>([](auto a) { return a; });
+        if (opcode == Opcode::ExtS)
+          return unary<std::make_signed_t<From>, To>([](auto a) { return int64_t{a}; });
       return unary<From, To>([](From a) { return a; });
     });
   });
@@ -123,7 +124,7 @@ F extreme(F a, F b) {
   const U x = std::bit_cast<U>(a);
   const U y = std::bit_cast<U>(b);
   const U either = kGreatest ? x & y : x | y;
-  const U chosen = (b != b) | (kGreatest ? a > b : a < b) ? x : y;
+  const U chosen = std::isnan(b) | (kGreatest ? a > b : a < b) ? x : y;
   return std::bit_cast<F>(a == b ? either : chosen);
 }
 
@@ -139,9 +140,9 @@ Loop float_loop(Opcode opcode) {
     case Opcode::FMin: return binary<F>([](F a, F b) { return extreme<false>(a, b); });
     case Opcode::FMax: return binary<F>([](F a, F b) { return extreme<true>(a, b); });
     case Opcode::FMinimum:
-      return binary<F>([](F a, F b) { return a != a || b != b ? a + b : extreme<false>(a, b); });
+      return binary<F>([](F a, F b) { return std::isunordered(a, b) ? a + b : extreme<false>(a, b); });
     case Opcode::FMaximum:
-      return binary<F>([](F a, F b) { return a != a || b != b ? a + b : extreme<true>(a, b); });
+      return binary<F>([](F a, F b) { return std::isunordered(a, b) ? a + b : extreme<true>(a, b); });
     case Opcode::Fma: return ternary<F>([](F a, F b, F c) { return std::fma(a, b, c); });
     case Opcode::FNeg: return unary<F>([](F a) { return -a; });
     case Opcode::FAbs: return unary<F>([](F a) { return std::abs(a); });
@@ -237,7 +238,7 @@ Integer to_integer(F a) {
   using Limits = std::numeric_limits<Integer>;
   if (a >= static_cast<F>(Limits::max())) return Limits::max();
   if (a <= static_cast<F>(Limits::min())) return Limits::min();
-  return a != a ? 0 : static_cast<Integer>(a);
+  return std::isnan(a) ? 0 : static_cast<Integer>(a);
 }
 
 template <class U, class F>

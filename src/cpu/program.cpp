@@ -70,8 +70,10 @@ class Pool {
 
 class Planner {
  public:
-  explicit Planner(Program& program) : program_(program), provenances_(program.kernel) {
-    const Block& body = *program.kernel.body;
+  explicit Planner(Program& program) : program_(program), provenances_(program.kernel) {}
+
+  void plan_kernel() {
+    const Block& body = *program_.kernel.body;
     // A use inside a region counts as a use by the op that is in the value's own block.
     walk(body, [&](Op& op) {
       for (const auto& result : op.results) last_use_[result.get()] = &op;
@@ -85,12 +87,12 @@ class Planner {
       if (value->op != nullptr) dying_[user].push_back(value);
 
     const std::vector<Offset> parameters = take(body.arguments);
-    program.steps.emplace_back([parameters](Worker& worker) {
+    program_.steps.emplace_back([parameters](Worker& worker) {
       for (size_t i = 0; i < parameters.size(); ++i)
         *worker.at<uint64_t>(parameters[i]) = worker.launch.arguments[i].bits;
     });
-    plan(body, {}, program.steps);
-    program.memory_bytes = pool_.bytes();
+    plan(body, {}, program_.steps);
+    program_.memory_bytes = pool_.bytes();
   }
 
  private:
@@ -287,7 +289,7 @@ class Planner {
 
 Program make_program(const Kernel& kernel) {
   Program program{lower(kernel)};
-  Planner{program};
+  Planner(program).plan_kernel();
   return program;
 }
 
