@@ -8,7 +8,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(TILEWRIGHT_TESTS "Build the C++ tests" OFF)
-option(TILEWRIGHT_PYTHON "Build the Python extension" ${SKBUILD})
+option(TILEWRIGHT_PYTHON "Build the Python extension" OFF)
 
 if(TILEWRIGHT_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
