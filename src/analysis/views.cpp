@@ -13,6 +13,11 @@ constexpr int64_t kLongestInnerStep = 1 << 16;
 
 bool is_parameter(const Value& value) { return value.op == nullptr && value.block->parent == nullptr; }
 
+/// Such a start needs its constant origin too, if it is to stay at or above zero.
+bool walks_backwards(const Polynomial& start) {
+  return std::ranges::any_of(start.terms(), [](const auto& term) { return term.second < 0; });
+}
+
 class ViewFinder {
  public:
   ViewFinder(const Op& access, IndexForms& forms, const Uses& uses)
@@ -103,9 +108,18 @@ class ViewFinder {
   }
 
   // `lane < limit` is `start + lane < start + limit`, so the start must cancel what varies in the limit.
+  Polynomial start_under(const Polynomial& limit) const {
+    Polynomial start = Polynomial() - varying_part(limit);
+    if (!walks_backwards(start)) return start;
+    const Polynomial fixed = start + limit;
+    for (const auto& [monomial, coefficient] : fixed.terms())
+      if (coefficient < 0) start = start - Polynomial(coefficient, monomial);
+    return start;
+  }
+
   std::optional<Declined> place_bounds() {
     for (size_t i = 0; i < shape_.size(); ++i) {
-      if (!starts_[i] && !limits_[i].empty()) starts_[i] = Polynomial() - varying_part(limits_[i][0]);
+      if (!starts_[i] && !limits_[i].empty()) starts_[i] = start_under(limits_[i][0]);
       ViewAxis& axis = view_.axes[i];
       axis.start = starts_[i].value_or(Polynomial());
       for (const Polynomial& limit : limits_[i]) {
@@ -125,9 +139,7 @@ class ViewFinder {
       for (ViewAxis& axis : view_.axes) {
         if (starts_[axis.tile_axis] || (axis.stride == Polynomial(1)) != dense) continue;
         axis.start = dense ? short_steps(rest) : varying_part(rest).quotient(axis.stride);
-        // A walk backwards needs its constant origin to stay at or above zero.
-        if (!dense && std::ranges::any_of(axis.start.terms(), [](const auto& term) { return term.second < 0; }))
-          axis.start = rest.quotient(axis.stride);
+        if (!dense && walks_backwards(axis.start)) axis.start = rest.quotient(axis.stride);
         rest = rest - axis.start * axis.stride;
       }
     }

@@ -52,6 +52,7 @@ void each_field(LaunchPlan& plan, auto visit) {
   visit("shared_bytes", plan.shared_bytes);
   visit("cluster", plan.cluster);
   visit("persistent", plan.persistent);
+  visit("loads_pointers", plan.loads_pointers);
   visit("exprs", plan.exprs);
   visit("guards", plan.guards);
   visit("tensor_maps", plan.tensor_maps);

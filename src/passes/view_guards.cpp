@@ -32,7 +32,9 @@ class GuardWriter {
         within({axis.stride * bytes, 1, kMaxStrideBytes}, "each stride is positive");
         multiple(axis.stride * bytes, kAlignment, "each stride is a multiple of 16 bytes");
       }
-      within({axis.start, axis.masks_negative ? -kUnboundedExtent : 0, kUnboundedExtent - axis.size}, "tiles start between 0 and 2^30");
+      // TMA reads from negative coordinates, but faults on a store to them.
+      const bool may_be_negative = axis.masks_negative && access_.opcode == Opcode::Load;
+      within({axis.start, may_be_negative ? -kUnboundedExtent : 0, kUnboundedExtent - axis.size}, "tiles start between 0 and 2^30");
       for (const Polynomial& bound : axis.bounds) {
         within({bound, 1, INT32_MAX}, "each bound is positive");
         multiple(bound, 1, "each bound is computed without overflow");

@@ -48,7 +48,7 @@ void insert_channel(Kernel& kernel, const ChannelPlan& channel, const Plan& plan
   Builder::after(*channel.last_use).create(Opcode::Release, {ring});
   for (size_t i = 0; i < tiles.size(); ++i) {
     const Op& load = *channel.streams[i].load;
-    empty.result(i)->name = full.result(i)->name = load.result()->name.empty() ? "tile" : load.result()->name;
+    empty.result(i)->name = full.result(i)->name = load.operands[0]->name + "_tile";
     Values operands{empty.result(i)};
     operands.insert(operands.end(), load.operands.begin(), load.operands.end());
     if (plan.paired)

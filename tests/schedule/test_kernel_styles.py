@@ -1,0 +1,170 @@
+"""Products written in other ways, and with other work around them."""
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from products import assert_exact, by_tma, ints, poisoned, product, remarks
+
+T = tl.constexpr(128)
+BK = tl.constexpr(64)
+
+
+@triton.jit
+def tile(base, pitch, rows, cols):
+    return base + rows[:, None] * pitch + cols[None, :]
+
+
+@triton.jit
+def span(block, SIZE: tl.constexpr):
+    return block * SIZE + tl.arange(0, SIZE)
+
+
+@triton.jit
+def linear_kernel(x, w, bias, residual, y, M, N, K):
+    rows, cols = span(tl.program_id(0), T), span(tl.program_id(1), T)
+    acc = tl.zeros((T, T), tl.float32)
+    for k in range(0, K, BK):
+        ks = k + tl.arange(0, BK)
+        xs = tl.load(tile(x, K, rows, ks), (rows[:, None] < M) & (ks[None, :] < K), 0.0)
+        ws = tl.load(tile(w, K, cols, ks), (cols[:, None] < N) & (ks[None, :] < K), 0.0)
+        acc = tl.dot(xs, ws.T, acc)
+    inside = (rows[:, None] < M) & (cols[None, :] < N)
+    acc = tl.maximum(acc + tl.load(bias + cols, cols < N)[None, :], 0.0)
+    tl.store(tile(y, N, rows, cols), acc + tl.load(tile(residual, N, rows, cols), inside), inside)
+
+
+def test_an_epilogue_that_updates_its_input(device):
+    M, N, K = 400, 208, 144
+    x, w, bias, y = ints(device, M, K), ints(device, N, K), ints(device, N), ints(device, M, N)
+    wanted = (product(x, w.T) + bias).relu() + y
+    kernel = linear_kernel[(4, 2)](x, w, bias, y, y, M, N, K)
+    assert_exact(y, wanted)
+    assert all(by_tma(kernel))
+
+
+@triton.jit
+def batched_kernel(a, b, c, M, N, K, a_batch, b_batch):
+    batch = tl.program_id(1).to(tl.int64)
+    rows, cols = span(tl.program_id(0), T), tl.arange(0, T)
+    clamped = tl.where(rows < M, rows, 0)
+    acc = tl.zeros((T, T), tl.float32)
+    for k in range(tl.cdiv(K, BK) - 1, -1, -1):
+        ks = span(k, BK)
+        xs = tl.load(tile(a + batch * a_batch, K, clamped, ks), ks[None, :] < K, 0.0)
+        ws = tl.load(tile(b + batch * b_batch, N, ks, tl.minimum(cols, N - 1)), ks[:, None] < K, 0.0)
+        acc += tl.dot(xs, ws)
+    tl.store(tile(c + batch * M * N, N, rows, cols), acc, (rows[:, None] < M) & (cols[None, :] < N))
+
+
+def test_batches_clamps_and_a_backward_loop(device, launches):
+    B, M, N, K = 3, 144, 112, 80
+    a, b, c = ints(device, B, M, K), ints(device, B, K, N), poisoned(device, B, M, N)
+    kernel = batched_kernel[(2, B)](a, b, c, M, N, K, M * K, K * N)
+    assert_exact(c, product(a, b))
+    assert by_tma(kernel) == [True] * 3
+    assert launches()[0]["variant"] == "default"
+
+
+@triton.jit
+def gated_kernel(x, gate, up, y, K):
+    rows, cols = span(tl.program_id(0), T), tl.arange(0, 64)
+    g, u = tl.zeros((T, 64), tl.float32), tl.zeros((T, 64), tl.float32)
+    for k in range(0, K, BK):
+        ks = k + tl.arange(0, BK)
+        xs = tl.load(tile(x, K, rows, ks))
+        g = tl.dot(xs, tl.load(tile(gate, 64, ks, cols)), g)
+        u = tl.dot(xs, tl.load(tile(up, 64, ks, cols)), u)
+    tl.store(tile(y, 64, rows, cols), tl.where(g > 0, u, 0.0))
+
+
+def test_two_dots_share_an_operand(device):
+    x, gate, up, y = ints(device, 512, 640), ints(device, 640, 64), ints(device, 640, 64), poisoned(device, 512, 64)
+    kernel = gated_kernel[(4,)](x, gate, up, y, 640)
+    assert_exact(y, torch.where(product(x, gate) > 0, product(x, up), 0))
+    assert by_tma(kernel) == [True] * 4
+    assert "dot_wait {pending = 2}" in kernel.asm["tir"]
+
+
+@triton.jit
+def chain_kernel(x, w, y, blocks, K):
+    """Block i of y is block i of x times w, in a loop that the user made persistent."""
+    cols = tl.arange(0, T)
+    for block in range(tl.program_id(0), blocks, tl.num_programs(0)):
+        acc = tl.zeros((T, T), tl.float32)
+        for k in range(0, K, BK):
+            ks = k + tl.arange(0, BK)
+            acc += tl.dot(tl.load(tile(x, K, span(block, T), ks)), tl.load(tile(w, T, ks, cols)))
+        tl.store(tile(y, T, span(block, T), cols), acc)
+
+
+def test_prefetch_across_a_store_needs_separate_storage(device, launches):
+    x, w, y = ints(device, 5 * 128, 128), torch.eye(128, device=device).half().roll(1, 0), poisoned(device, 5 * 128, 128).half()
+    chain_kernel[(2,)](x, w, y, 5, 128)
+    assert_exact(y, product(x, w))
+
+    # Now each block's result is the next block's input.
+    chain_kernel[(1,)](x, w, x[128:], 4, 128)
+    for block in range(4):
+        assert_exact(x[128 * block + 128 :][:128], product(x[128 * block :][:128], w))
+    assert [launch["variant"] for launch in launches()] == ["default", "without:disjoint"]
+
+
+@triton.jit
+def attention_kernel(q, k, v, out, S, D: tl.constexpr):
+    rows, dims = span(tl.program_id(0), T), tl.arange(0, D)
+    query = tl.load(tile(q, D, rows, dims))
+    acc, total, peak = tl.zeros((T, D), tl.float32), tl.zeros((T,), tl.float32), tl.full((T,), -1e30, tl.float32)
+    for n in range(0, (tl.program_id(0) + 1) * T, BK):
+        cols = n + tl.arange(0, BK)
+        scores = tl.dot(query, tl.load(tile(k, D, cols, dims)).T) * 0.125
+        scores = tl.where(rows[:, None] >= cols[None, :], scores, float("-inf"))
+        new_peak = tl.maximum(peak, tl.max(scores, 1))
+        weights, decay = tl.exp(scores - new_peak[:, None]), tl.exp(peak - new_peak)
+        total = total * decay + tl.sum(weights, 1)
+        acc = tl.dot(weights.to(tl.float16), tl.load(tile(v, D, cols, dims)), acc * decay[:, None])
+        peak = new_peak
+    tl.store(tile(out, D, rows, dims), acc / total[:, None])
+
+
+def test_a_dot_feeds_a_dot_through_registers(device):
+    q, k, v = (torch.randn(384, 64, device=device).half() for _ in range(3))
+    out = poisoned(device, 384, 64)
+    kernel = attention_kernel[(3,)](q, k, v, out, 384, 64)
+    wanted = torch.nn.functional.scaled_dot_product_attention(q.float()[None], k.float()[None], v.float()[None], is_causal=True)[0]
+    torch.testing.assert_close(out, wanted, atol=2e-3, rtol=0)
+    assert by_tma(kernel) == [True] * 4
+    assert "convert_layout" not in kernel.asm["tir"]
+
+
+@triton.jit
+def two_stores_kernel(a, b, c, keep):
+    r, ks = tl.arange(0, T), tl.arange(0, BK)
+    acc = tl.dot(tl.load(tile(a, BK, r, ks)), tl.load(tile(b, T, ks, r)))
+    tl.store(tile(c, T, r, r), acc)
+    tl.store(tile(c, T, r, r).T, -1.0, (r >= keep)[None, :])
+    tl.store(c + T * T + r, tl.load(c + r * (T + 1)))
+
+
+def test_accesses_after_a_tma_store_see_it(device):
+    a, b, c = ints(device, 128, 64), ints(device, 64, 128), poisoned(device, 129, 128)
+    kernel = two_stores_kernel[(1,)](a, b, c, 100)
+    wanted = product(a, b)
+    wanted[100:] = -1
+    assert_exact(c, torch.cat([wanted, wanted.diag()[None]]))
+    assert by_tma(kernel) == [True] * 3
+
+
+@triton.jit
+def small_kernel(a, b, c, M: tl.constexpr):
+    rows, r = tl.arange(0, M), tl.arange(0, 32)
+    tl.store(tile(c, 32, rows, r), tl.dot(tl.load(tile(a, 32, rows, r)), tl.load(tile(b, 32, r, r))))
+
+
+@pytest.mark.parametrize(("rows", "dtype"), [(16, torch.float16), (64, torch.float32), (64, torch.int8)])
+def test_dots_that_wgmma_does_not_take_say_so(device, rows, dtype):
+    a, b = ints(device, rows, 32, dtype=dtype), ints(device, 32, 32, dtype=dtype)
+    c = poisoned(device, rows, 32)
+    kernel = small_kernel[(1,)](a, b, c, rows)
+    assert_exact(c, product(a, b))
+    assert "wgmma" not in kernel.metadata.tw_schedule and "because" in remarks(kernel, "dot")[0]
