@@ -45,7 +45,9 @@ struct Pass {
 // Only what TMA would move is worth a view and its guards.
 void raise_tiles(Compilation& c) {
   if (c.streams.empty() || c.decisions.options.tma == false) return;
-  const auto wanted = [&](const Op& op) { return std::ranges::count(c.streams, &op) > 0 || stores_accumulators(op); };
+  const auto wanted = [&](const Op& op) {
+    return std::ranges::count(c.streams, &op) > 0 || stores_accumulators(op);
+  };
   c.not_raised = raise_views(c.kernel, wanted, c.decisions.assumptions);
   remove_dead_code(c.kernel);
 }
@@ -61,7 +63,8 @@ constexpr std::array kNative{
     // After raising, which leaves only the remainders that threads will really compute.
     Pass{"assume-unsigned", [](Compilation& c) { assume_unsigned(c.kernel, c.decisions.assumptions); }},
     // Every choice is made here. The passes below carry it out.
-    Pass{"plan", [](Compilation& c) { c.plan = choose_plan(c.kernel, c.streams, c.not_raised, c.decisions); }},
+    Pass{"plan",
+         [](Compilation& c) { c.plan = choose_plan(c.kernel, c.streams, c.not_raised, c.decisions); }},
     Pass{"split-roles", [](Compilation& c) { split_roles(c.kernel, c.plan); }},
     Pass{"stage-operands", [](Compilation& c) { stage_operands(c.kernel, c.plan); }},
     Pass{"pipeline-dots", [](Compilation& c) { pipeline_dots(c.kernel); }},
@@ -70,9 +73,11 @@ constexpr std::array kNative{
     Pass{"make-persistent", [](Compilation& c) { make_persistent(c.kernel, c.plan); }},
     Pass{"defer-store", [](Compilation& c) { defer_store(c.kernel, c.plan); }},
     Pass{"clean-up", [](Compilation& c) { simplify(c.kernel); }},
-    Pass{"assign-layouts", [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.plan.compute_warps); }},
+    Pass{"assign-layouts",
+         [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.plan.compute_warps); }},
     // Last, because the rings get the memory that conversions and reductions leave.
-    Pass{"allocate-shared", [](Compilation& c) { c.memory = allocate_shared(c.kernel, c.layouts, c.plan.compute_warps); }},
+    Pass{"allocate-shared",
+         [](Compilation& c) { c.memory = allocate_shared(c.kernel, c.layouts, c.plan.compute_warps); }},
 };
 
 /// Runs one step, and turns anything but the user's error into a report of our own bug.
@@ -94,7 +99,8 @@ std::string describe_memory(const Compilation& c) {
   for (const auto& op : c.kernel.body->ops) {
     if (op->opcode != Opcode::MakeChannel) continue;
     std::string tiles;
-    for (const Type& tile : op->result()->type.members) tiles += (tiles.empty() ? "" : " + ") + Type::of(tile.scalar, tile.shape).str();
+    for (const Type& tile : op->result()->type.members)
+      tiles += (tiles.empty() ? "" : " + ") + Type::of(tile.scalar, tile.shape).str();
     text += cat("ring: ", op->integer("depth"), " slots of ", tiles, "\n");
   }
   return cat(text, "shared memory: ", c.memory.bytes, " bytes\n");
@@ -110,12 +116,16 @@ Kernel prepare(Kernel kernel) {
 }
 
 NativeProgram compile_native(Kernel kernel, const NativeOptions& options) {
-  if (options.sm != 90) throw Unsupported(cat("the native backend compiles for sm_90 only, not sm_", options.sm));
+  if (options.sm != 90)
+    throw Unsupported(cat("the native backend compiles for sm_90 only, not sm_", options.sm));
   Compilation c(std::move(kernel), options);
   for (const Pass& pass : kNative) run(pass, c);
 
   NativeProgram program;
-  guarded("emit", c.kernel, [&] { program.cuda = device_prelude() + emit_cuda(c.kernel, c.plan, c.layouts, c.memory, c.decisions, program.launch); });
+  guarded("emit", c.kernel, [&] {
+    program.cuda =
+        device_prelude() + emit_cuda(c.kernel, c.plan, c.layouts, c.memory, c.decisions, program.launch);
+  });
   c.decisions.assumptions.finish(program.launch);
   program.ir = print(c.kernel);
   program.schedule = c.plan.str() + describe_memory(c);
@@ -135,7 +145,8 @@ std::vector<std::string> pass_names() {
 Kernel run_pass(Kernel kernel, std::string_view name, const NativeOptions& options) {
   const auto named = [&](const Pass& pass) { return pass.name == name; };
   const bool prepares = std::ranges::any_of(kPrepare, named);
-  if (!prepares && std::ranges::none_of(kNative, named)) throw UserError(cat("there is no pass named '", name, "'"));
+  if (!prepares && std::ranges::none_of(kNative, named))
+    throw UserError(cat("there is no pass named '", name, "'"));
   Compilation c(prepares ? std::move(kernel) : prepare(std::move(kernel)), options);
   if (prepares) run(*std::ranges::find_if(kPrepare, named), c);
   for (size_t i = 0; !prepares && (i == 0 || !named(kNative[i - 1])); ++i) run(kNative[i], c);

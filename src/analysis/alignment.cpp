@@ -25,8 +25,8 @@ int64_t divisor_at(const AxisFacts& facts, int64_t run, int64_t unit = 1) {
 /// What holds of a value that may be either.
 AxisFacts meet(const AxisFacts& a, const AxisFacts& b, int64_t unit, int64_t longest = kMaxDivisor) {
   const int64_t run = std::min({a.consecutive, b.consecutive, longest});
-  return {run, std::min(divisor_at(a, run, unit), divisor_at(b, run, unit)), std::min({a.equal, b.equal, longest}),
-          a.dense || b.dense};
+  return {run, std::min(divisor_at(a, run, unit), divisor_at(b, run, unit)),
+          std::min({a.equal, b.equal, longest}), a.dense || b.dense};
 }
 
 /// The length of the runs of `x` that no multiple of what divides `edge` falls strictly inside.
@@ -59,7 +59,8 @@ void Alignment::visit(const Block& block) {
 // Carried values start from what is known of their initial values, and lose facts until nothing changes.
 void Alignment::visit_control_flow(const Op& op) {
   if (op.opcode == Opcode::For)
-    facts_[op.region().argument(0)] = {{1, std::min(of(*op.operands[0], 0).divisor, of(*op.operands[2], 0).divisor), 1}};
+    facts_[op.region().argument(0)] = {
+        {1, std::min(of(*op.operands[0], 0).divisor, of(*op.operands[2], 0).divisor), 1}};
   const auto merge_arguments = [&](const Block& region) {
     bool changed = false;
     for (const auto& argument : region.arguments) changed |= merge_sources(*argument);
@@ -97,7 +98,8 @@ Alignment::Facts Alignment::transfer(const Op& op, const Value& result) const {
   if (type.kind != Type::Kind::Tile) return facts;
   const auto everywhere = [&](const Value& value) {
     int64_t divisor = 1;
-    for (const AxisFacts& axis : facts_.at(&value)) divisor = std::max(divisor, divisor_at(axis, 1, unit_of(type)));
+    for (const AxisFacts& axis : facts_.at(&value))
+      divisor = std::max(divisor, divisor_at(axis, 1, unit_of(type)));
     return divisor;
   };
 
@@ -107,16 +109,19 @@ Alignment::Facts Alignment::transfer(const Op& op, const Value& result) const {
       break;
     case Opcode::Iota: facts[0] = {type.shape[0], divisor_of(op.integer("start")), 1, true}; break;
     case Opcode::Splat:
-      for (int axis = 0; axis < type.rank(); ++axis) facts[axis] = {1, everywhere(*op.operands[0]), type.shape[axis]};
+      for (int axis = 0; axis < type.rank(); ++axis)
+        facts[axis] = {1, everywhere(*op.operands[0]), type.shape[axis]};
       break;
     case Opcode::ConvertLayout: return facts_.at(op.operands[0]);
     case Opcode::Broadcast:
       facts = facts_.at(op.operands[0]);
       for (int axis = 0; axis < type.rank(); ++axis)
-        if (op.operands[0]->type.shape[axis] == 1) facts[axis] = {1, everywhere(*op.operands[0]), type.shape[axis]};
+        if (op.operands[0]->type.shape[axis] == 1)
+          facts[axis] = {1, everywhere(*op.operands[0]), type.shape[axis]};
       break;
     case Opcode::Transpose:
-      for (int axis = 0; axis < type.rank(); ++axis) facts[axis] = of(*op.operands[0], static_cast<int>(op.integers("order")[axis]));
+      for (int axis = 0; axis < type.rank(); ++axis)
+        facts[axis] = of(*op.operands[0], static_cast<int>(op.integers("order")[axis]));
       break;
     case Opcode::Reshape: {
       // An axis inherits from the source axis along which its neighbours are neighbours too.
@@ -137,7 +142,8 @@ Alignment::Facts Alignment::transfer(const Op& op, const Value& result) const {
     }
     default:
       if (op.has(kElementwise))
-        for (size_t axis = 0; axis < facts.size(); ++axis) facts[axis] = elementwise(op, static_cast<int>(axis));
+        for (size_t axis = 0; axis < facts.size(); ++axis)
+          facts[axis] = elementwise(op, static_cast<int>(axis));
   }
   return facts;
 }
@@ -157,7 +163,8 @@ AxisFacts Alignment::elementwise(const Op& op, int axis) const {
     case Opcode::AddPtr:
     case Opcode::Sub: {
       const bool commutes = op.opcode != Opcode::Sub;
-      const int64_t run = std::max(std::min(a.consecutive, b.equal), commutes ? std::min(a.equal, b.consecutive) : 1);
+      const int64_t run =
+          std::max(std::min(a.consecutive, b.equal), commutes ? std::min(a.equal, b.consecutive) : 1);
       result.consecutive = run;
       result.divisor = std::min(divisor_at(a, run, unit), divisor_at(b, run) * unit);
       result.dense = a.dense || (commutes && b.dense);
@@ -205,7 +212,8 @@ AxisFacts Alignment::elementwise(const Op& op, int axis) const {
 
 int Alignment::dense_axis(const Value& pointers) const {
   const auto score = [&](int axis) {
-    return std::tuple(of(pointers, axis).consecutive, of(pointers, axis).dense, pointers.type.shape[axis] > 1);
+    return std::tuple(of(pointers, axis).consecutive, of(pointers, axis).dense,
+                      pointers.type.shape[axis] > 1);
   };
   int best = pointers.type.rank() - 1;
   for (int axis = best - 1; axis >= 0; --axis)
@@ -216,7 +224,8 @@ int Alignment::dense_axis(const Value& pointers) const {
 int Alignment::vector_width(const Value& pointers, const Value& mask, int axis) const {
   const AxisFacts& facts = of(pointers, axis);
   const int64_t bytes = bytes_of(pointers.type.scalar);
-  const int64_t width = std::min({facts.consecutive, facts.divisor / bytes, of(mask, axis).equal, 16 / bytes});
+  const int64_t width =
+      std::min({facts.consecutive, facts.divisor / bytes, of(mask, axis).equal, 16 / bytes});
   return static_cast<int>(std::max<int64_t>(width, 1));
 }
 

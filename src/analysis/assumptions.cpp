@@ -34,7 +34,8 @@ bool is_launch_constant(const Value& value, std::unordered_set<const Value*>& kn
   const Opcode opcode = value.op->opcode;
   if (opcode == Opcode::Constant || opcode == Opcode::NumPrograms) return true;
   if (!arithmetic_of(opcode) && opcode != Opcode::ExtS && opcode != Opcode::Trunc) return false;
-  return std::ranges::all_of(value.op->operands, [&](const Value* operand) { return is_launch_constant(*operand, known); });
+  return std::ranges::all_of(value.op->operands,
+                             [&](const Value* operand) { return is_launch_constant(*operand, known); });
 }
 
 }  // namespace
@@ -102,9 +103,11 @@ std::optional<ExprId> Assumptions::compute_range(const Value& value, Cache& cach
     case Opcode::Constant: return constant(op.integer("value"));
     case Opcode::NumPrograms: return grid_size(static_cast<int>(op.integer("axis")));
     case Opcode::ProgramId:
-      return both(Kind::Span, constant(0), both(Kind::Sub, grid_size(static_cast<int>(op.integer("axis"))), constant(1)));
+      return both(Kind::Span, constant(0),
+                  both(Kind::Sub, grid_size(static_cast<int>(op.integer("axis"))), constant(1)));
     case Opcode::Iota:
-      return both(Kind::Span, constant(op.integer("start")), constant(op.integer("start") + value.type.elements() - 1));
+      return both(Kind::Span, constant(op.integer("start")),
+                  constant(op.integer("start") + value.type.elements() - 1));
     case Opcode::Splat:
     case Opcode::Broadcast:
     case Opcode::Reshape:
@@ -123,7 +126,8 @@ std::optional<ExprId> Assumptions::compute_range(const Value& value, Cache& cach
       const int64_t factor = int64_t{1} << *shift;
       if (op.opcode == Opcode::Shl) return wrapped(both(Kind::Mul, operand(0), constant(factor)));
       // A shift rounds down where a division truncates, which differs only below zero.
-      const auto lowered = both(Kind::Div, both(Kind::Sub, operand(0), constant(factor - 1)), constant(factor));
+      const auto lowered =
+          both(Kind::Div, both(Kind::Sub, operand(0), constant(factor - 1)), constant(factor));
       return both(Kind::Union, lowered, both(Kind::Div, operand(0), constant(factor)));
     }
     default: return std::nullopt;

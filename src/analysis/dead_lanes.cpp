@@ -15,7 +15,8 @@ std::optional<int> carried_axis(const Use& use, int axis) {
     const bool contracted = (use.operand == 0 && axis == rank - 1) || (use.operand == 1 && axis == rank - 2);
     return contracted ? std::nullopt : std::optional(axis);
   }
-  if (op.opcode == Opcode::Reduce && op.integer("axis") != axis) return axis > op.integer("axis") ? axis - 1 : axis;
+  if (op.opcode == Opcode::Reduce && op.integer("axis") != axis)
+    return axis > op.integer("axis") ? axis - 1 : axis;
   return std::nullopt;
 }
 
@@ -53,7 +54,9 @@ std::optional<std::vector<Fit>> wrapped_lanes_are_dead(const Value& tile, const 
         }
       } else if (const Values destinations = destinations_of(use); !destinations.empty()) {
         // A start that changes with the iteration names other lanes by the time the value is used.
-        const auto left_behind = [&](int id) { return defined_inside(*forms.unknown(id).value, *op.enclosing()); };
+        const auto left_behind = [&](int id) {
+          return defined_inside(*forms.unknown(id).value, *op.enclosing());
+        };
         if (op.has(kTerminator) && wrap.start.mentions(left_behind)) return std::nullopt;
         for (const Value* destination : destinations) pending.emplace_back(destination, axis);
       } else if (const auto next = carried_axis(use, axis)) {

@@ -14,7 +14,8 @@ bool is_address(const Value& value) { return value.type.pointer || value.type.ki
 
 /// The parameters that an access's addresses may derive from, or nothing if some derive from none.
 std::optional<std::set<int>> bases_of(const Op& access) {
-  const auto address = std::ranges::find_if(access.operands, [](const Value* value) { return is_address(*value); });
+  const auto address =
+      std::ranges::find_if(access.operands, [](const Value* value) { return is_address(*value); });
   if (address == access.operands.end() || is_asm(access)) return std::nullopt;
   std::set<int> bases;
   std::unordered_set<const Value*> seen;
@@ -47,7 +48,8 @@ bool needs_own_block(const Kernel& kernel) {
   bool sees_hardware = false;
   walk(*kernel.body, [&](const Op& op) {
     if (is_loop(op)) conditions.add(op);
-    sees_hardware |= op.opcode == Opcode::VolatileAsm || op.opcode == Opcode::Print || (is_asm(op) && op.text("code").find('%') != std::string::npos);
+    sees_hardware |= op.opcode == Opcode::VolatileAsm || op.opcode == Opcode::Print ||
+                     (is_asm(op) && op.text("code").find('%') != std::string::npos);
   });
   return sees_hardware || conditions.find(orders_memory) != nullptr;
 }
@@ -66,7 +68,8 @@ bool Effects::may_precede(const Op& first, const Op& second) const {
   return false;
 }
 
-std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b, const Assumptions& assumptions) const {
+std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b,
+                                                    const Assumptions& assumptions) const {
   const auto left = bases_of(a);
   const auto right = bases_of(b);
   if (!left || !right || !assumptions.allows(kDisjoint)) return std::nullopt;
@@ -87,7 +90,8 @@ std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b, co
 }
 
 bool Effects::has_unknown_pointers() const {
-  return std::ranges::any_of(accesses_, [](const Op* op) { return op->has(kReads | kWrites) && !bases_of(*op); });
+  return std::ranges::any_of(accesses_,
+                             [](const Op* op) { return op->has(kReads | kWrites) && !bases_of(*op); });
 }
 
 }  // namespace tilewright

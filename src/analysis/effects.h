@@ -5,8 +5,12 @@
 
 namespace tilewright {
 
-inline bool is_atomic(const Op& op) { return op.opcode == Opcode::AtomicRmw || op.opcode == Opcode::AtomicCas; }
-inline bool is_asm(const Op& op) { return op.opcode == Opcode::InlineAsm || op.opcode == Opcode::VolatileAsm; }
+inline bool is_atomic(const Op& op) {
+  return op.opcode == Opcode::AtomicRmw || op.opcode == Opcode::AtomicCas;
+}
+inline bool is_asm(const Op& op) {
+  return op.opcode == Opcode::InlineAsm || op.opcode == Opcode::VolatileAsm;
+}
 
 /// Whether no access may be moved across `op`.
 bool orders_memory(const Op& op);

@@ -14,11 +14,15 @@ constexpr int kMaxMaskOps = 256;
 Form joined(Form a, const Form& b, Polynomial value) {
   a.value = std::move(value);
   for (const Fit& fit : b.fits) {
-    const auto same = [&](const Fit& other) { return other.value == fit.value && other.low == fit.low && other.high == fit.high; };
+    const auto same = [&](const Fit& other) {
+      return other.value == fit.value && other.low == fit.low && other.high == fit.high;
+    };
     if (std::ranges::none_of(a.fits, same)) a.fits.push_back(fit);
   }
   for (const Wrap& wrap : b.wraps) {
-    const auto same = [&](const Wrap& other) { return other.axis == wrap.axis && other.start == wrap.start && other.limit == wrap.limit; };
+    const auto same = [&](const Wrap& other) {
+      return other.axis == wrap.axis && other.start == wrap.start && other.limit == wrap.limit;
+    };
     if (std::ranges::none_of(a.wraps, same)) a.wraps.push_back(wrap);
   }
   return a;
@@ -93,7 +97,8 @@ std::optional<Form> IndexForms::exact(Value* value, const Axes& axes, bool as_un
   const int bits = bits_of(value->type.scalar);
   const int64_t high = INT64_MAX >> (64 - bits);
   const int64_t low = as_unsigned ? 0 : -high - 1;
-  if (const auto constant = form->value.as_constant(); constant && low <= *constant && *constant <= high) return form;
+  if (const auto constant = form->value.as_constant(); constant && low <= *constant && *constant <= high)
+    return form;
   const auto& terms = form->value.terms();
   if (!as_unsigned && terms.size() == 1 && terms.begin()->second == 1 && terms.begin()->first.size() == 1) {
     const Unknown& only = unknown(terms.begin()->first[0]);
@@ -109,7 +114,8 @@ std::optional<Form> IndexForms::expand(Value* value, const Axes& axes) {
 
   switch (op.opcode) {
     case Opcode::Constant: return Form{Polynomial(op.integer("value"))};
-    case Opcode::Iota: return Form{Polynomial(op.integer("start")) + (axes[0] < 0 ? Polynomial() : lane(axes[0]))};
+    case Opcode::Iota:
+      return Form{Polynomial(op.integer("start")) + (axes[0] < 0 ? Polynomial() : lane(axes[0]))};
     case Opcode::Add:
     case Opcode::Sub:
     case Opcode::Mul: {
@@ -154,7 +160,8 @@ std::optional<Form> IndexForms::wrapped(Value* index, const std::optional<Form>&
   if (!form || !limit || limit->value.mentions([&](int id) { return varies(id); })) return std::nullopt;
   const auto axis = lone_axis(form->value);
   if (!axis || bits_of(index->type.scalar) < 32) return std::nullopt;
-  return joined(joined(*form, *limit, {}), {{}, {}, {{*axis, form->value - lane(*axis), limit->value}}}, form->value);
+  return joined(joined(*form, *limit, {}), {{}, {}, {{*axis, form->value - lane(*axis), limit->value}}},
+                form->value);
 }
 
 // A loop's index, or a scalar that grows by the same amount in every iteration.
@@ -189,7 +196,8 @@ std::optional<PointerForm> IndexForms::pointers(Value* tile) { return pointers(t
 
 std::optional<PointerForm> IndexForms::pointers(Value* value, const Axes& axes) {
   if (const auto inner = operand_axes(*value, axes)) return pointers(value->op->operands[0], *inner);
-  if (!value->is(Opcode::AddPtr)) return value->type.is_scalar() ? std::optional(PointerForm{value}) : std::nullopt;
+  if (!value->is(Opcode::AddPtr))
+    return value->type.is_scalar() ? std::optional(PointerForm{value}) : std::nullopt;
   auto form = pointers(value->op->operands[0], axes);
   const auto offset = exact(value->op->operands[1], axes);
   if (!form || !offset) return std::nullopt;

@@ -22,8 +22,9 @@ struct Unknown {
   enum class Kind : uint8_t { Lane, Trip, Scalar };
 
   Kind kind = Kind::Scalar;
-  int axis = 0;            ///< Lane: the position along this axis of the tile.
-  Value* value = nullptr;  ///< Trip: the index of a loop, whose finished iterations it counts. Scalar: itself.
+  int axis = 0;  ///< Lane: the position along this axis of the tile.
+  Value* value =
+      nullptr;  ///< Trip: the index of a loop, whose finished iterations it counts. Scalar: itself.
 
   bool operator==(const Unknown&) const = default;
 };

@@ -50,7 +50,9 @@ std::optional<int64_t> Polynomial::as_constant() const {
   return terms_.empty() ? 0 : terms_.begin()->second;
 }
 
-bool Polynomial::mentions(const std::function<bool(int)>& test) const { return !terms_with(test).terms_.empty(); }
+bool Polynomial::mentions(const std::function<bool(int)>& test) const {
+  return !terms_with(test).terms_.empty();
+}
 
 Polynomial Polynomial::terms_with(const std::function<bool(int)>& test) const {
   Polynomial part;

@@ -32,7 +32,9 @@ std::vector<Use> sources_of(const Value& value) {
 Values destinations_of(const Use& use) {
   const Op& op = *use.op;
   size_t index = use.operand;
-  const auto carried = [&](const Op& loop) { return Values{loop.region().argument(index + 1), loop.result(index)}; };
+  const auto carried = [&](const Op& loop) {
+    return Values{loop.region().argument(index + 1), loop.result(index)};
+  };
   if (op.opcode == Opcode::For && index >= kLoopBounds) {
     index -= kLoopBounds;
     return carried(op);

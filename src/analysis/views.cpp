@@ -28,7 +28,8 @@ class ViewFinder {
     const auto pointers = forms_.pointers(access_.operands[0]);
     if (!pointers) return Declined{"its pointers are not a base plus a stride along each axis"};
     if (!is_parameter(*pointers->base)) return Declined{"its base pointer is not a kernel argument"};
-    if (is_load && !fills_with_zero(*access_.operands[2])) return Declined{"masked elements are not filled with zero"};
+    if (is_load && !fills_with_zero(*access_.operands[2]))
+      return Declined{"masked elements are not filled with zero"};
     mask_ = forms_.mask(access_.operands[is_load ? 1 : 2]);
     view_.base = pointers->base;
     view_.address_fits = pointers->offset.fits;
@@ -41,15 +42,20 @@ class ViewFinder {
     place_remainder(pointers->offset.value);
     if (!view_.offset.valid()) return Declined{"its address has too many terms"};
 
-    const auto dense = std::ranges::find_if(view_.axes, [](const ViewAxis& axis) { return axis.tile_axis >= 0 && axis.stride == Polynomial(1); });
+    const auto dense = std::ranges::find_if(
+        view_.axes, [](const ViewAxis& axis) { return axis.tile_axis >= 0 && axis.stride == Polynomial(1); });
     if (dense == view_.axes.end()) return Declined{"no axis is known to have stride 1"};
     std::rotate(view_.axes.begin(), dense, dense + 1);
     return view_;
   }
 
  private:
-  bool varies(const Polynomial& polynomial) const { return polynomial.mentions([&](int id) { return forms_.varies(id); }); }
-  Polynomial varying_part(const Polynomial& polynomial) const { return polynomial.terms_with([&](int id) { return forms_.varies(id); }); }
+  bool varies(const Polynomial& polynomial) const {
+    return polynomial.mentions([&](int id) { return forms_.varies(id); });
+  }
+  Polynomial varying_part(const Polynomial& polynomial) const {
+    return polynomial.terms_with([&](int id) { return forms_.varies(id); });
+  }
 
   bool fills_with_zero(const Value& fill) {
     if (is_zero(fill)) return true;
@@ -98,7 +104,9 @@ class ViewFinder {
     view_.fits.push_back({wrap.start, 0, INT32_MAX});
     if (!starts_[wrap.axis]) starts_[wrap.axis] = wrap.start;
     if (condition_hiding(wrap, wrap.axis, mask_, forms_) != nullptr) return;
-    const auto dead = access_.results.empty() ? std::nullopt : wrapped_lanes_are_dead(*access_.result(), wrap, uses_, forms_);
+    const auto dead = access_.results.empty()
+                          ? std::nullopt
+                          : wrapped_lanes_are_dead(*access_.result(), wrap, uses_, forms_);
     if (dead) {
       view_.fits.insert(view_.fits.end(), dead->begin(), dead->end());
       limits_[wrap.axis].push_back(wrap.limit - wrap.start);
@@ -134,7 +142,8 @@ class ViewFinder {
   // What the starts leave of the offset goes to axes without a bound, or to new axes, or is constant.
   void place_remainder(const Polynomial& offset) {
     Polynomial rest = offset;
-    for (const ViewAxis& axis : view_.axes) rest = rest - axis.stride * (forms_.lane(axis.tile_axis) + axis.start);
+    for (const ViewAxis& axis : view_.axes)
+      rest = rest - axis.stride * (forms_.lane(axis.tile_axis) + axis.start);
     for (const bool dense : {false, true}) {
       for (ViewAxis& axis : view_.axes) {
         if (starts_[axis.tile_axis] || (axis.stride == Polynomial(1)) != dense) continue;
@@ -163,7 +172,8 @@ class ViewFinder {
   Polynomial short_steps(const Polynomial& offset) const {
     Polynomial steps;
     for (const auto& [monomial, coefficient] : offset.terms()) {
-      const bool bare = !monomial.empty() && std::ranges::all_of(monomial, [&](int id) { return forms_.varies(id); });
+      const bool bare =
+          !monomial.empty() && std::ranges::all_of(monomial, [&](int id) { return forms_.varies(id); });
       if (bare && coefficient < kLongestInnerStep) steps = steps + Polynomial(coefficient, monomial);
     }
     return steps;

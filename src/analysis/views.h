@@ -8,12 +8,13 @@
 namespace tilewright {
 
 struct ViewAxis {
-  Polynomial stride;               ///< In elements; the same throughout a launch.
-  Polynomial start;                ///< Of the box.
-  std::vector<Polynomial> bounds;  ///< Indices exist below the least of these, all the same throughout a launch.
-  bool masks_negative = false;     ///< Otherwise the access is a view only while start >= 0.
-  int tile_axis = -1;              ///< -1 for an axis such as a batch, along which the box is one element.
-  int64_t size = 1;                ///< Of the box.
+  Polynomial stride;  ///< In elements; the same throughout a launch.
+  Polynomial start;   ///< Of the box.
+  std::vector<Polynomial>
+      bounds;                   ///< Indices exist below the least of these, all the same throughout a launch.
+  bool masks_negative = false;  ///< Otherwise the access is a view only while start >= 0.
+  int tile_axis = -1;           ///< -1 for an axis such as a batch, along which the box is one element.
+  int64_t size = 1;             ///< Of the box.
 };
 
 struct View {

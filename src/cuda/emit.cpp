@@ -12,9 +12,11 @@ namespace {
 void emit_grid_query(Emitter& e, const Op& op) {
   const bool of_programs = op.opcode == Opcode::ProgramId || op.opcode == Opcode::NumPrograms;
   const int64_t axis = of_programs ? op.integer("axis") : 0;
-  if (op.opcode == Opcode::NumPrograms && e.persistent) return e.bind_uniform(*op.result(), cat("programs_", "xyz"[axis]));
+  if (op.opcode == Opcode::NumPrograms && e.persistent)
+    return e.bind_uniform(*op.result(), cat("programs_", "xyz"[axis]));
   const bool index = op.opcode == Opcode::ProgramId || op.opcode == Opcode::BlockId;
-  e.define(*op.result(), [&](const std::string&) { return cat(index ? "block_index(" : "block_count(", axis, ")"); });
+  e.define(*op.result(),
+           [&](const std::string&) { return cat(index ? "block_index(" : "block_count(", axis, ")"); });
 }
 
 void emit_op(Emitter& e, const Op& op) {
@@ -64,7 +66,8 @@ void emit_op(Emitter& e, const Op& op) {
     case Opcode::MakeChannel:
     case Opcode::Role: return;  // emit_roles writes these.
     default:
-      if (!op.has(kElementwise)) throw Unsupported(op.location, cat("the native backend cannot compile '", op.name(), "' here"));
+      if (!op.has(kElementwise))
+        throw Unsupported(op.location, cat("the native backend cannot compile '", op.name(), "' here"));
       emit_elementwise(e, op);
   }
 }
@@ -77,7 +80,9 @@ TensorMapRecipe recipe_for(const Op& access, const Op& view, Assumptions& host) 
   };
   TensorMapRecipe map;
   map.element_bytes = view.result()->type.element_bytes();
-  const auto in_bytes = [&](size_t operand) { return host.combine(HostExpr::Kind::Mul, evaluated(operand), host.constant(map.element_bytes)); };
+  const auto in_bytes = [&](size_t operand) {
+    return host.combine(HostExpr::Kind::Mul, evaluated(operand), host.constant(map.element_bytes));
+  };
   map.address = host.combine(HostExpr::Kind::Add, evaluated(0), in_bytes(1));
   for (size_t stride = 2; stride < view.operands.size(); stride += 2) {
     if (stride > 2) map.strides.push_back(in_bytes(stride));
@@ -90,7 +95,8 @@ TensorMapRecipe recipe_for(const Op& access, const Op& view, Assumptions& host) 
   return map;
 }
 
-std::vector<std::string> declare_parameters(Emitter& e, const Kernel& kernel, Assumptions& host, LaunchPlan& launch) {
+std::vector<std::string> declare_parameters(Emitter& e, const Kernel& kernel, Assumptions& host,
+                                            LaunchPlan& launch) {
   std::vector<std::string> parameters;
   for (const auto& parameter : kernel.body->arguments) {
     e.bind_uniform(*parameter, e.fresh_name(*parameter));
@@ -98,7 +104,8 @@ std::vector<std::string> declare_parameters(Emitter& e, const Kernel& kernel, As
     launch.parameters.emplace_back(parameter->type.pointer ? "ptr" : name_of(parameter->type.scalar));
   }
   walk(*kernel.body, [&](const Op& op) {
-    const auto view = std::ranges::find_if(op.operands, [](const Value* value) { return value->is(Opcode::MakeView); });
+    const auto view =
+        std::ranges::find_if(op.operands, [](const Value* value) { return value->is(Opcode::MakeView); });
     if (view == op.operands.end()) return;
     e.tensor_maps[&op] = "map_" + e.fresh_name(**view);
     parameters.push_back("TW_GRID_CONSTANT TensorMap " + e.tensor_maps[&op]);
@@ -115,7 +122,8 @@ void emit_role(Emitter& e, const Op& role, const Plan& plan) {
   const int64_t first = role.integer("first_warp");
   e.out.line(first == 0 ? "// Producer: fills the rings." : "// Consumers: compute and store.");
   if (role.attributes.contains("registers"))
-    e.out.line(role.integer("registers") < plan.entry_registers ? "shrink" : "grow", "_registers<", role.integer("registers"), ">();");
+    e.out.line(role.integer("registers") < plan.entry_registers ? "shrink" : "grow", "_registers<",
+               role.integer("registers"), ">();");
   e.out.line("const u32 warp = block_warp - ", first, ", thread = thread_index() - ", first * kWarpSize, ";");
   if (role.flag("one_thread")) e.out.open("if (warp == 0 && elect_one())");
   enter_role(e, role);
@@ -161,9 +169,10 @@ void emit_block(Emitter& e, const Block& block) {
   }
 }
 
-std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& layouts, const SharedMemory& memory,
-                      Decisions& decisions, LaunchPlan& launch) {
-  // The suffix keeps the name clear of C++'s own, and makes a launch with Triton's convention fail to find it.
+std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& layouts,
+                      const SharedMemory& memory, Decisions& decisions, LaunchPlan& launch) {
+  // The suffix keeps the name clear of C++'s own, and makes a launch with Triton's convention fail to find
+  // it.
   launch.entry = identifier(kernel.name) + "_tw";
   launch.threads = plan.warps() * kWarpSize;
   launch.shared_bytes = memory.bytes;
@@ -175,12 +184,14 @@ std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& lay
   e.persistent = plan.persistent;
   const std::vector<std::string> parameters = declare_parameters(e, kernel, decisions.assumptions, launch);
   e.out.set_location(kernel.location);
-  e.out.open("TW_KERNEL(", launch.threads, ", 1) void ", plan.paired ? "TW_CLUSTER(2) " : "", launch.entry, "(\n    ", join(parameters, ",\n    "), ")");
+  e.out.open("TW_KERNEL(", launch.threads, ", 1) void ", plan.paired ? "TW_CLUSTER(2) " : "", launch.entry,
+             "(\n    ", join(parameters, ",\n    "), ")");
   if (memory.bytes > 0) e.out.line("const u32 shared = shared_base();");
   if (plan.specialized()) {
     emit_roles(e, kernel, plan);
   } else {
-    e.out.line("const u32 thread = thread_index(), warp = ", plan.tensor_cores ? "warp_index()" : "thread / 32", ";");
+    e.out.line("const u32 thread = thread_index(), warp = ",
+               plan.tensor_cores ? "warp_index()" : "thread / 32", ";");
     emit_block(e, *kernel.body);
   }
   e.out.close();

@@ -8,7 +8,7 @@ namespace tilewright {
 
 /// Gives the kernel's text, to follow device_prelude(). Fills in `launch` but for its guards, and with
 /// expressions that still belong to `decisions.assumptions`.
-std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& layouts, const SharedMemory& memory,
-                      Decisions& decisions, LaunchPlan& launch);
+std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& layouts,
+                      const SharedMemory& memory, Decisions& decisions, LaunchPlan& launch);
 
 }  // namespace tilewright

@@ -9,9 +9,11 @@ void hand_over(Emitter& e, Op& giver) {
   std::vector<std::pair<const Value*, const Value*>> moves;
   for (size_t i = 0; i < giver.operands.size(); ++i) {
     const Values destinations = destinations_of({&giver, i});
-    if (destinations.empty() || !(e.live.contains(*destinations[0]) || e.live.contains(*destinations.back()))) continue;
+    if (destinations.empty() || !(e.live.contains(*destinations[0]) || e.live.contains(*destinations.back())))
+      continue;
     const std::string* stored = e.storage(*giver.operands[i]);
-    if (stored == nullptr || *stored != e.name(*destinations[0])) moves.emplace_back(destinations[0], giver.operands[i]);
+    if (stored == nullptr || *stored != e.name(*destinations[0]))
+      moves.emplace_back(destinations[0], giver.operands[i]);
   }
   // One source may be another's destination, under any spelling.
   const bool staged = moves.size() > 1 && giver.has(kTerminator) && is_loop(*giver.enclosing());
@@ -19,14 +21,18 @@ void hand_over(Emitter& e, Op& giver) {
   for (const auto& [to, from] : moves) {
     sources.push_back(e.element(*from, "i"));
     const bool computed = from->op != nullptr && from->op->has(kElementwise);
-    if (computed || !(staged || (giver.has(kTerminator) && from->type.is_tensor() && e.storage(*from) == nullptr))) continue;
+    if (computed ||
+        !(staged || (giver.has(kTerminator) && from->type.is_tensor() && e.storage(*from) == nullptr)))
+      continue;
     const std::string copy = e.fresh_name(*to);
-    e.out.line(c_type(to->type), " ", copy, "[", e.registers(*to), "]; TW_EACH(i, ", e.registers(*to), ") ", copy, "[i] = ", sources.back(), ";");
+    e.out.line(c_type(to->type), " ", copy, "[", e.registers(*to), "]; TW_EACH(i, ", e.registers(*to), ") ",
+               copy, "[i] = ", sources.back(), ";");
     sources.back() = copy + (to->type.is_tensor() ? "[i]" : "[0]");
   }
   for (size_t k = 0; k < moves.size(); ++k) {
     const Value& to = *moves[k].first;
-    e.out.line(to.type.is_tensor() ? cat("TW_EACH(i, ", e.registers(to), ") ") : "", e.element(to, "i"), " = ", sources[k], ";");
+    e.out.line(to.type.is_tensor() ? cat("TW_EACH(i, ", e.registers(to), ") ") : "", e.element(to, "i"),
+               " = ", sources[k], ";");
   }
 }
 
@@ -43,8 +49,9 @@ void emit_for(Emitter& e, Op& loop) {
   const std::string name = e.fresh_name(index);
   const std::string_view as_signed = name_of(index.type.scalar);
   e.bind_uniform(index, name);
-  e.out.open("TW_ROLLED for (", c_type(index.type), " ", name, " = ", e.name(*loop.operands[0]), "; ", as_signed, "(", name, ") < ", as_signed, "(",
-             e.name(*loop.operands[1]), "); ", name, " += ", e.name(*loop.operands[2]), ")");
+  e.out.open("TW_ROLLED for (", c_type(index.type), " ", name, " = ", e.name(*loop.operands[0]), "; ",
+             as_signed, "(", name, ") < ", as_signed, "(", e.name(*loop.operands[1]), "); ", name,
+             " += ", e.name(*loop.operands[2]), ")");
   emit_region(e, body);
   e.out.close();
 }

@@ -5,7 +5,8 @@ namespace tilewright {
 namespace {
 
 /// A printf conversion, and the argument for it.
-std::pair<std::string, std::string> printed(const std::string& x, const Type& type, bool hex, bool is_signed) {
+std::pair<std::string, std::string> printed(const std::string& x, const Type& type, bool hex,
+                                            bool is_signed) {
   if (type.pointer) return {"%p", cat("(void*)", x)};
   const int bits = 8 * type.element_bytes();
   if (hex) return {cat("0x%0", bits / 4, "llx"), cat("u64(bit_cast<u", bits, ">(", x, "))")};
@@ -18,14 +19,16 @@ std::pair<std::string, std::string> printed(const std::string& x, const Type& ty
 
 void emit_assert(Emitter& e, const Op& op) {
   const Value& condition = *op.operands[0];
-  e.out.line("TW_EACH(i, ", e.registers(condition), ") if (!", e.element(condition, "i"), ") fail_assert(", string_literal(op.text("message")), ", ",
-             string_literal(op.location.file), ", ", op.location.line, ");");
+  e.out.line("TW_EACH(i, ", e.registers(condition), ") if (!", e.element(condition, "i"), ") fail_assert(",
+             string_literal(op.text("message")), ", ", string_literal(op.location.file), ", ",
+             op.location.line, ");");
 }
 
 void emit_print(Emitter& e, const Op& op) {
   const std::string ids = "block_index(0), block_index(1), block_index(2)";
   const std::string prefix = string_literal(op.text("prefix"));
-  if (op.operands.empty()) e.out.line("if (thread == 0) print(\"pid (%u, %u, %u)%s\\n\", ", ids, ", ", prefix, ");");
+  if (op.operands.empty())
+    e.out.line("if (thread == 0) print(\"pid (%u, %u, %u)%s\\n\", ", ids, ", ", prefix, ");");
   for (size_t k = 0; k < op.operands.size(); ++k) {
     const Value& value = *op.operands[k];
     const LinearLayout layout = e.layout(value);
@@ -35,9 +38,12 @@ void emit_print(Emitter& e, const Op& op) {
       indices.push_back(cat("%", std::to_string(value.type.shape[axis] - 1).size(), "u"));
       arguments.push_back(Emitter::position(layout, coordinate_map(value.type.shape, axis), "i"));
     }
-    const auto [conversion, argument] = printed(e.element(value, "i"), value.type, op.flag("hex"), op.integers("signed")[k] != 0);
-    const std::string format = cat("pid (%u, %u, %u) idx (", join(indices), ")%s", op.operands.size() > 1 ? cat("(operand ", k, ") ") : "", conversion, "\n");
-    e.out.line("TW_EACH(i, ", layout.register_count(), ") if (", Emitter::if_owner(layout), ") print(", string_literal(format), ", ", join(arguments), ", ", prefix, ", ", argument, ");");
+    const auto [conversion, argument] =
+        printed(e.element(value, "i"), value.type, op.flag("hex"), op.integers("signed")[k] != 0);
+    const std::string format = cat("pid (%u, %u, %u) idx (", join(indices), ")%s",
+                                   op.operands.size() > 1 ? cat("(operand ", k, ") ") : "", conversion, "\n");
+    e.out.line("TW_EACH(i, ", layout.register_count(), ") if (", Emitter::if_owner(layout), ") print(",
+               string_literal(format), ", ", join(arguments), ", ", prefix, ", ", argument, ");");
   }
 }
 

@@ -19,19 +19,23 @@ std::string accumulator(Emitter& e, const Op& dot) {
   return e.name(*dot.result());
 }
 
-void pin(Emitter& e, const std::string& array, int count) { e.out.line("TW_EACH(i, ", count, ") pin(", array, "[i]);"); }
+void pin(Emitter& e, const std::string& array, int count) {
+  e.out.line("TW_EACH(i, ", count, ") pin(", array, "[i]);");
+}
 
 /// A shared operand of wgmma. `depth_axis` is the one that the dot sums over.
 class Descriptor {
  public:
-  Descriptor(const Value& tile, int depth_axis) : layout_(shared_layout_of(tile.type)), depth_axis_(depth_axis) {}
+  Descriptor(const Value& tile, int depth_axis)
+      : layout_(shared_layout_of(tile.type)), depth_axis_(depth_axis) {}
 
   bool transposed() const { return layout_.inner_axis != depth_axis_; }
 
   /// `groups` maps the warp to its group's first index along the axis that is not summed over.
   std::string make(const std::string& address, const BitMap& groups) const {
     const std::string offset = mapping(bytes(groups, 1 - depth_axis_, 1), "warp");
-    return cat("matrix_descriptor(", address, offset == "0" ? "" : " + " + offset, ", ", layout_.row_bytes, ", ", transposed() ? layout_.panel_bytes() : 0, ")");
+    return cat("matrix_descriptor(", address, offset == "0" ? "" : " + " + offset, ", ", layout_.row_bytes,
+               ", ", transposed() ? layout_.panel_bytes() : 0, ")");
   }
 
   /// What to add to it for step `k` of the sum and for `block` along the other axis.
@@ -43,7 +47,8 @@ class Descriptor {
   BitMap bytes(BitMap indices, int axis, int unit) const {
     for (uint32_t& image : indices.images) {
       const auto index = static_cast<int>(image);
-      image = (axis == layout_.inner_axis ? layout_.plain_offset(0, index) : layout_.plain_offset(index, 0)) / unit;
+      image = (axis == layout_.inner_axis ? layout_.plain_offset(0, index) : layout_.plain_offset(index, 0)) /
+              unit;
     }
     return indices;
   }
@@ -86,7 +91,8 @@ void emit_wgmma(Emitter& e, const Op& dot) {
   std::string first_operand;
   if (a.type.is_tensor()) {
     const std::string halves = e.array(a);
-    e.out.line("u32 a[", e.registers(a) / 2, "]; TW_EACH(i, ", e.registers(a) / 2, ") a[i] = pack(&", halves, "[2 * i]);");
+    e.out.line("u32 a[", e.registers(a) / 2, "]; TW_EACH(i, ", e.registers(a) / 2, ") a[i] = pack(&", halves,
+               "[2 * i]);");
     pin(e, "a", e.registers(a) / 2);
     call = "wgmma_from_registers" + call;
     first_operand = cat("&a[4 * (", 1 << steps.bits(), " * m + k)]");
@@ -99,8 +105,9 @@ void emit_wgmma(Emitter& e, const Op& dot) {
   const bool from_zero = is_zero(*dot.operands[2]);
   if (!async && !from_zero) pin(e, sums, layout.register_count());
   e.out.line("wgmma_fence();");
-  e.out.line("TW_EACH(k, ", 1 << steps.bits(), ") TW_EACH(m, ", 1 << bands.bits(), ") TW_EACH(n, ", 1 << blocks.bits(), ") ", call,
-             second.transposed() ? "true" : "false", ">(&", sums, "[", width / 2, " * m + ", columns / 2, " * n], ", first_operand, ", b + ",
+  e.out.line("TW_EACH(k, ", 1 << steps.bits(), ") TW_EACH(m, ", 1 << bands.bits(), ") TW_EACH(n, ",
+             1 << blocks.bits(), ") ", call, second.transposed() ? "true" : "false", ">(&", sums, "[",
+             width / 2, " * m + ", columns / 2, " * n], ", first_operand, ", b + ",
              second.moved(steps, blocks, "n"), from_zero ? ", k > 0);" : ", true);");
   e.out.line("wgmma_commit();");
   if (!async) {
@@ -115,7 +122,8 @@ std::string factor(const std::string& x, const Op& dot) {
   const Type& type = dot.operands[0]->type;
   if (type.is_integer()) return cat(c_type(dot.result()->type), "(", name_of(type.scalar), "(", x, "))");
   if (bits_of(type.scalar) < 32) return cat("widen(", x, ")");
-  const bool tf32 = type.scalar == Scalar::F32 && dot.attributes.contains("precision") && dot.text("precision") == "tf32";
+  const bool tf32 =
+      type.scalar == Scalar::F32 && dot.attributes.contains("precision") && dot.text("precision") == "tf32";
   return tf32 ? cat("bit_cast<f32>(bit_cast<u32>(", x, ") & 0xFFFFE000U)") : x;
 }
 
@@ -137,17 +145,21 @@ void emit_plain_dot(Emitter& e, const Op& dot) {
   BitMap column_start;
   for (int64_t bit = 1; bit < result.type.elements(); bit *= 2) {
     row_start.images.push_back(bit / columns * depth * a.element_bytes());
-    column_start.images.push_back((bit % columns + bit / (rows * columns) * depth * columns) * b.element_bytes());
+    column_start.images.push_back((bit % columns + bit / (rows * columns) * depth * columns) *
+                                  b.element_bytes());
   }
   const LinearLayout layout = e.layout(result);
   const auto read = [&](const Type& type, int base, const BitMap& start, int64_t stride) {
-    return factor(cat("read_shared<", c_type(type), ">(", e.scratch(base), " + ", Emitter::position(layout, start, "i"), " + ", stride * type.element_bytes(), " * k)"), dot);
+    return factor(cat("read_shared<", c_type(type), ">(", e.scratch(base), " + ",
+                      Emitter::position(layout, start, "i"), " + ", stride * type.element_bytes(), " * k)"),
+                  dot);
   };
 
   const bool narrow = result.type.is_float() && bits_of(result.type.scalar) < 32;
   const std::string sums = e.fresh_name(result);
   const int count = layout.register_count();
-  e.out.line(narrow ? "f32" : c_type(result.type), " ", sums, "[", count, "]; TW_EACH(i, ", count, ") ", sums, "[i] = ", narrow ? "widen(" : "(", e.element(*dot.operands[2], "i"), ");");
+  e.out.line(narrow ? "f32" : c_type(result.type), " ", sums, "[", count, "]; TW_EACH(i, ", count, ") ", sums,
+             "[i] = ", narrow ? "widen(" : "(", e.element(*dot.operands[2], "i"), ");");
   e.out.open("TW_ROLLED for (int k = 0; k < ", depth, "; ++k)");
   // Each distinct row and column is read once.
   std::vector<std::string> factors;
@@ -155,14 +167,19 @@ void emit_plain_dot(Emitter& e, const Op& dot) {
     const BitMap& start = first ? row_start : column_start;
     const uint32_t repeats = layout.registers.then(start).free_bits();
     const char* name = first ? "a" : "b";
-    e.out.line(narrow ? "f32" : c_type(result.type), " ", name, "[", count, "]; TW_EACH(i, ", count, ") if ((i & ", repeats, ") == 0) ", name, "[i] = ",
-               first ? read(a, 0, start, 1) : read(b, second_at, start, columns), ";");
+    e.out.line(narrow ? "f32" : c_type(result.type), " ", name, "[", count, "]; TW_EACH(i, ", count,
+               ") if ((i & ", repeats, ") == 0) ", name,
+               "[i] = ", first ? read(a, 0, start, 1) : read(b, second_at, start, columns), ";");
     factors.push_back(cat(name, "[i & ~", repeats, "]"));
   }
-  e.out.line("TW_EACH(i, ", count, ") ", sums, "[i] ", result.type.is_float() ? cat("= fma(", join(factors), ", ", sums, "[i]);") : cat("+= ", join(factors, " * "), ";"));
+  e.out.line("TW_EACH(i, ", count, ") ", sums, "[i] ",
+             result.type.is_float() ? cat("= fma(", join(factors), ", ", sums, "[i]);")
+                                    : cat("+= ", join(factors, " * "), ";"));
   e.out.close();
   if (!narrow) return e.bind(result, sums);
-  e.define(result, [&](const std::string& i) { return cat("narrow<", c_type(result.type), ">(", sums, "[", i, "])"); });
+  e.define(result, [&](const std::string& i) {
+    return cat("narrow<", c_type(result.type), ">(", sums, "[", i, "])");
+  });
 }
 
 }  // namespace

@@ -22,9 +22,15 @@ std::string as_signed(const std::string& x, const Type& type) {
   return bits_of(type.scalar) < 32 ? cat("i32(", cast, ")") : cast;
 }
 
-std::string as_unsigned(const std::string& x, const Type& type) { return bits_of(type.scalar) < 32 ? cat("u32(", x, ")") : x; }
-std::string widened(const std::string& x, const Type& type) { return is_narrow(type) ? cat("widen(", x, ")") : x; }
-std::string narrowed(const std::string& x, const Type& type) { return is_narrow(type) ? cat("narrow<", c_type(type), ">(", x, ")") : x; }
+std::string as_unsigned(const std::string& x, const Type& type) {
+  return bits_of(type.scalar) < 32 ? cat("u32(", x, ")") : x;
+}
+std::string widened(const std::string& x, const Type& type) {
+  return is_narrow(type) ? cat("widen(", x, ")") : x;
+}
+std::string narrowed(const std::string& x, const Type& type) {
+  return is_narrow(type) ? cat("narrow<", c_type(type), ">(", x, ")") : x;
+}
 
 std::string integer_expression(const Op& op, const Operands& x) {
   const Type& type = op.operands[0]->type;
@@ -51,7 +57,9 @@ std::string integer_expression(const Op& op, const Operands& x) {
     case Opcode::MinU: return "lesser" + pair;
     case Opcode::MaxS: return "greater" + signed_pair;
     case Opcode::MaxU: return "greater" + pair;
-    case Opcode::MulHiU: return bits_of(type.scalar) < 32 ? cat(a, " * ", b, " >> ", bits_of(type.scalar)) : "multiply_high" + pair;
+    case Opcode::MulHiU:
+      return bits_of(type.scalar) < 32 ? cat(a, " * ", b, " >> ", bits_of(type.scalar))
+                                       : "multiply_high" + pair;
     case Opcode::Abs: return cat(signed_a, " < 0 ? -", a, " : ", a);
     case Opcode::ExtS: return signed_a;
     case Opcode::ExtU:
@@ -64,10 +72,13 @@ std::string float_expression(const Op& op, Operands x) {
   const Type& type = op.result()->type;
   if (is_narrow(type) && (op.opcode == Opcode::FNeg || op.opcode == Opcode::FAbs)) {
     const unsigned sign = 1U << (bits_of(type.scalar) - 1);
-    return cat(c_type(type), "{u", bits_of(type.scalar), "(", x[0], op.opcode == Opcode::FNeg ? ".bits ^ " : ".bits & ~", sign, ")}");
+    return cat(c_type(type), "{u", bits_of(type.scalar), "(", x[0],
+               op.opcode == Opcode::FNeg ? ".bits ^ " : ".bits & ~", sign, ")}");
   }
   for (std::string& operand : x) operand = widened(operand, type);
-  const auto call = [&](std::string_view function) { return narrowed(cat(function, "(", join(x), ")"), type); };
+  const auto call = [&](std::string_view function) {
+    return narrowed(cat(function, "(", join(x), ")"), type);
+  };
   switch (op.opcode) {
     case Opcode::FAdd: return narrowed(join(x, " + "), type);
     case Opcode::FSub: return narrowed(join(x, " - "), type);
@@ -87,7 +98,8 @@ std::string float_expression(const Op& op, Operands x) {
 
 std::string comparison(const Op& op, const Operands& x) {
   static const std::map<std::string, std::pair<std::string, std::string>> relations{
-      {"eq", {" == ", ""}}, {"ne", {" != ", ""}}, {"lt", {" < ", " >= "}}, {"le", {" <= ", " > "}}, {"gt", {" > ", " <= "}}, {"ge", {" >= ", " < "}}};
+      {"eq", {" == ", ""}},    {"ne", {" != ", ""}},    {"lt", {" < ", " >= "}},
+      {"le", {" <= ", " > "}}, {"gt", {" > ", " <= "}}, {"ge", {" >= ", " < "}}};
   const Type& type = op.operands[0]->type;
   const std::string& predicate = op.text("predicate");
   const std::string relation = predicate.substr(predicate.size() - 2);
@@ -108,9 +120,12 @@ std::string comparison(const Op& op, const Operands& x) {
 std::string to_float(const Op& op, const std::string& x) {
   const Type& from = op.operands[0]->type;
   const Type& to = op.result()->type;
-  const std::string number = op.opcode == Opcode::SToF ? as_signed(x, from) : op.opcode == Opcode::UToF ? as_unsigned(x, from) : widened(x, from);
+  const std::string number = op.opcode == Opcode::SToF   ? as_signed(x, from)
+                             : op.opcode == Opcode::UToF ? as_unsigned(x, from)
+                                                         : widened(x, from);
   if (op.flag("toward_zero") && bits_of(to.scalar) < bits_of(from.scalar)) {
-    if (bits_of(to.scalar) == 8) throw Unsupported(op.location, "rounding toward zero to fp8 is not supported on NVIDIA GPUs");
+    if (bits_of(to.scalar) == 8)
+      throw Unsupported(op.location, "rounding toward zero to fp8 is not supported on NVIDIA GPUs");
     const std::string single = from.scalar == Scalar::F64 ? cat("f64_toward_zero(", number, ")") : number;
     return is_narrow(to) ? cat("narrow_toward_zero<", c_type(to), ">(", single, ")") : single;
   }
@@ -122,14 +137,18 @@ std::string to_float(const Op& op, const std::string& x) {
 std::string external_call(Emitter& e, const Op& op, const Operands& x) {
   std::vector<std::string> types;
   for (const Value* operand : op.operands) types.push_back(c_type(operand->type));
-  const std::string declaration = cat("TW_LIBDEVICE(", c_type(op.result()->type), ", ", identifier(op.text("symbol")), ", (", join(types), "))\n");
-  if (std::ranges::find(e.declarations, declaration) == e.declarations.end()) e.declarations.push_back(declaration);
+  const std::string declaration = cat("TW_LIBDEVICE(", c_type(op.result()->type), ", ",
+                                      identifier(op.text("symbol")), ", (", join(types), "))\n");
+  if (std::ranges::find(e.declarations, declaration) == e.declarations.end())
+    e.declarations.push_back(declaration);
   return cat(identifier(op.text("symbol")), "(", join(x), ")");
 }
 
 std::string expression(Emitter& e, const Op& op, const Operands& x) {
   const Type& type = op.result()->type;
-  const auto wrapped = [&](const std::string& integer) { return type.scalar == Scalar::I1 ? cat("(", integer, ") & 1") : integer; };
+  const auto wrapped = [&](const std::string& integer) {
+    return type.scalar == Scalar::I1 ? cat("(", integer, ") & 1") : integer;
+  };
   switch (op.opcode) {
     case Opcode::Extern: return external_call(e, op, x);
     case Opcode::Select: return cat(x[0], " ? ", x[1], " : ", x[2]);
@@ -142,7 +161,8 @@ std::string expression(Emitter& e, const Op& op, const Operands& x) {
     case Opcode::UToF: return to_float(op, x[0]);
     case Opcode::FToS:
     case Opcode::FToU:
-      return wrapped(cat("to_integer<", op.opcode == Opcode::FToS ? "i" : "u", working_bits(type), ">(", widened(x[0], op.operands[0]->type), ")"));
+      return wrapped(cat("to_integer<", op.opcode == Opcode::FToS ? "i" : "u", working_bits(type), ">(",
+                         widened(x[0], op.operands[0]->type), ")"));
     case Opcode::And:
     case Opcode::Or:
       if (type.scalar == Scalar::I1) return join(x, op.opcode == Opcode::And ? " & " : " | ");
@@ -156,14 +176,17 @@ std::string float_literal(double number, const Type& type) {
     case Scalar::F16: return cat("f16{", kF16.encode(number), "}");
     case Scalar::BF16: return cat("bf16{", kBF16.encode(number), "}");
     case Scalar::F8E4M3: return cat("f8e4m3{", kF8E4M3.encode(number), "}");
-    case Scalar::F8E5M2: return cat("f8e5m2{", std::isinf(number) ? kF16.encode(number) >> 8 : kF8E5M2.encode(number), "}");
+    case Scalar::F8E5M2:
+      return cat("f8e5m2{", std::isinf(number) ? kF16.encode(number) >> 8 : kF8E5M2.encode(number), "}");
     default: break;
   }
   const bool single = type.scalar == Scalar::F32;
   if (single && !std::isfinite(static_cast<float>(number)))
     return cat("bit_cast<f32>(0x", std::hex, std::bit_cast<uint32_t>(static_cast<float>(number)), "U)");
-  if (!std::isfinite(number)) return cat("bit_cast<f64>(0x", std::hex, std::bit_cast<uint64_t>(number), "ULL)");
-  const std::string digits = cat(std::showpoint, std::setprecision(single ? 9 : 17), single ? static_cast<float>(number) : number, single ? "F" : "");
+  if (!std::isfinite(number))
+    return cat("bit_cast<f64>(0x", std::hex, std::bit_cast<uint64_t>(number), "ULL)");
+  const std::string digits = cat(std::showpoint, std::setprecision(single ? 9 : 17),
+                                 single ? static_cast<float>(number) : number, single ? "F" : "");
   return std::signbit(number) ? "(" + digits + ")" : digits;
 }
 
@@ -178,15 +201,18 @@ std::string integer_literal(int64_t number, const Type& type) {
 
 void emit_constant(Emitter& e, const Op& op) {
   const Type& type = op.result()->type;
-  e.bind_uniform(*op.result(), type.is_float() ? float_literal(op.real("value"), type) : integer_literal(op.integer("value"), type));
+  e.bind_uniform(*op.result(), type.is_float() ? float_literal(op.real("value"), type)
+                                               : integer_literal(op.integer("value"), type));
 }
 
 void emit_elementwise(Emitter& e, const Op& op) {
   const Value& result = *op.result();
-  const bool halves = op.opcode == Opcode::FCast && op.operands[0]->type.scalar == Scalar::F32 && bits_of(result.type.scalar) == 16;
+  const bool halves = op.opcode == Opcode::FCast && op.operands[0]->type.scalar == Scalar::F32 &&
+                      bits_of(result.type.scalar) == 16;
   if (halves && !op.flag("toward_zero") && e.registers(result) > 1) {
     const std::string name = e.declare(result);
-    e.out.line("TW_EACH_STEP(i, ", e.registers(result), ", 2) narrow_pair(&", name, "[i], ", e.element(*op.operands[0], "i"), ", ", e.element(*op.operands[0], "i + 1"), ");");
+    e.out.line("TW_EACH_STEP(i, ", e.registers(result), ", 2) narrow_pair(&", name, "[i], ",
+               e.element(*op.operands[0], "i"), ", ", e.element(*op.operands[0], "i + 1"), ");");
     return;
   }
   e.define(result, [&](const std::string& index) {

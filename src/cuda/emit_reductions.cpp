@@ -24,7 +24,9 @@ class Combiner {
     }
     e.out.open("const auto ", name_, " = [&](", join(parameters), ")");
     emit_block(e, region);
-    e.out.line(join(each([&](size_t k) { return cat("out", k, " = ", e.name(*region.terminator().operands[k]), ";"); }), " "));
+    e.out.line(join(
+        each([&](size_t k) { return cat("out", k, " = ", e.name(*region.terminator().operands[k]), ";"); }),
+        " "));
     e.out.close(";");
     e.out.set_location(op.location);
   }
@@ -53,7 +55,8 @@ class Combiner {
 
   /// Writes the arrays to the scratch area, at the `count` slots that `slot` names, between two barriers.
   /// Gives a function that spells a read of a slot.
-  std::function<Spelling(const std::string&)> publish(const Names& arrays, int registers, const std::string& slot, int64_t count,
+  std::function<Spelling(const std::string&)> publish(const Names& arrays, int registers,
+                                                      const std::string& slot, int64_t count,
                                                       const std::string& owner) const {
     Names bases;
     int offset = 0;
@@ -63,7 +66,8 @@ class Combiner {
     }
     e_.sync();
     for (size_t k = 0; k < arrays.size(); ++k)
-      e_.out.line("TW_EACH(i, ", registers, ") store_shared<1>(", bases[k], slot, ", &", arrays[k], "[i], ", owner, ");");
+      e_.out.line("TW_EACH(i, ", registers, ") store_shared<1>(", bases[k], slot, ", &", arrays[k], "[i], ",
+                  owner, ");");
     e_.sync();
     return [this, bases](const std::string& at) -> Spelling {
       return [this, bases, at](size_t k) { return cat("read_shared<", type(k), ">(", bases[k], at, ")"); };
@@ -90,7 +94,8 @@ LinearLayout without(const LinearLayout& layout, uint32_t bit, int element_bits)
 /// For each register of `larger`, the one of `smaller` that differs only in the bits that it lacks.
 BitMap matching_registers(const LinearLayout& larger, const LinearLayout& smaller) {
   BitMap map;
-  for (uint32_t image : larger.registers.images) map.images.push_back(smaller.registers.preimage(image).value_or(0));
+  for (uint32_t image : larger.registers.images)
+    map.images.push_back(smaller.registers.preimage(image).value_or(0));
   return map;
 }
 
@@ -108,25 +113,33 @@ void emit_reduce(Emitter& e, const Op& op) {
   const BitMap target = *register_map(layout, reduction_map(op), reduced);
   const Spelling sum = at(sums, mapping(target, "i"));
   const Spelling next = [&](size_t k) { return e.element(*op.operands[k], "i"); };
-  e.out.line("TW_EACH(i, ", layout.register_count(), ") if ((i & ", target.free_bits(), ") == 0) ", combiner.assign(sum, next), " else ", combiner.combine(sum, sum, next));
+  e.out.line("TW_EACH(i, ", layout.register_count(), ") if ((i & ", target.free_bits(), ") == 0) ",
+             combiner.assign(sum, next), " else ", combiner.combine(sum, sum, next));
 
   const Spelling own = at(sums, "i");
   const BitMap lanes = layout.lanes.then(coordinate_map(type.shape, axis));
   for (int bit = lanes.bits() - 1; bit >= 0; --bit)
     if (lanes.images[bit] != 0)
-      e.out.line("TW_EACH(i, ", count, ") ", combiner.combine(own, own, [&](size_t k) { return cat("exchange(", own(k), ", ", 1 << bit, ")"); }));
+      e.out.line("TW_EACH(i, ", count, ") ", combiner.combine(own, own, [&](size_t k) {
+        return cat("exchange(", own(k), ", ", 1 << bit, ")");
+      }));
 
   const BitMap part = warps_along(layout, type.shape, axis);
   if (const uint32_t parts = part.reach() + 1; parts > 1) {
     const int64_t results = type.elements() / type.shape[axis];
     const std::string number = Emitter::position(reduced, identity_map(log2_of(results)), "i");
     const uint32_t copies = reduced.lanes.free_bits() | layout.warps.free_bits() << layout.lanes.bits();
-    const auto slot = [&](const std::string& which) { return cat("(", which, " * ", results, " + ", number, ")"); };
-    const auto read = combiner.publish(sums, count, slot(mapping(part, "warp")), results * parts, cat("(thread & ", copies, ") == 0"));
+    const auto slot = [&](const std::string& which) {
+      return cat("(", which, " * ", results, " + ", number, ")");
+    };
+    const auto read = combiner.publish(sums, count, slot(mapping(part, "warp")), results * parts,
+                                       cat("(thread & ", copies, ") == 0"));
     e.out.line("TW_EACH(i, ", count, ") ", combiner.assign(own, read(slot("0"))));
-    e.out.line("TW_EACH(i, ", count, ") TW_EACH(j, ", parts - 1, ") ", combiner.combine(own, own, read(slot("(j + 1)"))));
+    e.out.line("TW_EACH(i, ", count, ") TW_EACH(j, ", parts - 1, ") ",
+               combiner.combine(own, own, read(slot("(j + 1)"))));
   }
-  for (size_t k = 0; k < sums.size(); ++k) e.bind(*op.result(k), op.result(k)->type.is_tensor() ? sums[k] : sums[k] + "[0]");
+  for (size_t k = 0; k < sums.size(); ++k)
+    e.bind(*op.result(k), op.result(k)->type.is_tensor() ? sums[k] : sums[k] + "[0]");
 }
 
 // Runs double in length, one bit of the axis at a time. Each element of a run's later half takes in the
@@ -139,7 +152,8 @@ void emit_scan(Emitter& e, const Op& op) {
   const Names prefixes = combiner.arrays(layout.register_count());
   Names totals = combiner.arrays(layout.register_count());
   for (const Names& arrays : {prefixes, totals})
-    e.out.line("TW_EACH(i, ", layout.register_count(), ") ", combiner.assign(at(arrays, "i"), [&](size_t k) { return e.element(*op.operands[k], "i"); }));
+    e.out.line("TW_EACH(i, ", layout.register_count(), ") ",
+               combiner.assign(at(arrays, "i"), [&](size_t k) { return e.element(*op.operands[k], "i"); }));
 
   const bool reverse = op.flag("reverse");
   const BitMap along = coordinate_map(type.shape, static_cast<int>(op.integer("axis")));
@@ -162,10 +176,13 @@ void emit_scan(Emitter& e, const Op& op) {
       later = at(totals, cat(low, " + ", reverse ? 0 : *step));
     } else {
       const Names others = combiner.arrays(count);
-      Spelling fetch = [&](size_t k) { return cat("exchange(", totals[k], "[i], ", runs.lanes.preimage(bit).value_or(0), ")"); };
+      Spelling fetch = [&](size_t k) {
+        return cat("exchange(", totals[k], "[i], ", runs.lanes.preimage(bit).value_or(0), ")");
+      };
       if (!runs.lanes.preimage(bit)) {
         const std::string slot = Emitter::position(runs, packed, "i");
-        fetch = combiner.publish(totals, count, slot, packed.reach() + 1, Emitter::if_owner(runs))(cat("(", slot, " ^ ", packed(bit), ")"));
+        fetch = combiner.publish(totals, count, slot, packed.reach() + 1,
+                                 Emitter::if_owner(runs))(cat("(", slot, " ^ ", packed(bit), ")"));
       }
       e.out.line("TW_EACH(i, ", count, ") ", combiner.assign(at(others, "i"), fetch));
       earlier = [=](size_t k) { return cat("(", is_later, " ? ", others[k], "[i] : ", totals[k], "[i])"); };
@@ -175,8 +192,10 @@ void emit_scan(Emitter& e, const Op& op) {
     const Names sums = combiner.arrays(count);
     e.out.line("TW_EACH(i, ", count, ") ", combiner.assign(at(firsts, "i"), earlier));
     e.out.line("TW_EACH(i, ", count, ") ", combiner.combine(at(sums, "i"), at(firsts, "i"), later));
-    e.out.line("TW_EACH(i, ", layout.register_count(), ") if (", is_later, ") ",
-               combiner.combine(at(prefixes, "i"), at(firsts, mapping(matching_registers(layout, merged), "i")), at(prefixes, "i")));
+    e.out.line(
+        "TW_EACH(i, ", layout.register_count(), ") if (", is_later, ") ",
+        combiner.combine(at(prefixes, "i"), at(firsts, mapping(matching_registers(layout, merged), "i")),
+                         at(prefixes, "i")));
     totals = sums;
     runs = merged;
     packed.images[position] = 0;

@@ -20,20 +20,25 @@ BitMap scaled(BitMap map, int factor) {
 int vector_length(const LinearLayout& layout, const BitMap& offsets, int element_bytes) {
   const BitMap steps = layout.registers.then(offsets);
   int bit = 0;
-  while (bit < steps.bits() && element_bytes << bit < 16 && steps.images[bit] == static_cast<uint32_t>(element_bytes) << bit) ++bit;
+  while (bit < steps.bits() && element_bytes << bit < 16 &&
+         steps.images[bit] == static_cast<uint32_t>(element_bytes) << bit)
+    ++bit;
   return 1 << bit;
 }
 
 }  // namespace
 
-BitMap dense_offsets(const Type& type) { return scaled(identity_map(log2_of(type.elements())), type.element_bytes()); }
+BitMap dense_offsets(const Type& type) {
+  return scaled(identity_map(log2_of(type.elements())), type.element_bytes());
+}
 
 void store_to_shared(Emitter& e, const Value& tile, const std::string& base, const BitMap& offsets) {
   const LinearLayout layout = e.layout(tile);
   const int vector = vector_length(layout, offsets, tile.type.element_bytes());
   const std::string values = e.array(tile);
-  e.out.line("TW_EACH_STEP(i, ", layout.register_count(), ", ", vector, ") store_shared<", vector, ">(", base, " + ",
-             Emitter::position(layout, offsets, "i"), ", &", values, "[i], ", Emitter::if_owner(layout), ");");
+  e.out.line("TW_EACH_STEP(i, ", layout.register_count(), ", ", vector, ") store_shared<", vector, ">(", base,
+             " + ", Emitter::position(layout, offsets, "i"), ", &", values, "[i], ",
+             Emitter::if_owner(layout), ");");
 }
 
 void emit_shape_op(Emitter& e, const Op& op) {
@@ -41,7 +46,8 @@ void emit_shape_op(Emitter& e, const Op& op) {
   if (op.opcode == Opcode::Iota) {
     const std::string start = op.integer("start") == 0 ? "" : cat(" + ", op.integer("start"));
     const BitMap number = identity_map(log2_of(result.type.elements()));
-    return e.define(result, [&](const std::string& i) { return Emitter::position(e.layout(result), number, i) + start; });
+    return e.define(
+        result, [&](const std::string& i) { return Emitter::position(e.layout(result), number, i) + start; });
   }
   const Value& source = *op.operands[0];
   if (source.type.kind == Type::Kind::Shared) return e.bind(result, e.name(source));
@@ -51,14 +57,18 @@ void emit_shape_op(Emitter& e, const Op& op) {
     const BitMap half = registers_from(e, result, coordinate_map({result.type.elements() / 2, 2}, 0), source);
     const BitMap side = e.layout(result).registers.then(coordinate_map({result.type.elements() / 2, 2}, 1));
     return e.define(result, [&](const std::string& i) {
-      return cat(mapping(side, i), " ? ", e.element(*op.operands[1], mapping(half, i)), " : ", e.element(source, mapping(half, i)));
+      return cat(mapping(side, i), " ? ", e.element(*op.operands[1], mapping(half, i)), " : ",
+                 e.element(source, mapping(half, i)));
     });
   }
   if (op.opcode == Opcode::Split) {
-    const BitMap first = registers_from(e, result, scaled(identity_map(log2_of(result.type.elements())), 2), source);
+    const BitMap first =
+        registers_from(e, result, scaled(identity_map(log2_of(result.type.elements())), 2), source);
     const uint32_t second = e.layout(source).registers.preimage(1).value_or(0);
     for (size_t side = 0; side < 2; ++side)
-      e.define(*op.result(side), [&](const std::string& i) { return e.element(source, cat(mapping(first, i), " + ", side * second)); });
+      e.define(*op.result(side), [&](const std::string& i) {
+        return e.element(source, cat(mapping(first, i), " + ", side * second));
+      });
     return;
   }
   e.bind_alias(result, source, registers_from(e, result, source_map(op), source));
@@ -69,14 +79,19 @@ void emit_conversion(Emitter& e, const Op& op) {
   const Value& result = *op.result();
   const LinearLayout from = e.layout(source);
   const LinearLayout to = e.layout(result);
-  if (const auto registers = register_map(to, source_map(op), from)) return e.bind_alias(result, source, *registers);
+  if (const auto registers = register_map(to, source_map(op), from))
+    return e.bind_alias(result, source, *registers);
 
   const Conversion plan = plan_conversion(from, to, result.type.element_bytes());
   const std::string name = e.declare(result);
   const auto each_vector = [&](const LinearLayout& layout, const BitMap& order, const std::string& gathered) {
     e.out.open("TW_EACH_STEP(i, ", layout.register_count(), ", ", plan.vector, ")");
-    e.out.line("const u32 at = ", mapping(layout.threads().then(plan.offsets), "thread", order.then(layout.registers).then(plan.offsets), "i"), ";");
-    e.out.line(c_type(result.type), " part[", plan.vector, "]; TW_EACH(j, ", plan.vector, ") part[j] = ", gathered, ";");
+    e.out.line("const u32 at = ",
+               mapping(layout.threads().then(plan.offsets), "thread",
+                       order.then(layout.registers).then(plan.offsets), "i"),
+               ";");
+    e.out.line(c_type(result.type), " part[", plan.vector, "]; TW_EACH(j, ", plan.vector,
+               ") part[j] = ", gathered, ";");
   };
   const std::string address = e.scratch() + (plan.rounds == 1 ? " + at" : cat(" + at % ", plan.buffer_bytes));
   const std::string in_round = plan.rounds == 1 ? "true" : cat("at / ", plan.buffer_bytes, " == pass");
@@ -86,7 +101,8 @@ void emit_conversion(Emitter& e, const Op& op) {
   e.out.open("TW_EACH(pass, ", plan.rounds, ")");
   e.sync();
   each_vector(from, plan.from_order, e.element(source, mapping(plan.from_order, "i + j")));
-  e.out.line("store_shared<", plan.vector, ">(", address, ", part, ", Emitter::if_owner(from, in_round), ");");
+  e.out.line("store_shared<", plan.vector, ">(", address, ", part, ", Emitter::if_owner(from, in_round),
+             ");");
   e.out.close();
   e.sync();
   each_vector(to, plan.to_order, target);
@@ -110,11 +126,13 @@ void emit_gather(Emitter& e, const Op& op) {
   int gathered_stride = 0;
   for (int each = source.rank() - 1; each >= 0; stride *= static_cast<int>(source.shape[each--])) {
     if (each == axis) gathered_stride = stride;
-    for (int bit = 0; bit < log2_of(indices.type.shape[each]); ++bit) kept.images.push_back(each == axis ? 0 : stride << bit);
+    for (int bit = 0; bit < log2_of(indices.type.shape[each]); ++bit)
+      kept.images.push_back(each == axis ? 0 : stride << bit);
   }
   e.define(*op.result(), [&](const std::string& i) {
-    return cat("read_shared<", c_type(source), ">(", e.scratch(), " + ", Emitter::position(e.layout(indices), kept, i), " + u32(",
-               e.element(indices, i), ") % ", source.shape[axis], " * ", gathered_stride, ")");
+    return cat("read_shared<", c_type(source), ">(", e.scratch(), " + ",
+               Emitter::position(e.layout(indices), kept, i), " + u32(", e.element(indices, i), ") % ",
+               source.shape[axis], " * ", gathered_stride, ")");
   });
 }
 
@@ -126,11 +144,14 @@ void emit_histogram(Emitter& e, const Op& op) {
   store_to_shared(e, counts, e.scratch(), dense_offsets(counts.type));
   e.sync();
   const std::string value = e.element(values, "i");
-  const std::string counted = cat(e.element(*op.operands[1], "i"), " && ", value, " < ", counts.type.elements(), "U");
-  e.out.line("TW_EACH(i, ", e.registers(values), ") if (", Emitter::if_owner(e.layout(values), counted), ") atomic_add_shared(", e.scratch(), " + 4 * ", value, ", 1);");
+  const std::string counted =
+      cat(e.element(*op.operands[1], "i"), " && ", value, " < ", counts.type.elements(), "U");
+  e.out.line("TW_EACH(i, ", e.registers(values), ") if (", Emitter::if_owner(e.layout(values), counted),
+             ") atomic_add_shared(", e.scratch(), " + 4 * ", value, ", 1);");
   e.sync();
   e.define(counts, [&](const std::string& i) {
-    return cat("read_shared<u32>(", e.scratch(), " + ", Emitter::position(e.layout(counts), dense_offsets(counts.type), i), ")");
+    return cat("read_shared<u32>(", e.scratch(), " + ",
+               Emitter::position(e.layout(counts), dense_offsets(counts.type), i), ")");
   });
 }
 

@@ -11,7 +11,11 @@ class TileStore {
  public:
   /// `store` is a store_view or a defer_store.
   TileStore(Emitter& e, const Op& store)
-      : e_(e), store_(store), tile_(*store.operands.back()), layout_(e.layout(tile_)), pieces_(piece_count(tile_.type, layout_)) {}
+      : e_(e),
+        store_(store),
+        tile_(*store.operands.back()),
+        layout_(e.layout(tile_)),
+        pieces_(piece_count(tile_.type, layout_)) {}
 
   int pieces() const { return pieces_; }
   int words() const { return layout_.register_count() * tile_.type.element_bytes() / 4; }
@@ -20,18 +24,22 @@ class TileStore {
 
   void pack_into(const std::string& words_name) const {
     const std::string values = e_.array(tile_);
-    const std::string word = tile_.type.element_bytes() == 2 ? cat("pack(&", values, "[2 * i])") : cat("bit_cast<u32>(", values, "[i])");
+    const std::string word = tile_.type.element_bytes() == 2 ? cat("pack(&", values, "[2 * i])")
+                                                             : cat("bit_cast<u32>(", values, "[i])");
     e_.out.line("TW_EACH(i, ", words(), ") ", words_name, "[i] = ", word, ";");
   }
 
   /// Stores each piece for which `condition`, an expression of `piece`, holds.
-  void store(const std::string& words_name, const std::vector<std::string>& starts, const std::string& condition) const {
+  void store(const std::string& words_name, const std::vector<std::string>& starts,
+             const std::string& condition) const {
     const SharedLayout piece = piece_layout(tile_.type);
     const int slots = e_.memory.store_slots;
     const int piece_words = words() / pieces_;
     const uint32_t copies = layout_.warps.free_bits();
-    e_.out.open("TW_EACH(piece, ", pieces_, ") if (", copies == 0 ? "" : cat("(warp & ", copies, ") == 0 && "), condition, ")");
-    e_.out.line("const u32 slot = shared + ", e_.memory.store_staging, " + ", kPieceBytes, " * (", slots, " * warp + piece % ", slots, ");");
+    e_.out.open("TW_EACH(piece, ", pieces_, ") if (",
+                copies == 0 ? "" : cat("(warp & ", copies, ") == 0 && "), condition, ")");
+    e_.out.line("const u32 slot = shared + ", e_.memory.store_staging, " + ", kPieceBytes, " * (", slots,
+                " * warp + piece % ", slots, ");");
     e_.out.line("if (elect_one()) bulk_wait_read<", slots - 1, ">();");
     e_.out.line("sync_warp();");
 
@@ -42,10 +50,15 @@ class TileStore {
       const BitMap lanes{{row, 2 * row, 4 * row, 8 * row, 8}};
       BitMap blocks;
       for (uint32_t column = 16; column < row; column *= 2) blocks.images.push_back(column);
-      e_.out.line("TW_EACH(i, ", piece_words / 4, ") store_matrices(slot + ", mapping(lanes.then(piece.offsets), "thread % 32", blocks.then(piece.offsets), "i"), ", ", source, "4 * i]);");
+      e_.out.line("TW_EACH(i, ", piece_words / 4, ") store_matrices(slot + ",
+                  mapping(lanes.then(piece.offsets), "thread % 32", blocks.then(piece.offsets), "i"), ", ",
+                  source, "4 * i]);");
     } else {
       const LinearLayout own = accumulator_layout(kPieceRows, row, kWarpsInGroup);
-      e_.out.line("TW_EACH_STEP(i, ", piece_words, ", 2) store_shared<2>(slot + ", mapping(own.lanes.then(piece.offsets), "thread % 32", own.registers.then(piece.offsets), "i"), ", ", source, "i], true);");
+      e_.out.line(
+          "TW_EACH_STEP(i, ", piece_words, ", 2) store_shared<2>(slot + ",
+          mapping(own.lanes.then(piece.offsets), "thread % 32", own.registers.then(piece.offsets), "i"), ", ",
+          source, "i], true);");
     }
     e_.out.line("fence_shared_for_async();");
     e_.out.line("sync_warp();");
@@ -55,9 +68,13 @@ class TileStore {
     std::vector<std::string> at;
     for (size_t axis = 0; axis < starts.size(); ++axis) {
       const BitMap along = coordinate_map(tile_.type.shape, axis == 0 ? 1 : 0);
-      at.push_back(cat("i32(", starts[axis], axis < 2 ? " + " + mapping(layout_.warps.then(along), "warp", corners.then(along), "piece") : "", ")"));
+      at.push_back(cat(
+          "i32(", starts[axis],
+          axis < 2 ? " + " + mapping(layout_.warps.then(along), "warp", corners.then(along), "piece") : "",
+          ")"));
     }
-    e_.out.line("if (elect_one()) bulk_store<", at.size(), ">(", e_.tensor_maps.at(&store_), ", {", join(at), "}, slot), bulk_commit();");
+    e_.out.line("if (elect_one()) bulk_store<", at.size(), ">(", e_.tensor_maps.at(&store_), ", {", join(at),
+                "}, slot), bulk_commit();");
     e_.out.close();
   }
 
@@ -73,7 +90,8 @@ class TileStore {
 
 void emit_queue_op(Emitter& e, const Op& op) {
   const Value& queue = op.opcode == Opcode::MakeQueue ? *op.result() : *op.operands[0];
-  const auto filler = std::ranges::find_if(e.uses.of(&queue), [](const Use& use) { return use.op->opcode == Opcode::DeferStore; });
+  const auto filler = std::ranges::find_if(
+      e.uses.of(&queue), [](const Use& use) { return use.op->opcode == Opcode::DeferStore; });
   const TileStore store(e, *filler->op);
   if (op.opcode == Opcode::MakeQueue) e.bind(queue, e.fresh_name(queue));
   const std::string& words = e.name(queue);
@@ -82,10 +100,12 @@ void emit_queue_op(Emitter& e, const Op& op) {
   for (size_t axis = 0; axis < store.rank(); ++axis) starts.push_back(cat(words, "_at[", axis, "]"));
 
   if (op.opcode == Opcode::MakeQueue) {
-    e.out.line("u32 ", words, "[", store.words(), "] = {}, ", words, "_at[", store.rank(), "] = {}, ", next, " = ", store.pieces(), ";");
+    e.out.line("u32 ", words, "[", store.words(), "] = {}, ", words, "_at[", store.rank(), "] = {}, ", next,
+               " = ", store.pieces(), ";");
   } else if (op.opcode == Opcode::DeferStore) {
     store.pack_into(words);
-    for (size_t axis = 0; axis < store.rank(); ++axis) e.out.line(starts[axis], " = ", store.start(axis), ";");
+    for (size_t axis = 0; axis < store.rank(); ++axis)
+      e.out.line(starts[axis], " = ", store.start(axis), ";");
     e.out.line(next, " = 0;");
   } else {
     e.out.open("if (", next, " < ", store.pieces(), ")");

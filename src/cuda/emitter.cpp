@@ -11,7 +11,8 @@ std::string c_type(const Type& type) {
   return type.pointer ? number + "*" : number;
 }
 
-Emitter::Emitter(const Kernel& kernel, const Layouts& layouts, const SharedMemory& memory, int warps, bool line_info)
+Emitter::Emitter(const Kernel& kernel, const Layouts& layouts, const SharedMemory& memory, int warps,
+                 bool line_info)
     : out(line_info),
       layouts(layouts),
       memory(memory),
@@ -34,7 +35,8 @@ std::string Emitter::fresh_name(const Value& value) {
 
 std::string Emitter::declare(const Value& value) {
   std::string variable = fresh_name(value);
-  out.line(c_type(value.type), " ", variable, value.type.is_tensor() ? cat("[", registers(value), "]") : "", ";");
+  out.line(c_type(value.type), " ", variable, value.type.is_tensor() ? cat("[", registers(value), "]") : "",
+           ";");
   bind(value, variable);
   return variable;
 }
@@ -43,14 +45,19 @@ void Emitter::define(const Value& value, const std::function<std::string(const s
   const std::string variable = fresh_name(value);
   const std::string type = c_type(value.type);
   if (value.type.is_tensor())
-    out.line(type, " ", variable, "[", registers(value), "]; TW_EACH(i, ", registers(value), ") ", variable, "[i] = ", expression("i"), ";");
+    out.line(type, " ", variable, "[", registers(value), "]; TW_EACH(i, ", registers(value), ") ", variable,
+             "[i] = ", expression("i"), ";");
   else
     out.line(type, " ", variable, " = ", expression("0"), ";");
   bind(value, variable);
 }
 
-void Emitter::bind(const Value& value, std::string text) { bindings_[&value] = {Binding::Kind::Storage, std::move(text)}; }
-void Emitter::bind_uniform(const Value& value, std::string text) { bindings_[&value] = {Binding::Kind::Uniform, std::move(text)}; }
+void Emitter::bind(const Value& value, std::string text) {
+  bindings_[&value] = {Binding::Kind::Storage, std::move(text)};
+}
+void Emitter::bind_uniform(const Value& value, std::string text) {
+  bindings_[&value] = {Binding::Kind::Uniform, std::move(text)};
+}
 
 void Emitter::bind_alias(const Value& value, const Value& source, const BitMap& registers) {
   Binding inner = bindings_.at(&source);
@@ -66,8 +73,10 @@ const std::string& Emitter::name(const Value& value) const { return bindings_.at
 
 std::string Emitter::element(const Value& value, const std::string& index) const {
   const Binding& binding = bindings_.at(&value);
-  if (binding.kind == Binding::Kind::Alias) return element(*binding.source, mapping(binding.registers, index));
-  return binding.kind == Binding::Kind::Storage && value.type.is_tensor() ? cat(binding.text, "[", index, "]") : binding.text;
+  if (binding.kind == Binding::Kind::Alias)
+    return element(*binding.source, mapping(binding.registers, index));
+  return binding.kind == Binding::Kind::Storage && value.type.is_tensor() ? cat(binding.text, "[", index, "]")
+                                                                          : binding.text;
 }
 
 const std::string* Emitter::storage(const Value& value) const {
@@ -78,7 +87,8 @@ const std::string* Emitter::storage(const Value& value) const {
 std::string Emitter::array(const Value& value) {
   if (const std::string* stored = storage(value); stored != nullptr && value.type.is_tensor()) return *stored;
   std::string copy = fresh_name(value);
-  out.line(c_type(value.type), " ", copy, "[", registers(value), "]; TW_EACH(i, ", registers(value), ") ", copy, "[i] = ", element(value, "i"), ";");
+  out.line(c_type(value.type), " ", copy, "[", registers(value), "]; TW_EACH(i, ", registers(value), ") ",
+           copy, "[i] = ", element(value, "i"), ";");
   return copy;
 }
 

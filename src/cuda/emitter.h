@@ -18,7 +18,8 @@ std::string c_type(const Type& type);
 
 class Emitter {
  public:
-  Emitter(const Kernel& kernel, const Layouts& layouts, const SharedMemory& memory, int warps, bool line_info);
+  Emitter(const Kernel& kernel, const Layouts& layouts, const SharedMemory& memory, int warps,
+          bool line_info);
 
   SourceWriter out;
   const Layouts& layouts;

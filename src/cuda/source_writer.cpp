@@ -22,7 +22,8 @@ void SourceWriter::set_location(const Location& location) {
 // A directive numbers only the next line, so each statement gets its own.
 void SourceWriter::write(const std::string& line) {
   if (line_info_ && location_.known() && !line.starts_with("}") && !line.starts_with("//") && line != "{") {
-    text_ += cat("#line ", location_.line, location_.file == current_file_ ? "" : " " + string_literal(location_.file), "\n");
+    text_ += cat("#line ", location_.line,
+                 location_.file == current_file_ ? "" : " " + string_literal(location_.file), "\n");
     current_file_ = location_.file;
   }
   text_ += std::string(2 * static_cast<size_t>(depth_), ' ') + line + "\n";

@@ -3,27 +3,48 @@
 namespace tw {
 
 // The integer that carries a T through a register.
-template <int Bytes> struct Register;
-template <> struct Register<2> { using Bits = u16; };
-template <> struct Register<4> { using Bits = u32; };
-template <> struct Register<8> { using Bits = u64; };
+template <int Bytes>
+struct Register;
+template <>
+struct Register<2> {
+  using Bits = u16;
+};
+template <>
+struct Register<4> {
+  using Bits = u32;
+};
+template <>
+struct Register<8> {
+  using Bits = u64;
+};
 
 // `old`, `x` and `y` are Bits, and `kind` is their asm constraint. %3 is x and %4 is y.
-#define TW_ATOM_AS(qualifiers, code, operands, kind)                                                           \
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p atom" qualifiers ".global." code " %0, [%1], " operands "; }" \
-               : "+" kind(old) : "l"(address), "r"(u32(live)), kind(x), kind(y) : "memory")
-#define TW_ATOM_IN_SCOPE(order, ...)                                       \
-  if constexpr (S == Scope::Block) TW_ATOM_AS(order ".cta", __VA_ARGS__);  \
-  if constexpr (S == Scope::Gpu) TW_ATOM_AS(order ".gpu", __VA_ARGS__);    \
+#define TW_ATOM_AS(qualifiers, code, operands, kind)                                      \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p atom" qualifiers ".global." code \
+               " %0, [%1], " operands "; }"                                               \
+               : "+" kind(old)                                                            \
+               : "l"(address), "r"(u32(live)), kind(x), kind(y)                           \
+               : "memory")
+#define TW_ATOM_IN_SCOPE(order, ...)                                      \
+  if constexpr (S == Scope::Block) TW_ATOM_AS(order ".cta", __VA_ARGS__); \
+  if constexpr (S == Scope::Gpu) TW_ATOM_AS(order ".gpu", __VA_ARGS__);   \
   if constexpr (S == Scope::System) TW_ATOM_AS(order ".sys", __VA_ARGS__)
-#define TW_ATOM(chosen, ...)                                                          \
-  if constexpr (chosen) {                                                             \
-    if constexpr (O == Order::Relaxed) { TW_ATOM_IN_SCOPE(".relaxed", __VA_ARGS__); } \
-    if constexpr (O == Order::Acquire) { TW_ATOM_IN_SCOPE(".acquire", __VA_ARGS__); } \
-    if constexpr (O == Order::Release) { TW_ATOM_IN_SCOPE(".release", __VA_ARGS__); } \
-    if constexpr (O == Order::AcqRel) { TW_ATOM_IN_SCOPE(".acq_rel", __VA_ARGS__); }  \
+#define TW_ATOM(chosen, ...)                     \
+  if constexpr (chosen) {                        \
+    if constexpr (O == Order::Relaxed) {         \
+      TW_ATOM_IN_SCOPE(".relaxed", __VA_ARGS__); \
+    }                                            \
+    if constexpr (O == Order::Acquire) {         \
+      TW_ATOM_IN_SCOPE(".acquire", __VA_ARGS__); \
+    }                                            \
+    if constexpr (O == Order::Release) {         \
+      TW_ATOM_IN_SCOPE(".release", __VA_ARGS__); \
+    }                                            \
+    if constexpr (O == Order::AcqRel) {          \
+      TW_ATOM_IN_SCOPE(".acq_rel", __VA_ARGS__); \
+    }                                            \
   }
-#define TW_ATOM_EACH_SIZE(chosen, code)                  \
+#define TW_ATOM_EACH_SIZE(chosen, code)                    \
   TW_ATOM((chosen) && sizeof x == 4, code "32", "%3", "r") \
   TW_ATOM((chosen) && sizeof x == 8, code "64", "%3", "l")
 

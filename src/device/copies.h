@@ -15,12 +15,16 @@ TW_DEVICE void barrier_arrive(u32 barrier) {
 }
 // Arrives on the barrier at the same address in block `rank` of the cluster.
 TW_DEVICE void barrier_arrive_in_block(u32 barrier, u32 rank) {
-  asm volatile("{ .reg .b32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a]; }"
-               ::"r"(barrier), "r"(rank) : "memory");
+  asm volatile(
+      "{ .reg .b32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a]; }" ::
+          "r"(barrier),
+      "r"(rank)
+      : "memory");
 }
 // Arrives, and makes the phase wait for `bytes` of bulk loads too.
 TW_DEVICE void barrier_arrive_expecting(u32 barrier, u32 bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
 }
 // Arrives once this thread's earlier copy_async calls have landed. It counts as one of the arrivals.
 TW_DEVICE void barrier_arrive_after_copies(u32 barrier) {
@@ -30,8 +34,11 @@ TW_DEVICE void barrier_arrive_after_copies(u32 barrier) {
 TW_DEVICE void barrier_wait(u32 barrier, u32 parity) {
   u32 done;
   do {
-    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(done) : "r"(barrier), "r"(parity) : "memory");
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+        : "=r"(done)
+        : "r"(barrier), "r"(parity)
+        : "memory");
   } while (!done);
 }
 
@@ -46,9 +53,12 @@ TW_DEVICE void fence_all_for_async() { asm volatile("fence.proxy.async;" ::: "me
 template <int Bytes>
 TW_DEVICE void copy_async(u32 to, const void* from, bool live) {
   if constexpr (Bytes == 16)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(live ? 16 : 0) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(live ? 16 : 0)
+                 : "memory");
   else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(Bytes), "r"(live ? Bytes : 0) : "memory");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(Bytes),
+                 "r"(live ? Bytes : 0)
+                 : "memory");
 }
 // Waits for all of this thread's copy_async calls.
 TW_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
@@ -60,29 +70,34 @@ TW_DEVICE void prefetch_tensor_map(const TensorMap& map) {
 }
 
 // The operands %0 to %4 are the coordinates, of which an instruction names the first `Rank`.
-#define TW_BY_RANK(head, before, after, ...)                                                                   \
-  const i32 c[5] = {at[0], at[1], at[2 % Rank], at[3 % Rank], at[4 % Rank]};                                   \
-  if constexpr (Rank == 2) TW_AT(head ".2d" before "{%0, %1}" after, __VA_ARGS__);                             \
-  if constexpr (Rank == 3) TW_AT(head ".3d" before "{%0, %1, %2}" after, __VA_ARGS__);                         \
-  if constexpr (Rank == 4) TW_AT(head ".4d" before "{%0, %1, %2, %3}" after, __VA_ARGS__);                     \
+#define TW_BY_RANK(head, before, after, ...)                                               \
+  const i32 c[5] = {at[0], at[1], at[2 % Rank], at[3 % Rank], at[4 % Rank]};               \
+  if constexpr (Rank == 2) TW_AT(head ".2d" before "{%0, %1}" after, __VA_ARGS__);         \
+  if constexpr (Rank == 3) TW_AT(head ".3d" before "{%0, %1, %2}" after, __VA_ARGS__);     \
+  if constexpr (Rank == 4) TW_AT(head ".4d" before "{%0, %1, %2, %3}" after, __VA_ARGS__); \
   if constexpr (Rank == 5) TW_AT(head ".5d" before "{%0, %1, %2, %3, %4}" after, __VA_ARGS__)
-#define TW_AT(code, ...) asm volatile(code::"r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), __VA_ARGS__ : "memory")
+#define TW_AT(code, ...) \
+  asm volatile(code::"r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), __VA_ARGS__ : "memory")
 #define TW_TO_SHARED ".shared::cluster.global.mbarrier::complete_tx::bytes"
 
 // Loads one box, with zeros outside the tensor, and counts all its bytes on `barrier`.
 template <int Rank>
 TW_DEVICE void bulk_load(u32 to, const TensorMap& map, const i32 (&at)[Rank], u32 barrier) {
-  TW_BY_RANK("cp.async.bulk.tensor", TW_TO_SHARED " [%5], [%6, ", "], [%7];", "r"(to), "l"(&map), "r"(barrier));
+  TW_BY_RANK("cp.async.bulk.tensor", TW_TO_SHARED " [%5], [%6, ", "], [%7];", "r"(to), "l"(&map),
+             "r"(barrier));
 }
 // The same, to these addresses in each block of the cluster whose bit is set in `blocks`.
 template <int Rank>
-TW_DEVICE void bulk_load_multicast(u32 to, const TensorMap& map, const i32 (&at)[Rank], u32 barrier, u16 blocks) {
-  TW_BY_RANK("cp.async.bulk.tensor", TW_TO_SHARED ".multicast::cluster [%5], [%6, ", "], [%7], %8;", "r"(to), "l"(&map), "r"(barrier), "h"(blocks));
+TW_DEVICE void bulk_load_multicast(u32 to, const TensorMap& map, const i32 (&at)[Rank], u32 barrier,
+                                   u16 blocks) {
+  TW_BY_RANK("cp.async.bulk.tensor", TW_TO_SHARED ".multicast::cluster [%5], [%6, ", "], [%7], %8;", "r"(to),
+             "l"(&map), "r"(barrier), "h"(blocks));
 }
 // Stores one box, clipped to the tensor, as part of this thread's next group.
 template <int Rank>
 TW_DEVICE void bulk_store(const TensorMap& map, const i32 (&at)[Rank], u32 from) {
-  TW_BY_RANK("cp.async.bulk.tensor", ".global.shared::cta.bulk_group [%5, ", "], [%6];", "l"(&map), "r"(from));
+  TW_BY_RANK("cp.async.bulk.tensor", ".global.shared::cta.bulk_group [%5, ", "], [%6];", "l"(&map),
+             "r"(from));
 }
 TW_DEVICE void bulk_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 // Waits until all but the last `Pending` of this thread's groups have read their shared memory.

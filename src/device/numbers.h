@@ -40,7 +40,8 @@ template <class T>
 TW_DEVICE void narrow_pair(T* pair, f32 first, f32 second) {
   u32 word;
   if constexpr (same_type<T, f16>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
-  if constexpr (same_type<T, bf16>) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  if constexpr (same_type<T, bf16>)
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
   memcpy(pair, &word, sizeof word);
 }
 // For T f16 or bf16.
@@ -56,18 +57,26 @@ TW_DEVICE f32 f64_toward_zero(f64 x) { return __double2float_rz(x); }
 // Truncates, and saturates at the limits of T: i32, u32, i64 or u64.
 template <class T, class F>
 TW_DEVICE T to_integer(F x) {
-  if constexpr (same_type<T, i32>) return same_type<F, f32> ? __float2int_rz(x) : __double2int_rz(x);
-  else if constexpr (same_type<T, u32>) return same_type<F, f32> ? __float2uint_rz(x) : __double2uint_rz(x);
-  else if constexpr (same_type<T, i64>) return same_type<F, f32> ? __float2ll_rz(x) : __double2ll_rz(x);
-  else return same_type<F, f32> ? __float2ull_rz(x) : __double2ull_rz(x);
+  if constexpr (same_type<T, i32>)
+    return same_type<F, f32> ? __float2int_rz(x) : __double2int_rz(x);
+  else if constexpr (same_type<T, u32>)
+    return same_type<F, f32> ? __float2uint_rz(x) : __double2uint_rz(x);
+  else if constexpr (same_type<T, i64>)
+    return same_type<F, f32> ? __float2ll_rz(x) : __double2ll_rz(x);
+  else
+    return same_type<F, f32> ? __float2ull_rz(x) : __double2ull_rz(x);
 }
 
 // ---- Integers. Dividing by zero gives any value, and never traps. ----
 
 template <class T>
-TW_DEVICE T quotient(T a, T b) { return a / b; }
+TW_DEVICE T quotient(T a, T b) {
+  return a / b;
+}
 template <class T>
-TW_DEVICE T remainder(T a, T b) { return a % b; }
+TW_DEVICE T remainder(T a, T b) {
+  return a % b;
+}
 TW_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
 TW_DEVICE u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 
@@ -79,7 +88,12 @@ TW_DEVICE u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 #define TW_BINARY(name, single, twice)                \
   TW_DEVICE f32 name(f32 x, f32 y) { return single; } \
   TW_DEVICE f64 name(f64 x, f64 y) { return twice; }
-#define TW_PTX(code, ...) [&] { f32 r; asm(code : "=f"(r) : __VA_ARGS__); return r; }()
+#define TW_PTX(code, ...)              \
+  [&] {                                \
+    f32 r;                             \
+    asm(code : "=f"(r) : __VA_ARGS__); \
+    return r;                          \
+  }()
 
 TW_UNARY(abs, ::fabsf(x), ::fabs(x))
 TW_UNARY(floor, ::floorf(x), ::floor(x))

@@ -20,7 +20,8 @@ TW_DEVICE i32 warp_index() { return shuffle_from(thread_index() / 32, 0); }
 // A wgmma operand in swizzled shared memory. Adding n to it moves it by 16 * n bytes.
 TW_DEVICE u64 matrix_descriptor(u32 address, u32 swizzle_bytes, u32 panel_bytes) {
   const u64 mode = swizzle_bytes == 128 ? 1 : swizzle_bytes == 64 ? 2 : 3;
-  return (address & 0x3FFFF) >> 4 | u64(panel_bytes >> 4) << 16 | u64(8 * swizzle_bytes >> 4) << 32 | mode << 62;
+  return (address & 0x3FFFF) >> 4 | u64(panel_bytes >> 4) << 16 | u64(8 * swizzle_bytes >> 4) << 32 |
+         mode << 62;
 }
 
 // Two 16-bit elements as one register.
@@ -41,7 +42,9 @@ TW_DEVICE T read_shared(u32 address) {
 // The value that lane `this ^ lanes` holds.
 template <class T>
 TW_DEVICE T exchange(T value, int lanes) {
-  struct { u32 words[(sizeof(T) + 3) / 4]; } padded{};
+  struct {
+    u32 words[(sizeof(T) + 3) / 4];
+  } padded{};
   memcpy(&padded, &value, sizeof value);
   TW_EACH(i, int(sizeof padded / 4)) padded.words[i] = shuffle_xor(padded.words[i], lanes);
   memcpy(&value, &padded, sizeof value);
@@ -55,8 +58,12 @@ TW_DEVICE f32 round_to_odd(f64 x) {
 }
 
 template <class T>
-TW_DEVICE T lesser(T a, T b) { return b < a ? b : a; }
+TW_DEVICE T lesser(T a, T b) {
+  return b < a ? b : a;
+}
 template <class T>
-TW_DEVICE T greater(T a, T b) { return a < b ? b : a; }
+TW_DEVICE T greater(T a, T b) {
+  return a < b ? b : a;
+}
 
 }  // namespace tw

@@ -16,19 +16,31 @@ using f32 = float;
 using f64 = double;
 
 // Narrow floats only hold bits. Arithmetic widens them to f32 and rounds the result.
-struct f16 { u16 bits; };
-struct bf16 { u16 bits; };
-struct f8e4m3 { u8 bits; };
-struct f8e5m2 { u8 bits; };
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
+struct f8e4m3 {
+  u8 bits;
+};
+struct f8e5m2 {
+  u8 bits;
+};
 
-struct alignas(64) TensorMap { u64 opaque[16]; };
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
 
 enum class Atomic { And, Or, Xor, Add, Max, Min, Exchange };
 enum class Order { Relaxed, Acquire, Release, AcqRel };
 enum class Scope { Block, Gpu, System };
 
-template <class A, class B> constexpr bool same_type = false;
-template <class A> constexpr bool same_type<A, A> = true;
+template <class A, class B>
+constexpr bool same_type = false;
+template <class A>
+constexpr bool same_type<A, A> = true;
 
 }  // namespace tw
 

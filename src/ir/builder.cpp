@@ -58,7 +58,8 @@ Op& Builder::clone(const Op& op, ValueMap& map) {
 }
 
 Value* Builder::integer(const Type& type, int64_t number) {
-  return splat(value(Opcode::Constant, {}, type.element(), {{"value", wrap_to(type.scalar, number)}}), type.shape);
+  return splat(value(Opcode::Constant, {}, type.element(), {{"value", wrap_to(type.scalar, number)}}),
+               type.shape);
 }
 
 Value* Builder::real(const Type& type, double number) {
@@ -83,7 +84,8 @@ Value* Builder::compare(const std::string& predicate, Value* lhs, Value* rhs) {
 Value* Builder::resize(Value* integer, Scalar to) {
   const Scalar from = integer->type.scalar;
   if (from == to) return integer;
-  return value(bits_of(from) < bits_of(to) ? Opcode::ExtS : Opcode::Trunc, {integer}, integer->type.with_scalar(to));
+  return value(bits_of(from) < bits_of(to) ? Opcode::ExtS : Opcode::Trunc, {integer},
+               integer->type.with_scalar(to));
 }
 
 int64_t wrap_to(Scalar scalar, int64_t number) {

@@ -13,7 +13,8 @@ class Builder {
   static Builder before(Op& op);
   static Builder after(Op& op);
 
-  Op& create(Opcode opcode, Values operands, const std::vector<Type>& results = {}, Attributes attributes = {});
+  Op& create(Opcode opcode, Values operands, const std::vector<Type>& results = {},
+             Attributes attributes = {});
   /// An op with one result.
   Value* value(Opcode opcode, Values operands, Type type, Attributes attributes = {});
   /// Copies `op` and its regions, reading operands through `map` and adding the new values to it.

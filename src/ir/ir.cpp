@@ -134,7 +134,8 @@ std::optional<int64_t> constant_integer(const Value& value) {
 
 bool is_zero(const Value& value) {
   if (value.is(Opcode::Splat)) return is_zero(*value.op->operands[0]);
-  if (value.is(Opcode::Constant) && value.type.is_float()) return std::bit_cast<uint64_t>(value.op->real("value")) == 0;
+  if (value.is(Opcode::Constant) && value.type.is_float())
+    return std::bit_cast<uint64_t>(value.op->real("value")) == 0;
   return constant_integer(value) == 0;
 }
 

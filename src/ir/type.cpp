@@ -12,8 +12,17 @@ struct ScalarInfo {
   int bits;
 };
 
-constexpr std::array<ScalarInfo, 11> kScalars = {{{"i1", 1}, {"i8", 8}, {"i16", 16}, {"i32", 32}, {"i64", 64},
-    {"f8e4m3", 8}, {"f8e5m2", 8}, {"f16", 16}, {"bf16", 16}, {"f32", 32}, {"f64", 64}}};
+constexpr std::array<ScalarInfo, 11> kScalars = {{{"i1", 1},
+                                                  {"i8", 8},
+                                                  {"i16", 16},
+                                                  {"i32", 32},
+                                                  {"i64", 64},
+                                                  {"f8e4m3", 8},
+                                                  {"f8e5m2", 8},
+                                                  {"f16", 16},
+                                                  {"bf16", 16},
+                                                  {"f32", 32},
+                                                  {"f64", 64}}};
 
 Type make(Type::Kind kind, Scalar scalar, Shape shape) {
   Type type;

@@ -20,7 +20,8 @@ void append_new(Bits& order, const Bits& bits) {
 BitMap vector_first(const Bits& vector, const BitMap& registers) {
   Bits order = vector;
   append_new(order, registers.images);
-  for (uint32_t& bit : order) bit = 1U << (std::ranges::find(registers.images, bit) - registers.images.begin());
+  for (uint32_t& bit : order)
+    bit = 1U << (std::ranges::find(registers.images, bit) - registers.images.begin());
   return {order};
 }
 

@@ -53,7 +53,8 @@ LinearLayout coalesced_layout(const Extents& shape, int axis, int vector, int wa
   for (int bit = 0; bit < along.bits(); ++bit) (along.images[bit] != 0 ? dense : others).push_back(1U << bit);
   const int thread_bits = log2_of(int64_t{kWarpSize} * warps);
   // Wide accesses are not worth leaving threads idle.
-  const int vector_bits = std::min({log2_of(vector), static_cast<int>(dense.size()), std::max(0, along.bits() - thread_bits)});
+  const int vector_bits =
+      std::min({log2_of(vector), static_cast<int>(dense.size()), std::max(0, along.bits() - thread_bits)});
   dense.insert(dense.end(), others.begin(), others.end());
 
   size_t next = 0;
@@ -68,8 +69,12 @@ LinearLayout coalesced_layout(const Extents& shape, int axis, int vector, int wa
   return layout;
 }
 
-LinearLayout accumulator_layout(int64_t rows, int64_t columns, int warps) { return fragment_layout(rows, columns, warps, true); }
-LinearLayout first_operand_layout(int64_t rows, int64_t depth, int warps) { return fragment_layout(rows, depth, warps, false); }
+LinearLayout accumulator_layout(int64_t rows, int64_t columns, int warps) {
+  return fragment_layout(rows, columns, warps, true);
+}
+LinearLayout first_operand_layout(int64_t rows, int64_t depth, int warps) {
+  return fragment_layout(rows, depth, warps, false);
+}
 
 SharedLayout::SharedLayout(const Extents& shape, int inner_axis, int element_bytes)
     : inner_axis(inner_axis),
@@ -81,7 +86,8 @@ SharedLayout::SharedLayout(const Extents& shape, int inner_axis, int element_byt
   const BitMap row_of = coordinate_map(shape, 1 - inner_axis);
   const BitMap column_of = coordinate_map(shape, inner_axis);
   for (int bit = 0; bit < row_of.bits(); ++bit) {
-    const auto plain = static_cast<uint32_t>(plain_offset(static_cast<int>(row_of.images[bit]), static_cast<int>(column_of.images[bit])));
+    const auto plain = static_cast<uint32_t>(
+        plain_offset(static_cast<int>(row_of.images[bit]), static_cast<int>(column_of.images[bit])));
     // Address bits 7 to 9 flip bits 4 to 6, as far as a row reaches.
     offsets.images.push_back(plain ^ (plain >> 3 & static_cast<uint32_t>(row_bytes - 16)));
   }

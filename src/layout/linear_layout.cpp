@@ -136,7 +136,8 @@ std::string LinearLayout::str() const {
   return cat("registers ", list(registers), " lanes ", list(lanes), " warps ", list(warps));
 }
 
-std::optional<BitMap> register_map(const LinearLayout& layout, const BitMap& map, const LinearLayout& source) {
+std::optional<BitMap> register_map(const LinearLayout& layout, const BitMap& map,
+                                   const LinearLayout& source) {
   if (layout.threads().then(map) != source.threads()) return std::nullopt;
   BitMap result;
   for (uint32_t image : layout.registers.images) {

@@ -23,7 +23,8 @@ void assume_unsigned(Kernel& kernel, Assumptions& assumptions) {
     const auto divisor = assumptions.range_of(*op.operands[1]);
     if (!dividend || !divisor) return;
     const std::string claim = op.location.prefix() + "the operands of % or // are not negative";
-    for (ExprId range : {*dividend, *divisor}) assumptions.add({Guard::Kind::Within, range, 0, INT64_MAX, assumption, claim});
+    for (ExprId range : {*dividend, *divisor})
+      assumptions.add({Guard::Kind::Within, range, 0, INT64_MAX, assumption, claim});
     guarded.push_back(&op);
   });
   for (Op* op : guarded) op->opcode = op->opcode == Opcode::RemS ? Opcode::RemU : Opcode::DivU;

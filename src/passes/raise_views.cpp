@@ -10,7 +10,8 @@ Value* build(const Unknown& unknown, Builder& builder) {
   if (unknown.kind == Unknown::Kind::Scalar) return unknown.value;
   internal_check(unknown.kind == Unknown::Kind::Trip, "a view's start mentions a lane");
   const Op& loop = *unknown.value->block->parent;
-  return builder.binary(Opcode::DivU, builder.binary(Opcode::Sub, unknown.value, loop.operands[0]), loop.operands[2]);
+  return builder.binary(Opcode::DivU, builder.binary(Opcode::Sub, unknown.value, loop.operands[0]),
+                        loop.operands[2]);
 }
 
 Value* build(const Polynomial& polynomial, Scalar scalar, const IndexForms& forms, Builder& builder) {
@@ -18,7 +19,9 @@ Value* build(const Polynomial& polynomial, Scalar scalar, const IndexForms& form
   Value* sum = builder.zero(type);
   for (const auto& [monomial, coefficient] : polynomial.terms()) {
     Value* product = builder.integer(type, coefficient);
-    for (int id : monomial) product = builder.binary(Opcode::Mul, builder.resize(build(forms.unknown(id), builder), scalar), product);
+    for (int id : monomial)
+      product =
+          builder.binary(Opcode::Mul, builder.resize(build(forms.unknown(id), builder), scalar), product);
     sum = builder.binary(Opcode::Add, sum, product);
   }
   return sum;

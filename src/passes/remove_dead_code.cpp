@@ -6,7 +6,8 @@ namespace tilewright {
 namespace {
 
 void drop_operands(const std::vector<Use>& uses) {
-  for (const Use& use : uses) use.op->operands.erase(use.op->operands.begin() + static_cast<std::ptrdiff_t>(use.operand));
+  for (const Use& use : uses)
+    use.op->operands.erase(use.op->operands.begin() + static_cast<std::ptrdiff_t>(use.operand));
 }
 
 void drop_dead_carried_values(Op& op, const Slice& live) {
@@ -14,7 +15,8 @@ void drop_dead_carried_values(Op& op, const Slice& live) {
   Block* twin = is_loop(op) ? op.regions.back().get() : nullptr;
   const size_t shift = op.opcode == Opcode::For ? 1 : 0;
   for (size_t i = op.results.size(); i-- > 0;) {
-    if (live.contains(*op.result(i)) || (twin != nullptr && live.contains(*twin->argument(i + shift)))) continue;
+    if (live.contains(*op.result(i)) || (twin != nullptr && live.contains(*twin->argument(i + shift))))
+      continue;
     drop_operands(sources_of(*op.result(i)));
     op.remove_result(i);
     if (twin != nullptr) twin->remove_argument(i + shift);

@@ -43,12 +43,14 @@ void scalarize(Op& loop, size_t index) {
 
   const auto moved = [&](Builder builder, Value* by) {
     Value* first = loop.operands[kLoopBounds + index];
-    Value* value = builder.binary(type.pointer ? Opcode::AddPtr : Opcode::Add, first, builder.splat(by, type.shape));
+    Value* value =
+        builder.binary(type.pointer ? Opcode::AddPtr : Opcode::Add, first, builder.splat(by, type.shape));
     value->name = argument->name;
     return value;
   };
-  const ValueMap replacements{{argument, moved(Builder::before(*body.ops.front()), offset)},
-                              {loop.result(index), moved(Builder::after(loop), loop.add_result(offset_type))}};
+  const ValueMap replacements{
+      {argument, moved(Builder::before(*body.ops.front()), offset)},
+      {loop.result(index), moved(Builder::after(loop), loop.add_result(offset_type))}};
   replace_uses(*loop.parent, replacements);
 }
 

@@ -11,7 +11,9 @@
 namespace tilewright {
 namespace {
 
-bool is_pure_leaf(const Op& op) { return !op.has(kReads | kTerminator) && !has_effect(op) && op.regions.empty(); }
+bool is_pure_leaf(const Op& op) {
+  return !op.has(kReads | kTerminator) && !has_effect(op) && op.regions.empty();
+}
 
 std::optional<int64_t> fold_integers(Opcode opcode, int64_t a, int64_t b) {
   const auto x = static_cast<uint64_t>(a);
@@ -29,8 +31,12 @@ std::optional<int64_t> fold_integers(Opcode opcode, int64_t a, int64_t b) {
 
 /// The operand that the result equals, if the other is an identity.
 Value* fold_identity(const Op& op) {
-  const auto is = [&](size_t operand, int64_t number) { return constant_integer(*op.operands[operand]) == number; };
-  const auto either = [&](int64_t identity) { return is(1, identity) ? op.operands[0] : is(0, identity) ? op.operands[1] : nullptr; };
+  const auto is = [&](size_t operand, int64_t number) {
+    return constant_integer(*op.operands[operand]) == number;
+  };
+  const auto either = [&](int64_t identity) {
+    return is(1, identity) ? op.operands[0] : is(0, identity) ? op.operands[1] : nullptr;
+  };
   switch (op.opcode) {
     case Opcode::Add:
     case Opcode::Or:
@@ -57,12 +63,15 @@ Value* fold(Op& op) {
 
   if (const auto a = constant_integer(*op.operands[0])) {
     const bool from_bool = op.operands[0]->type.scalar == Scalar::I1;
-    if (op.opcode == Opcode::Trunc || (op.opcode == Opcode::ExtS && !from_bool)) return builder.integer(type, *a);
+    if (op.opcode == Opcode::Trunc || (op.opcode == Opcode::ExtS && !from_bool))
+      return builder.integer(type, *a);
     const auto b = constant_integer(*op.operands.back());
-    if (const auto number = b ? fold_integers(op.opcode, *a, *b) : std::nullopt) return builder.integer(type, *number);
+    if (const auto number = b ? fold_integers(op.opcode, *a, *b) : std::nullopt)
+      return builder.integer(type, *number);
   }
 
-  if (!std::ranges::all_of(op.operands, [](const Value* operand) { return operand->is(Opcode::Splat); })) return nullptr;
+  if (!std::ranges::all_of(op.operands, [](const Value* operand) { return operand->is(Opcode::Splat); }))
+    return nullptr;
   Values scalars;
   for (const Value* operand : op.operands) scalars.push_back(operand->op->operands[0]);
   if (op.opcode == Opcode::Broadcast || op.opcode == Opcode::Reshape || op.opcode == Opcode::Transpose)
@@ -114,9 +123,14 @@ class Folder {
 void hoist_scalars(Kernel& kernel) {
   for (Op* op : all_ops(*kernel.body)) {
     const auto is_scalar = [](const auto& value) { return !value->type.is_tensor(); };
-    if (!is_pure_leaf(*op) || !std::ranges::all_of(op->operands, is_scalar) || !op->result()->type.is_scalar()) continue;
-    for (Op* outer = op->enclosing(); outer != nullptr && is_control_flow(*outer); outer = outer->enclosing()) {
-      if (std::ranges::any_of(op->operands, [&](const Value* value) { return defined_inside(*value, *outer); })) break;
+    if (!is_pure_leaf(*op) || !std::ranges::all_of(op->operands, is_scalar) ||
+        !op->result()->type.is_scalar())
+      continue;
+    for (Op* outer = op->enclosing(); outer != nullptr && is_control_flow(*outer);
+         outer = outer->enclosing()) {
+      if (std::ranges::any_of(op->operands,
+                              [&](const Value* value) { return defined_inside(*value, *outer); }))
+        break;
       if (is_loop(*outer)) op->move_before(*outer);
     }
   }
@@ -129,13 +143,17 @@ void fuse_dots_with_sums(Kernel& kernel) {
     if (sum->opcode != Opcode::FAdd && sum->opcode != Opcode::Add) continue;
     for (int side = 1; side >= 0; --side) {
       const Value* product = sum->operands[side];
-      if (!product->is(Opcode::Dot) || product->op->parent != sum->parent || uses.of(product).size() != 1) continue;
+      if (!product->is(Opcode::Dot) || product->op->parent != sum->parent || uses.of(product).size() != 1)
+        continue;
       const Op& dot = *product->op;
       // Shared operands may have been released by the time of the sum.
-      if (!is_zero(*dot.operands[2]) || !dot.operands[0]->type.is_tensor() || !dot.operands[1]->type.is_tensor()) continue;
+      if (!is_zero(*dot.operands[2]) || !dot.operands[0]->type.is_tensor() ||
+          !dot.operands[1]->type.is_tensor())
+        continue;
       Builder builder = Builder::before(*sum);
       builder.location = dot.location;
-      Value* whole = builder.value(Opcode::Dot, {dot.operands[0], dot.operands[1], sum->operands[1 - side]}, product->type, dot.attributes);
+      Value* whole = builder.value(Opcode::Dot, {dot.operands[0], dot.operands[1], sum->operands[1 - side]},
+                                   product->type, dot.attributes);
       whole->name = sum->result()->name;
       fused[sum->result()] = whole;
       break;

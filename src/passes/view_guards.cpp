@@ -12,7 +12,8 @@ constexpr int64_t kMaxStrideBytes = (int64_t{1} << 40) - 1;
 
 class GuardWriter {
  public:
-  GuardWriter(const View& view, const Op& access, const std::string& assumption, IndexForms& forms, Assumptions& host)
+  GuardWriter(const View& view, const Op& access, const std::string& assumption, IndexForms& forms,
+              Assumptions& host)
       : view_(view), access_(access), assumption_(assumption), forms_(forms), host_(host) {}
 
   OrDeclined<std::vector<Guard>> run(const Alignment& alignment) {
@@ -25,7 +26,9 @@ class GuardWriter {
 
     const auto address = host_.range_of(*view_.base);
     const auto offset = range_of(view_.offset * bytes);
-    if (address && offset) add(Guard::Kind::Multiple, host_.combine(Kind::Add, *address, *offset), kAlignment, 0, "the base is 16-byte aligned");
+    if (address && offset)
+      add(Guard::Kind::Multiple, host_.combine(Kind::Add, *address, *offset), kAlignment, 0,
+          "the base is 16-byte aligned");
     for (const ViewAxis& axis : view_.axes) {
       const bool dense = &axis == view_.axes.data();
       if (!dense) {
@@ -34,12 +37,14 @@ class GuardWriter {
       }
       // TMA reads from negative coordinates, but faults on a store to them.
       const bool may_be_negative = axis.masks_negative && access_.opcode == Opcode::Load;
-      within({axis.start, may_be_negative ? -kUnboundedExtent : 0, kUnboundedExtent - axis.size}, "tiles start between 0 and 2^30");
+      within({axis.start, may_be_negative ? -kUnboundedExtent : 0, kUnboundedExtent - axis.size},
+             "tiles start between 0 and 2^30");
       for (const Polynomial& bound : axis.bounds) {
         within({bound, 1, INT32_MAX}, "each bound is positive");
         multiple(bound, 1, "each bound is computed without overflow");
         // TMA would write the rest of a row's last 16 bytes.
-        if (dense && access_.opcode == Opcode::Store) multiple(bound * bytes, kAlignment, "rows end on 16-byte boundaries");
+        if (dense && access_.opcode == Opcode::Store)
+          multiple(bound * bytes, kAlignment, "rows end on 16-byte boundaries");
       }
     }
     for (const Fit& fit : view_.fits) within(fit, "indices neither overflow nor wrap around");
@@ -99,7 +104,8 @@ class GuardWriter {
       const auto reach = range_of(index);
       const auto last = range_of(axis.bounds[0] - Polynomial(1));
       if (!factor || !reach || !last) return std::nullopt;
-      sum = host_.combine(Kind::Add, sum, host_.combine(Kind::Mul, *factor, host_.combine(Kind::Min, *reach, *last)));
+      sum = host_.combine(Kind::Add, sum,
+                          host_.combine(Kind::Mul, *factor, host_.combine(Kind::Min, *reach, *last)));
       value = rest;
     }
     const auto range = range_of(value);
@@ -130,13 +136,15 @@ class GuardWriter {
   std::optional<ExprId> range_of(const Unknown& unknown) {
     const auto up_to = [&](ExprId last) { return host_.combine(Kind::Span, host_.constant(0), last); };
     if (unknown.kind == Unknown::Kind::Scalar) return host_.range_of(*unknown.value);
-    if (unknown.kind == Unknown::Kind::Lane) return up_to(host_.constant(access_.operands[0]->type.shape[unknown.axis] - 1));
+    if (unknown.kind == Unknown::Kind::Lane)
+      return up_to(host_.constant(access_.operands[0]->type.shape[unknown.axis] - 1));
     const Op& loop = *unknown.value->block->parent;
     const auto lower = host_.range_of(*loop.operands[0]);
     const auto upper = host_.range_of(*loop.operands[1]);
     const auto step = host_.range_of(*loop.operands[2]);
     if (!lower || !upper || !step) return std::nullopt;
-    const ExprId distance = host_.combine(Kind::Sub, host_.combine(Kind::Sub, *upper, *lower), host_.constant(1));
+    const ExprId distance =
+        host_.combine(Kind::Sub, host_.combine(Kind::Sub, *upper, *lower), host_.constant(1));
     return up_to(host_.combine(Kind::Div, distance, *step));
   }
 
@@ -152,7 +160,8 @@ class GuardWriter {
 }  // namespace
 
 OrDeclined<std::vector<Guard>> guards_for(const View& view, const Op& access, const std::string& assumption,
-                                          IndexForms& forms, const Alignment& alignment, Assumptions& assumptions) {
+                                          IndexForms& forms, const Alignment& alignment,
+                                          Assumptions& assumptions) {
   return GuardWriter(view, access, assumption, forms, assumptions).run(alignment);
 }
 

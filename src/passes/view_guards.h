@@ -12,6 +12,7 @@ constexpr int64_t kUnboundedExtent = int64_t{1} << 30;
 
 /// Declines if a condition is false already, or depends on something that the host cannot bound.
 OrDeclined<std::vector<Guard>> guards_for(const View& view, const Op& access, const std::string& assumption,
-                                          IndexForms& forms, const Alignment& alignment, Assumptions& assumptions);
+                                          IndexForms& forms, const Alignment& alignment,
+                                          Assumptions& assumptions);
 
 }  // namespace tilewright

@@ -22,8 +22,9 @@ struct Ring {
 struct SharedMemory {
   std::unordered_map<const Value*, Ring> rings;   ///< By channel.
   std::unordered_map<const Value*, int> buffers;  ///< By result of to_shared.
-  std::unordered_map<const Op*, int> scratch;     ///< By role, or null outside roles: where threads exchange values.
-  int store_slots = 0;                            ///< For each compute warp.
+  std::unordered_map<const Op*, int>
+      scratch;          ///< By role, or null outside roles: where threads exchange values.
+  int store_slots = 0;  ///< For each compute warp.
   int store_staging = 0;
   int bytes = 0;
 };

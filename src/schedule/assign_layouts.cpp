@@ -16,7 +16,8 @@ class Assigner {
       const auto wanted = choices_.operands.find(op);
       if (wanted == choices_.operands.end()) continue;
       for (size_t i = 0; i < op->operands.size(); ++i)
-        if (const auto& layout = wanted->second[i]) op->operands[i] = in_layout(op->operands[i], *layout, *op);
+        if (const auto& layout = wanted->second[i])
+          op->operands[i] = in_layout(op->operands[i], *layout, *op);
     }
     remove_dead_code(kernel);
     return std::move(choices_.values);
@@ -37,12 +38,14 @@ class Assigner {
   // Next to its user, where it holds registers for the shortest time. NVRTC hoists what is worth it.
   Value* recompute(const Op& op, const LinearLayout& layout, Op& user) {
     ValueMap operands;
-    for (Value* operand : op.operands) operands[operand] = in_layout(operand, layout.then(source_map(op)), user);
+    for (Value* operand : op.operands)
+      operands[operand] = in_layout(operand, layout.then(source_map(op)), user);
     return Builder::before(user).clone(op, operands).result();
   }
 
   static Value* convert(Value* value) {
-    Builder builder = value->op != nullptr ? Builder::after(*value->op) : Builder::before(*value->block->ops.front());
+    Builder builder =
+        value->op != nullptr ? Builder::after(*value->op) : Builder::before(*value->block->ops.front());
     Value* converted = builder.value(Opcode::ConvertLayout, {value}, value->type);
     converted->name = value->name;
     return converted;
@@ -54,6 +57,8 @@ class Assigner {
 
 }  // namespace
 
-Layouts assign_layouts(Kernel& kernel, int warps) { return Assigner(choose_layouts(kernel, warps)).run(kernel); }
+Layouts assign_layouts(Kernel& kernel, int warps) {
+  return Assigner(choose_layouts(kernel, warps)).run(kernel);
+}
 
 }  // namespace tilewright

@@ -20,10 +20,14 @@ struct Wish {
 
 using Wishes = std::unordered_map<const Value*, Wish>;
 
-bool is_shape_op(const Op& op) { return op.opcode == Opcode::Reshape || op.opcode == Opcode::Transpose || op.opcode == Opcode::Broadcast; }
+bool is_shape_op(const Op& op) {
+  return op.opcode == Opcode::Reshape || op.opcode == Opcode::Transpose || op.opcode == Opcode::Broadcast;
+}
 /// Its operands and results all share one layout.
 bool is_pointwise(const Op& op) { return op.has(kElementwise) || op.opcode == Opcode::Scan || is_asm(op); }
-bool is_access(const Op& op) { return op.opcode == Opcode::Load || op.opcode == Opcode::Store || is_atomic(op); }
+bool is_access(const Op& op) {
+  return op.opcode == Opcode::Load || op.opcode == Opcode::Store || is_atomic(op);
+}
 
 /// The layout of a tile with a new last axis of two, which each thread holds whole.
 LinearLayout joined(const LinearLayout& halves) {
@@ -37,7 +41,9 @@ LinearLayout joined(const LinearLayout& halves) {
 }
 
 bool holds_pairs(const LinearLayout& layout) { return (layout.registers.reach() & 1) != 0; }
-LinearLayout halved(const LinearLayout& layout, const Type& whole) { return layout.then(coordinate_map({whole.elements() / 2, 2}, 0)); }
+LinearLayout halved(const LinearLayout& layout, const Type& whole) {
+  return layout.then(coordinate_map({whole.elements() / 2, 2}, 0));
+}
 
 class Chooser {
  public:
@@ -66,9 +72,11 @@ class Chooser {
 
   void mark_if_recomputed(const Op& op) {
     if (op.results.size() != 1 || !op.result()->type.is_tensor()) return;
-    const bool cheap = std::ranges::all_of(op.operands, [&](const Value* operand) { return recomputed(operand); });
+    const bool cheap =
+        std::ranges::all_of(op.operands, [&](const Value* operand) { return recomputed(operand); });
     if (op.opcode == Opcode::Iota || op.opcode == Opcode::Splat || op.opcode == Opcode::Broadcast ||
-        (is_shape_op(op) && op.operands[0]->type.is_scalar()) || (cheap && (is_shape_op(op) || op.has(kElementwise))))
+        (is_shape_op(op) && op.operands[0]->type.is_scalar()) ||
+        (cheap && (is_shape_op(op) || op.has(kElementwise))))
       choices_.recomputed.insert(op.result());
   }
 
@@ -88,11 +96,14 @@ class Chooser {
   std::optional<Wish> strongest_preference(const Values& values) const {
     std::optional<Wish> best;
     for (const Value* value : values)
-      if (const auto wish = find(preferred_, value); wish && (!best || wish->strength > best->strength)) best = wish;
+      if (const auto wish = find(preferred_, value); wish && (!best || wish->strength > best->strength))
+        best = wish;
     return best;
   }
 
-  Wish by_default(const Type& type, const Op& where) const { return {coalesced_layout(type.shape, type.rank() - 1, 1, warps_of(where))}; }
+  Wish by_default(const Type& type, const Op& where) const {
+    return {coalesced_layout(type.shape, type.rank() - 1, 1, warps_of(where))};
+  }
   Wish preference_or_default(const Values& values, const Op& where) const {
     return strongest_preference(values).value_or(by_default(values[0]->type, where));
   }
@@ -101,22 +112,29 @@ class Chooser {
   }
 
   Wish coalesced(const Op& access, const Value& pointers, const Value& mask, int axis) const {
-    return {coalesced_layout(pointers.type.shape, axis, alignment_.vector_width(pointers, mask, axis), warps_of(access)), Strength::Memory};
+    return {coalesced_layout(pointers.type.shape, axis, alignment_.vector_width(pointers, mask, axis),
+                             warps_of(access)),
+            Strength::Memory};
   }
 
   /// `other` if going against it would cost more, or if it is coalesced too.
   Wish for_access(const Op& access, const std::optional<Wish>& other) const {
     const Value& pointers = *access.operands[0];
     const int axis = alignment_.dense_axis(pointers);
-    if (other && (other->strength > Strength::Memory || (other->strength == Strength::Memory && other->layout.fastest_axis(pointers.type.shape) == axis)))
+    if (other &&
+        (other->strength > Strength::Memory ||
+         (other->strength == Strength::Memory && other->layout.fastest_axis(pointers.type.shape) == axis)))
       return *other;
     return coalesced(access, pointers, *access.operands[access.opcode == Opcode::Load ? 1 : 2], axis);
   }
 
   void prefer(Op& op) {
     for (size_t i = 0; i < op.operands.size(); ++i)
-      for (const Value* destination : destinations_of({&op, i})) raise(preferred_, destination, find(preferred_, op.operands[i]));
-    if (op.results.empty() || !op.result()->type.is_tensor() || recomputed(op.result()) || is_control_flow(op)) return;
+      for (const Value* destination : destinations_of({&op, i}))
+        raise(preferred_, destination, find(preferred_, op.operands[i]));
+    if (op.results.empty() || !op.result()->type.is_tensor() || recomputed(op.result()) ||
+        is_control_flow(op))
+      return;
     const std::optional<Wish> wish = preference_of(op);
     for (const auto& result : op.results) {
       preferred_.erase(result.get());
@@ -126,17 +144,22 @@ class Chooser {
 
   std::optional<Wish> preference_of(const Op& op) const {
     if (is_wgmma(op)) return accumulators(op.result()->type, op);
-    if (is_access(op)) return for_access(op, op.opcode == Opcode::Load ? std::nullopt : find(preferred_, op.operands[1]));
+    if (is_access(op))
+      return for_access(op, op.opcode == Opcode::Load ? std::nullopt : find(preferred_, op.operands[1]));
     if (is_pointwise(op) || op.opcode == Opcode::DotWait) return strongest_preference(op.operands);
     const auto carried = [](Wish wish, const LinearLayout& layout) { return Wish{layout, wish.strength}; };
-    const Wish source = preference_or_default(op.opcode == Opcode::Reduce || op.opcode == Opcode::Join ? op.operands : Values{op.operands[0]}, op);
+    const Wish source = preference_or_default(
+        op.opcode == Opcode::Reduce || op.opcode == Opcode::Join ? op.operands : Values{op.operands[0]}, op);
     const Type& type = op.operands[0]->type;
     switch (op.opcode) {
       case Opcode::Reshape: return source;
-      case Opcode::Transpose: return carried(source, source.layout.then(transpose_map(type.shape, op.integers("order"))));
+      case Opcode::Transpose:
+        return carried(source, source.layout.then(transpose_map(type.shape, op.integers("order"))));
       case Opcode::Reduce: return carried(source, source.layout.then(reduction_map(op)));
       case Opcode::Join: return carried(source, joined(source.layout));
-      case Opcode::Split: return holds_pairs(source.layout) ? std::optional(carried(source, halved(source.layout, type))) : std::nullopt;
+      case Opcode::Split:
+        return holds_pairs(source.layout) ? std::optional(carried(source, halved(source.layout, type)))
+                                          : std::nullopt;
       default: return std::nullopt;
     }
   }
@@ -156,7 +179,8 @@ class Chooser {
   Wish free_choice(const Values& values, const Op& where) const {
     std::optional<Wish> best = strongest_preference(values);
     for (const Value* value : values)
-      if (const auto wish = find(demanded_, value); wish && (!best || wish->strength >= best->strength)) best = wish;
+      if (const auto wish = find(demanded_, value); wish && (!best || wish->strength >= best->strength))
+        best = wish;
     return best.value_or(by_default(values[0]->type, where));
   }
 
@@ -201,33 +225,41 @@ class Chooser {
     const auto all = [&](const Wish& wish) { return decltype(wishes)(op.operands.size(), wish); };
     if (op.has(kTerminator) || is_control_flow(op)) {
       for (size_t i = 0; i < wishes.size(); ++i)
-        if (const Values group = destinations_of({&op, i}); !group.empty()) wishes[i] = find(settled_, group[0]);
+        if (const Values group = destinations_of({&op, i}); !group.empty())
+          wishes[i] = find(settled_, group[0]);
       return wishes;
     }
-    if (std::ranges::none_of(op.operands, [](const Value* value) { return value->type.is_tensor(); })) return wishes;
+    if (std::ranges::none_of(op.operands, [](const Value* value) { return value->type.is_tensor(); }))
+      return wishes;
 
     const Values results = op.result_values();
     if (is_access(op)) {
-      const Wish wish = for_access(op, op.opcode == Opcode::Load ? find(demanded_, results[0]) : find(preferred_, op.operands[1]));
+      const Wish wish = for_access(
+          op, op.opcode == Opcode::Load ? find(demanded_, results[0]) : find(preferred_, op.operands[1]));
       settle(results, wish);
       return all(wish);
     }
     switch (op.opcode) {
-      case Opcode::Copy: return all(coalesced(op, *op.operands[1], *op.operands[2], op.operands[0]->type.inner_axis));
+      case Opcode::Copy:
+        return all(coalesced(op, *op.operands[1], *op.operands[2], op.operands[0]->type.inner_axis));
       case Opcode::StoreView:
       case Opcode::DeferStore: return all(accumulators(op.operands.back()->type, op));
       case Opcode::DotWait:
-        for (size_t i = 0; i < wishes.size(); ++i) settle({results[i]}, wishes[i].emplace(accumulators(results[i]->type, op)));
+        for (size_t i = 0; i < wishes.size(); ++i)
+          settle({results[i]}, wishes[i].emplace(accumulators(results[i]->type, op)));
         return wishes;
       case Opcode::Dot: {
         const Shape& first = op.operands[0]->type.shape;
-        if (is_wgmma(op)) wishes[0] = {first_operand_layout(first[0], first[1], warps_of(op)), Strength::TensorCore};
-        settle(results, wishes[2].emplace(is_wgmma(op) ? accumulators(results[0]->type, op) : free_choice(results, op)));
+        if (is_wgmma(op))
+          wishes[0] = {first_operand_layout(first[0], first[1], warps_of(op)), Strength::TensorCore};
+        settle(results, wishes[2].emplace(is_wgmma(op) ? accumulators(results[0]->type, op)
+                                                       : free_choice(results, op)));
         return wishes;
       }
       case Opcode::Reduce: {
         const Wish wish = preference_or_default(op.operands, op);
-        if (results[0]->type.is_tensor()) settle(results, {wish.layout.then(reduction_map(op)), wish.strength});
+        if (results[0]->type.is_tensor())
+          settle(results, {wish.layout.then(reduction_map(op)), wish.strength});
         return all(wish);
       }
       default: break;

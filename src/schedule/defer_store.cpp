@@ -20,7 +20,8 @@ void defer_store(Kernel& kernel, const Plan& plan) {
   };
 
   const Type& tile = store.operands.back()->type;
-  Value* queue = at(Builder::before(*role.ops.front())).value(Opcode::MakeQueue, {}, Type::queue(tile.scalar, tile.shape));
+  Value* queue = at(Builder::before(*role.ops.front()))
+                     .value(Opcode::MakeQueue, {}, Type::queue(tile.scalar, tile.shape));
   queue->name = "queue";
   const Attributes all{{"all", int64_t{1}}};
   at(Builder::before(loop.region().terminator())).create(Opcode::DrainStore, {queue});

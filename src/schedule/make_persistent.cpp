@@ -11,10 +11,12 @@ void loop_over_programs(Block& role, const Location& location) {
   const Type index = Type::of(Scalar::I32);
   Builder builder(role, location);
   Values grid;
-  for (int64_t axis = 0; axis < 3; ++axis) grid.push_back(builder.value(Opcode::NumPrograms, {}, index, {{"axis", axis}}));
+  for (int64_t axis = 0; axis < 3; ++axis)
+    grid.push_back(builder.value(Opcode::NumPrograms, {}, index, {{"axis", axis}}));
   Value* count = builder.binary(Opcode::Mul, builder.binary(Opcode::Mul, grid[0], grid[1]), grid[2]);
   Value* first = builder.value(Opcode::BlockId, {}, index);
-  Block& body = builder.create(Opcode::For, {first, count, builder.value(Opcode::NumBlocks, {}, index)}).add_region();
+  Block& body =
+      builder.create(Opcode::For, {first, count, builder.value(Opcode::NumBlocks, {}, index)}).add_region();
   builder.create(Opcode::Yield, {});
   Value* program_index = body.add_argument(index, "program");
   body.ops.splice(body.ops.end(), program);

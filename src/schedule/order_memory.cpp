@@ -11,14 +11,17 @@ namespace tilewright {
 namespace {
 
 /// Whether other programs may rely on what comes before or after `op`.
-bool is_fence(const Op& op) { return op.attributes.contains("order") ? op.text("order") != "relaxed" : orders_memory(op); }
+bool is_fence(const Op& op) {
+  return op.attributes.contains("order") ? op.text("order") != "relaxed" : orders_memory(op);
+}
 
 class Orderer {
  public:
   Orderer(const Kernel& kernel, Assumptions& assumptions)
       : effects_(kernel),
         assumptions_(assumptions),
-        bulk_stores_(std::ranges::any_of(effects_.accesses(), [](const Op* op) { return op->opcode == Opcode::StoreView; })) {}
+        bulk_stores_(std::ranges::any_of(effects_.accesses(),
+                                         [](const Op* op) { return op->opcode == Opcode::StoreView; })) {}
 
   /// Accesses that some thread may not have made yet.
   using Pending = std::vector<const Op*>;
@@ -80,6 +83,8 @@ class Orderer {
 
 }  // namespace
 
-void order_memory(Kernel& kernel, Assumptions& assumptions) { Orderer(kernel, assumptions).run(compute_block(kernel), {}); }
+void order_memory(Kernel& kernel, Assumptions& assumptions) {
+  Orderer(kernel, assumptions).run(compute_block(kernel), {});
+}
 
 }  // namespace tilewright

@@ -21,7 +21,9 @@ std::vector<Op*> chain_of(const Op& loop, size_t index, const Uses& uses) {
   for (const Value* value = loop.region().argument(index + 1); uses.of(value).size() == 1;) {
     const Use use = uses.of(value)[0];
     if (use.op == &loop.region().terminator() && use.operand == index) return chain;
-    if (!is_wgmma(*use.op) || use.operand != 2 || use.op->enclosing() != &loop || !reads_stable_memory(*use.op, loop)) break;
+    if (!is_wgmma(*use.op) || use.operand != 2 || use.op->enclosing() != &loop ||
+        !reads_stable_memory(*use.op, loop))
+      break;
     chain.push_back(use.op);
     value = use.op->result();
   }

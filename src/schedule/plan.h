@@ -70,6 +70,7 @@ struct Decisions {
 };
 
 /// `loads` come from find_streams, and `not_raised` from raise_views.
-Plan choose_plan(const Kernel& kernel, const std::vector<Op*>& loads, const DeclinedAccesses& not_raised, Decisions& decisions);
+Plan choose_plan(const Kernel& kernel, const std::vector<Op*>& loads, const DeclinedAccesses& not_raised,
+                 Decisions& decisions);
 
 }  // namespace tilewright

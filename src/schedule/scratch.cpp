@@ -8,7 +8,9 @@
 
 namespace tilewright {
 
-int array_bytes(const Type& type, int64_t count) { return static_cast<int>((count * type.element_bytes() + 15) / 16 * 16); }
+int array_bytes(const Type& type, int64_t count) {
+  return static_cast<int>((count * type.element_bytes() + 15) / 16 * 16);
+}
 
 BitMap warps_along(const LinearLayout& layout, const Shape& shape, int axis) {
   BitMap map = layout.warps.then(coordinate_map(shape, axis));
@@ -29,7 +31,9 @@ int scratch_bytes(const Op& op, const Layouts& layouts) {
     case Opcode::ConvertLayout: {
       const LinearLayout& from = layouts.at(op.operands[0]);
       const LinearLayout& to = layouts.at(op.result());
-      return register_map(to, source_map(op), from) ? 0 : plan_conversion(from, to, op.result()->type.element_bytes()).buffer_bytes;
+      return register_map(to, source_map(op), from)
+                 ? 0
+                 : plan_conversion(from, to, op.result()->type.element_bytes()).buffer_bytes;
     }
     case Opcode::Reduce:
     case Opcode::Scan: {
@@ -40,7 +44,8 @@ int scratch_bytes(const Op& op, const Layouts& layouts) {
       if (parts == 1) return 0;
       // A scan exchanges the totals of the runs below its lowest warp bit.
       const uint32_t bits = layout.warps.then(coordinate_map(type.shape, axis)).reach();
-      const int64_t count = op.opcode == Opcode::Scan ? type.elements() >> std::countr_zero(bits) : type.elements() / type.shape[axis] * parts;
+      const int64_t count = op.opcode == Opcode::Scan ? type.elements() >> std::countr_zero(bits)
+                                                      : type.elements() / type.shape[axis] * parts;
       int bytes = 0;
       for (const Value* operand : op.operands) bytes += array_bytes(operand->type, count);
       return bytes;

@@ -11,7 +11,8 @@ namespace tilewright {
 namespace {
 
 bool is_producers(const Op& op) {
-  return op.opcode == Opcode::Acquire || op.opcode == Opcode::CopyView || op.opcode == Opcode::Copy || op.opcode == Opcode::Put;
+  return op.opcode == Opcode::Acquire || op.opcode == Opcode::CopyView || op.opcode == Opcode::Copy ||
+         op.opcode == Opcode::Put;
 }
 
 /// What `value` is in the program that the other block of the pair is running.
@@ -30,7 +31,8 @@ Value* in_partner(Value* value, ValueMap& twins) {
   return twins[value] = twin;
 }
 
-void insert_channel(Kernel& kernel, const ChannelPlan& channel, const Plan& plan, const Uses& uses, Builder& top, ValueMap& twins) {
+void insert_channel(Kernel& kernel, const ChannelPlan& channel, const Plan& plan, const Uses& uses,
+                    Builder& top, ValueMap& twins) {
   std::vector<Type> tiles;
   for (const Stream& stream : channel.streams) {
     const Type& tile = stream.load->result()->type;
@@ -52,10 +54,12 @@ void insert_channel(Kernel& kernel, const ChannelPlan& channel, const Plan& plan
     Values operands{empty.result(i)};
     operands.insert(operands.end(), load.operands.begin(), load.operands.end());
     if (plan.paired)
-      for (size_t start = 1; start < load.operands.size(); ++start) operands.push_back(in_partner(load.operands[start], twins));
+      for (size_t start = 1; start < load.operands.size(); ++start)
+        operands.push_back(in_partner(load.operands[start], twins));
     fill.location = load.location;
     const bool by_tma = load.opcode == Opcode::LoadView;
-    fill.create(by_tma ? Opcode::CopyView : Opcode::Copy, operands, {}, by_tma ? load.attributes : Attributes{});
+    fill.create(by_tma ? Opcode::CopyView : Opcode::Copy, operands, {},
+                by_tma ? load.attributes : Attributes{});
     for (const Use& use : readers_of(*load.result(), uses)) read_from_shared(use, full.result(i));
   }
   fill.create(Opcode::Put, {ring});
@@ -92,8 +96,11 @@ void split_roles(Kernel& kernel, const Plan& plan) {
   add_role(top, program, false, plan.compute_warps, plan.consumer_registers);
   top.create(Opcode::Yield, {});
 
-  const auto holds_tensor = [](const Op* op) { return std::ranges::any_of(op->results, [](const auto& value) { return value->type.is_tensor(); }); };
-  if (std::ranges::none_of(all_ops(producer.region()), holds_tensor)) producer.attributes["one_thread"] = int64_t{1};
+  const auto holds_tensor = [](const Op* op) {
+    return std::ranges::any_of(op->results, [](const auto& value) { return value->type.is_tensor(); });
+  };
+  if (std::ranges::none_of(all_ops(producer.region()), holds_tensor))
+    producer.attributes["one_thread"] = int64_t{1};
 }
 
 Block& compute_block(const Kernel& kernel) {

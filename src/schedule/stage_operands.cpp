@@ -12,7 +12,9 @@ void read_from_shared(const Use& operand, Value* shared) {
     flipped ^= value->op->integers("order")[0] == 1;
   if (flipped) {
     const Type& type = shared->type;
-    shared = Builder::before(*operand.op).value(Opcode::Transpose, {shared}, Type::shared(type.scalar, {type.shape[1], type.shape[0]}, 1 - type.inner_axis),
+    shared = Builder::before(*operand.op)
+                 .value(Opcode::Transpose, {shared},
+                        Type::shared(type.scalar, {type.shape[1], type.shape[0]}, 1 - type.inner_axis),
                         {{"order", std::vector<int64_t>{1, 0}}});
   }
   operand.op->operands[operand.operand] = shared;
@@ -31,10 +33,12 @@ void stage_operands(Kernel& kernel, const Plan& plan) {
       Value*& shared = staged[tile];
       if (shared == nullptr) {
         // Where it is defined, so that a tile from outside a loop is staged once.
-        Builder builder = tile->op != nullptr ? Builder::after(*tile->op) : Builder::before(*tile->block->ops.front());
+        Builder builder =
+            tile->op != nullptr ? Builder::after(*tile->op) : Builder::before(*tile->block->ops.front());
         builder.location = dot->location;
         const int inner_axis = loaded ? alignment.dense_axis(*tile->op->operands[0]) : 1;
-        shared = builder.value(Opcode::ToShared, {tile}, Type::shared(tile->type.scalar, tile->type.shape, inner_axis));
+        shared = builder.value(Opcode::ToShared, {tile},
+                               Type::shared(tile->type.scalar, tile->type.shape, inner_axis));
       }
       read_from_shared({dot, operand}, shared);
     }

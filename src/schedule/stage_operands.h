@@ -13,6 +13,8 @@ void stage_operands(Kernel& kernel, const Plan& plan);
 /// Makes a dot read `shared`, a copy of its untransposed operand, instead.
 void read_from_shared(const Use& operand, Value* shared);
 
-inline bool is_wgmma(const Op& op) { return op.opcode == Opcode::Dot && op.operands[1]->type.kind == Type::Kind::Shared; }
+inline bool is_wgmma(const Op& op) {
+  return op.opcode == Opcode::Dot && op.operands[1]->type.kind == Type::Kind::Shared;
+}
 
 }  // namespace tilewright

@@ -13,7 +13,9 @@ struct Minifloat {
 
   constexpr unsigned sign() const { return 1U << (exponent_bits + mantissa_bits); }
   constexpr int bias() const { return (1 << (exponent_bits - 1)) - 1; }
-  constexpr unsigned largest() const { return has_infinity ? sign() - (1U << mantissa_bits) - 1 : sign() - 2; }
+  constexpr unsigned largest() const {
+    return has_infinity ? sign() - (1U << mantissa_bits) - 1 : sign() - 2;
+  }
 
   constexpr float decode(unsigned bits) const {
     const unsigned magnitude = bits & (sign() - 1);
@@ -23,7 +25,8 @@ struct Minifloat {
     else if (magnitude >> mantissa_bits != 0 || exponent_bits == 8)
       value = __builtin_bit_cast(float, (magnitude << (23 - mantissa_bits)) + ((127U - bias()) << 23));
     else
-      value = static_cast<float>(magnitude) * __builtin_bit_cast(float, (128U - bias() - mantissa_bits) << 23);
+      value =
+          static_cast<float>(magnitude) * __builtin_bit_cast(float, (128U - bias() - mantissa_bits) << 23);
     return (bits & sign()) != 0 ? -value : value;
   }
 
@@ -43,7 +46,8 @@ struct Minifloat {
     const Bits half = Bits{1} << (dropped - 1);
     const Bits rest = significand & (2 * half - 1);
     // The significand's leading one adds the last unit of the exponent.
-    Bits magnitude = (significand >> dropped) + (static_cast<Bits>(exponent < 1 ? 0 : exponent - 1) << mantissa_bits);
+    Bits magnitude =
+        (significand >> dropped) + (static_cast<Bits>(exponent < 1 ? 0 : exponent - 1) << mantissa_bits);
     if (!toward_zero && (rest > half || (rest == half && (magnitude & 1) != 0))) ++magnitude;
     if (magnitude > largest()) magnitude = largest() + (saturates || toward_zero ? 0 : 1);
     return negative | static_cast<unsigned>(magnitude);

@@ -29,11 +29,31 @@ def remarks(kernel, topic):
 
 def by_tma(kernel):
     """For each load that feeds a dot, and then each store of its result, whether TMA moves it."""
-    return [text.endswith("by TMA") for text in remarks(kernel, "load") + remarks(kernel, "store") if "without" not in text]
+    return [
+        text.endswith("by TMA")
+        for text in remarks(kernel, "load") + remarks(kernel, "store")
+        if "without" not in text
+    ]
 
 
 @triton.jit
-def matmul_kernel(a, b, c, M, N, K, a_row, a_col, b_row, b_col, c_row, c_col, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def matmul_kernel(
+    a,
+    b,
+    c,
+    M,
+    N,
+    K,
+    a_row,
+    a_col,
+    b_row,
+    b_col,
+    c_row,
+    c_col,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+):
     rows = tl.program_id(0) * BM + tl.arange(0, BM)
     cols = tl.program_id(1) * BN + tl.arange(0, BN)
     depth = tl.arange(0, BK)
@@ -45,7 +65,9 @@ def matmul_kernel(a, b, c, M, N, K, a_row, a_col, b_row, b_col, c_row, c_col, BM
         acc += tl.dot(tl.load(a, live[None, :], 0.0), tl.load(b, live[:, None], 0.0))
         a += BK * a_col
         b += BK * b_row
-    tl.store(c + rows[:, None] * c_row + cols[None, :] * c_col, acc, (rows[:, None] < M) & (cols[None, :] < N))
+    tl.store(
+        c + rows[:, None] * c_row + cols[None, :] * c_col, acc, (rows[:, None] < M) & (cols[None, :] < N)
+    )
 
 
 def check_matmul(a, b, tile, c=None, **options):

@@ -79,7 +79,12 @@ def gated_kernel(x, gate, up, y, K):
 
 
 def test_two_dots_share_an_operand(device):
-    x, gate, up, y = ints(device, 512, 640), ints(device, 640, 64), ints(device, 640, 64), poisoned(device, 512, 64)
+    x, gate, up, y = (
+        ints(device, 512, 640),
+        ints(device, 640, 64),
+        ints(device, 640, 64),
+        poisoned(device, 512, 64),
+    )
     kernel = gated_kernel[(4,)](x, gate, up, y, 640)
     assert_exact(y, torch.where(product(x, gate) > 0, product(x, up), 0))
     assert by_tma(kernel) == [True] * 4
@@ -99,7 +104,11 @@ def chain_kernel(x, w, y, blocks, K):
 
 
 def test_prefetch_across_a_store_needs_separate_storage(device, launches):
-    x, w, y = ints(device, 5 * 128, 128), torch.eye(128, device=device).half().roll(1, 0), poisoned(device, 5 * 128, 128).half()
+    x, w, y = (
+        ints(device, 5 * 128, 128),
+        torch.eye(128, device=device).half().roll(1, 0),
+        poisoned(device, 5 * 128, 128).half(),
+    )
     chain_kernel[(2,)](x, w, y, 5, 128)
     assert_exact(y, product(x, w))
 
@@ -114,7 +123,11 @@ def test_prefetch_across_a_store_needs_separate_storage(device, launches):
 def attention_kernel(q, k, v, out, S, D: tl.constexpr):
     rows, dims = span(tl.program_id(0), T), tl.arange(0, D)
     query = tl.load(tile(q, D, rows, dims))
-    acc, total, peak = tl.zeros((T, D), tl.float32), tl.zeros((T,), tl.float32), tl.full((T,), -1e30, tl.float32)
+    acc, total, peak = (
+        tl.zeros((T, D), tl.float32),
+        tl.zeros((T,), tl.float32),
+        tl.full((T,), -1e30, tl.float32),
+    )
     for n in range(0, (tl.program_id(0) + 1) * T, BK):
         cols = n + tl.arange(0, BK)
         scores = tl.dot(query, tl.load(tile(k, D, cols, dims)).T) * 0.125
@@ -131,7 +144,9 @@ def test_a_dot_feeds_a_dot_through_registers(device):
     q, k, v = (torch.randn(384, 64, device=device).half() for _ in range(3))
     out = poisoned(device, 384, 64)
     kernel = attention_kernel[(3,)](q, k, v, out, 384, 64)
-    wanted = torch.nn.functional.scaled_dot_product_attention(q.float()[None], k.float()[None], v.float()[None], is_causal=True)[0]
+    wanted = torch.nn.functional.scaled_dot_product_attention(
+        q.float()[None], k.float()[None], v.float()[None], is_causal=True
+    )[0]
     torch.testing.assert_close(out, wanted, atol=2e-3, rtol=0)
     assert by_tma(kernel) == [True] * 4
     assert "convert_layout" not in kernel.asm["tir"]

@@ -24,7 +24,9 @@ def test_either_major_order(device, order, tma):
     a, b = operands(device, dtype=torch.bfloat16 if order[0] == order[1] else torch.float16)
     a, b = (m if letter == "r" else column_major(m) for m, letter in zip((a, b), order, strict=True))
     kernel = check_matmul(a, b, TILE, tw_tma=tma)
-    assert ("cp.async.bulk.tensor" if tma else "16-byte cp.async") in (kernel.asm["cuda"] if tma else remarks(kernel, "load")[0])
+    assert ("cp.async.bulk.tensor" if tma else "16-byte cp.async") in (
+        kernel.asm["cuda"] if tma else remarks(kernel, "load")[0]
+    )
     assert all(by_tma(kernel)) == tma
 
 
@@ -49,11 +51,16 @@ def test_tile_shapes(device, tile, warps, order):
 @pytest.mark.parametrize("option", ["tw_specialize", "tw_persistent", "tw_multicast", "tw_defer_store"])
 def test_each_technique_can_be_switched_off(device, option):
     a, b = operands(device)
-    assert check_matmul(a, b, TILE, **{option: False}).metadata.tw_schedule != check_matmul(a, b, TILE).metadata.tw_schedule
+    assert (
+        check_matmul(a, b, TILE, **{option: False}).metadata.tw_schedule
+        != check_matmul(a, b, TILE).metadata.tw_schedule
+    )
 
 
 def test_a_forced_technique_that_cannot_apply_is_an_error(device):
-    with pytest.raises(tilewright.UserError, match="tw_multicast=True cannot be met, because not every operand comes by TMA"):
+    with pytest.raises(
+        tilewright.UserError, match="tw_multicast=True cannot be met, because not every operand comes by TMA"
+    ):
         check_matmul(*operands(device), TILE, tw_multicast=True, tw_tma=False)
 
 
