@@ -109,7 +109,7 @@ Values dot(Source& source) {
   // tf32x3 and the bf16 splittings approximate a full f32 product.
   Attributes attributes;
   if (source.operand(0)->type.scalar == Scalar::F32)
-    attributes["precision"] = source.integer_or("inputPrecision", 2) == 0 ? "tf32" : "ieee";
+    attributes.emplace("precision", source.integer_or("inputPrecision", 2) == 0 ? "tf32" : "ieee");
   return same(source, Opcode::Dot, attributes);
 }
 
