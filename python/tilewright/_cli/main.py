@@ -6,10 +6,16 @@ import sys
 from collections.abc import Sequence
 
 import tilewright
-from tilewright._cli import compile_command, demo, doctor, opt
+from tilewright._cli import compile_command, conformance, demo, doctor, opt
 from tilewright._cli.output import BAD_INPUT, FAILED
 
-_COMMANDS = {"demo": demo, "doctor": doctor, "compile": compile_command, "opt": opt}
+_COMMANDS = {
+    "demo": demo,
+    "doctor": doctor,
+    "compile": compile_command,
+    "opt": opt,
+    "conformance": conformance,
+}
 
 
 def _parser() -> argparse.ArgumentParser:

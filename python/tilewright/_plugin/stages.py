@@ -25,6 +25,8 @@ BINARY_STAGE = "tw.cubin"
 class RefusalError(UnsupportedError, PTXASError):
     """Autotuners skip a config that raises PTXASError. If they skip them all, the first one's error shows."""
 
+    __str__ = UnsupportedError.__str__
+
 
 def replace_stages(stages: dict[str, Stage], options: Options, language: Language) -> None:
     """`stages` holds stock Triton's."""

@@ -1,0 +1,1 @@
+"""Runs the tests of a Triton checkout on one backend."""
