@@ -62,6 +62,13 @@ TW_DEVICE void copy_async(u32 to, const void* from, bool live) {
 }
 // Waits for all of this thread's copy_async calls.
 TW_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+// Makes a group, perhaps empty, of the thread's copy_async calls since the last.
+TW_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+// Waits for all but the last `Pending` of this thread's groups.
+template <int Pending>
+TW_DEVICE void wait_for_copy_groups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
 
 // ---- TMA. Coordinates are in elements, innermost first. Maps have 2 to 5 axes. ----
 

@@ -1,6 +1,7 @@
 // Device primitives: threads, their indices and their barriers.
 
 #define TW_DEVICE __device__ __forceinline__
+// `blocks` must fit on an SM together. With 0, ptxas chooses.
 #define TW_KERNEL(threads, blocks) extern "C" __global__ __launch_bounds__(threads, blocks)
 #define TW_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
 #define TW_GRID_CONSTANT const __grid_constant__
@@ -36,6 +37,19 @@ TW_DEVICE bool elect_one() {
 template <int Id, int Threads>
 TW_DEVICE void sync_threads() {
   asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory");
+}
+
+// Counts the warp among the barrier's threads and goes on. Those that wait see what it did before.
+template <int Id, int Threads>
+TW_DEVICE void arrive_threads() {
+  asm volatile("bar.arrive %0, %1;" ::"n"(Id), "n"(Threads) : "memory");
+}
+// The same two, for an id that the lanes of a warp share. The kernel then occupies all 16 barriers.
+TW_DEVICE void sync_threads_at(u32 id, u32 threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+TW_DEVICE void arrive_threads_at(u32 id, u32 threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
 
 // For every thread of the cluster. It orders only what fence_barrier_init has released.

@@ -41,8 +41,11 @@ struct Barrier {
 };
 
 struct NamedBarrier {
-  int threads = 0;
-  std::vector<Warp*> warps;  ///< Those that have arrived.
+  uint32_t threads = 0;
+  Call first;                  ///< Of those that have arrived.
+  std::vector<Warp*> warps;    ///< Those that have arrived.
+  std::vector<Warp*> waiting;  ///< Those among them that did not go on.
+  Clock released;
 };
 
 /// A cp.async that has not landed.
@@ -84,6 +87,7 @@ struct Thread {
   Stamp copy_group{-1, 1};  ///< These two stamp the next operation. They get an actor on first use.
   Stamp store_group{-1, 1};
   std::vector<Copy> copies;
+  std::vector<Stamp> committed_copies;             ///< The groups that it has not waited for.
   std::vector<std::shared_ptr<BulkStore>> stores;  ///< Those not known to have been written.
   int32_t stores_read = 0;                         ///< The last group known to have been read.
 

@@ -75,10 +75,15 @@ void Machine::copy_async(Site site, uint32_t to, const void* from, int bytes, bo
     thread.copies.push_back(copy);
 }
 
-void Machine::wait_for_copies() {
-  const Stamp group = close_copy_group(*running_);
-  land_copies(*running_, group.time);
-  running_->clock.add(group);
+void Machine::commit_copies() { running_->committed_copies.push_back(close_copy_group(*running_)); }
+
+void Machine::wait_for_copy_groups(int pending) {
+  std::vector<Stamp>& groups = running_->committed_copies;
+  if (std::ssize(groups) <= pending) return;
+  const Stamp last = groups[groups.size() - 1 - pending];
+  groups.erase(groups.begin(), groups.end() - pending);
+  land_copies(*running_, last.time);
+  running_->clock.add(last);
 }
 
 void Machine::barrier_arrive_after_copies(Site site, uint32_t address) {

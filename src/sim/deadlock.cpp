@@ -21,7 +21,7 @@ std::string describe_barrier(const Thread& thread) {
 std::string describe_named_barrier(const Thread& thread) {
   const auto& barriers = thread.block->named_barriers;
   for (size_t id = 0; id < barriers.size(); ++id)
-    if (std::ranges::count(barriers[id].warps, thread.warp) != 0)
+    if (std::ranges::count(barriers[id].waiting, thread.warp) != 0)
       return cat("barrier ", id, " has ", barriers[id].warps.size() * kLanes, " of ", barriers[id].threads,
                  " threads");
   return "running";

@@ -51,7 +51,8 @@ class Machine final : public tw::sim::Hardware {
   void sync_warp(Site site) override;
   uint32_t shuffle(Site site, uint32_t word, int lane) override;
   bool elect_one(Site site) override;
-  void sync_threads(Site site, int id, int threads) override;
+  void sync_threads(Site site, uint32_t id, uint32_t threads) override;
+  void arrive_threads(Site site, uint32_t id, uint32_t threads) override;
   void sync_cluster(Site site) override;
   void shrink_registers(Site site, int registers) override;
   void grow_registers(Site site, int registers) override;
@@ -73,7 +74,8 @@ class Machine final : public tw::sim::Hardware {
   void fence_for_async() override;
 
   void copy_async(Site site, uint32_t to, const void* from, int bytes, bool live) override;
-  void wait_for_copies() override;
+  void commit_copies() override;
+  void wait_for_copy_groups(int pending) override;
   void barrier_arrive_after_copies(Site site, uint32_t address) override;
   void bulk_load(Site site, uint32_t to, const tw::TensorMap& handle, const int32_t* at, int rank,
                  uint32_t barrier_address, const uint16_t* blocks) override;
@@ -83,6 +85,8 @@ class Machine final : public tw::sim::Hardware {
   void bulk_wait(int pending, bool written) override;
 
   void store_matrices(Site site, uint32_t row_address, const uint32_t* words, bool transposed) override;
+  void load_matrices(Site site, uint32_t* words, uint32_t row_address, int count, bool transposed) override;
+  void mma(Site site, const tw::sim::Mma& product) override;
   void wgmma_fence(Site site) override;
   void wgmma(Site site, const tw::sim::Wgmma& product) override;
   void wgmma_commit(Site site) override;
@@ -130,6 +134,7 @@ class Machine final : public tw::sim::Hardware {
   void release(Warp& warp);
   /// Checks the running warp's call against the other warps of its warpgroup.
   void match_warpgroup(const std::array<uint64_t, 3>& operands = {});
+  void join_named_barrier(uint32_t id, uint32_t threads, bool waits);
   void finish_sync_cluster(Cluster& cluster);
 
   // ---- barriers.cpp ----
@@ -157,9 +162,9 @@ class Machine final : public tw::sim::Hardware {
   int calls_left_ = 0;  ///< Before the running thread must yield.
   std::exception_ptr fault_;
 
-  /// The operands of the current wgmma. On the lanes' stacks, they would push each other out of the cache.
-  std::array<float, size_t{kDepth} * kWarpRows> a_values_{};
-  std::array<float, size_t{kDepth} * kLargestN> b_values_{};
+  /// The operands of the current product. On the lanes' stacks, they would push each other out of the cache.
+  std::array<float, size_t{kLargestDepth} * kWarpRows> a_values_{};
+  std::array<float, size_t{kLargestDepth} * kLargestN> b_values_{};
 
   /// The atomics and volatile loads since anything else touched global memory, or one of them changed it.
   int64_t idle_polls_ = 0;

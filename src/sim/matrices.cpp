@@ -16,6 +16,7 @@ namespace tilewright::sim {
 namespace {
 
 using tw::sim::kInFlight;
+using tw::sim::Mma;
 using tw::sim::Wgmma;
 
 /// Where element `i` of `lane` lies in a fragment of 16 rows.
@@ -36,8 +37,8 @@ void for_each_register(Accumulator& accumulator, Visit visit) {
 uint32_t bits_of(float value) { return std::bit_cast<uint32_t>(value); }
 
 std::array<uint64_t, 3> uniform_operands(const Wgmma& product) {
-  uint64_t form = product.n;
-  for (const bool flag : {product.is_bf16, product.transpose_a, product.transpose_b, product.accumulate})
+  uint64_t form = product.n << 8 | static_cast<int>(product.a_type) << 4 | static_cast<int>(product.b_type);
+  for (const bool flag : {product.transpose_a, product.transpose_b, product.accumulate})
     form = 2 * form + (flag ? 1 : 0);
   return {product.a, product.b, form};
 }
@@ -68,20 +69,19 @@ Accumulator& claim_accumulator(Warp& warp, const Wgmma& product) {
   for (int lane = 0; lane < kLanes; ++lane)
     accumulator.registers[lane] = warp.lanes[lane].operands_as<Wgmma>().d;
   for_each_register(accumulator, [&](float& held, float& value) {
-    if (product.accumulate && bits_of(held) == kInFlight)
+    if (product.accumulate && product.a_type != Element::I8 && bits_of(held) == kInFlight)
       misuse("adds to a copy of accumulators that was made before their wgmma_wait");
     value = std::exchange(held, std::bit_cast<float>(kInFlight));
   });
   return accumulator;
 }
 
-void read_registers(const Warp& warp, bool is_bf16, float* a) {
-  const float* widen = widening_table(is_bf16);
+template <class Product>
+void read_registers(const Warp& warp, float* a) {
   for (int lane = 0; lane < kLanes; ++lane) {
-    const uint32_t* words = warp.lanes[lane].operands_as<Wgmma>().a_words;
-    for (int i = 0; i < 8; ++i)
-      a[fragment_column(lane, i) * kWarpRows + fragment_row(lane, i)] =
-          widen[words[i / 2] >> i % 2 * 16 & 0xFFFF];
+    const auto& own = warp.lanes[lane].operands_as<Product>();
+    for (int i = 0; i < 4; ++i)
+      unpack_word(own.a_type, own.a_words[i], lane % 4 + i / 2 * 4, &a[lane / 4 + i % 2 * 8], kWarpRows);
   }
 }
 
@@ -121,6 +121,57 @@ void Machine::store_matrices(Site site, uint32_t row_address, const uint32_t* wo
   release(*thread.warp);
 }
 
+void Machine::load_matrices(Site site, uint32_t* words, uint32_t row_address, int count, bool transposed) {
+  struct Share {
+    uint32_t row_address;
+    uint32_t* words;
+  };
+  const Share share{row_address, words};
+  const Thread& thread = enter(Primitive::LoadMatrices, site);
+  if (!gather(&share)) return;
+
+  SharedMemory& shared = *thread.block->shared;
+  const std::span lanes(thread.warp->lanes, kLanes);
+  for (int matrix = 0; matrix < count; ++matrix) {
+    std::array<std::array<uint16_t, 8>, 8> rows{};
+    for (int row = 0; row < 8; ++row) {
+      const Thread& lane = lanes[8 * matrix + row];
+      const uint32_t offset =
+          shared.offset_of(lane.operands_as<Share>().row_address, sizeof rows[0], sizeof rows[0]);
+      std::memcpy(rows[row].data(), shared.read(offset, sizeof rows[0], lane.access(), lane.clock),
+                  sizeof rows[0]);
+    }
+    for (const Thread& lane : lanes) {
+      const auto held = [&](int column) -> uint32_t {
+        return transposed ? rows[column][lane.lane() / 4] : rows[lane.lane() / 4][column];
+      };
+      lane.operands_as<Share>().words[matrix] = held(lane.lane() % 4 * 2) | held(lane.lane() % 4 * 2 + 1)
+                                                                                << 16;
+    }
+  }
+  release(*thread.warp);
+}
+
+void Machine::mma(Site site, const Mma& product) {
+  Warp& warp = *enter(Primitive::Mma, site).warp;
+  if (!gather(&product)) return;
+
+  constexpr int n = 8;
+  std::array<float, size_t{kWarpRows} * n> sums{};
+  read_registers<Mma>(warp, a_values_.data());
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const auto& own = warp.lanes[lane].operands_as<Mma>();
+    for (int i = 0; i < 2; ++i)
+      unpack_word(product.b_type, own.b_words[i], lane % 4 + 4 * i, &b_values_[lane / 4], n);
+    for (int i = 0; i < 4; ++i) sums[fragment_row(lane, i) * n + fragment_column(lane, i)] = own.d[i];
+  }
+  multiply_add(product.a_type, sums.data(), a_values_.data(), b_values_.data(), n);
+  for (int lane = 0; lane < kLanes; ++lane)
+    for (int i = 0; i < 4; ++i)
+      warp.lanes[lane].operands_as<Mma>().d[i] = sums[fragment_row(lane, i) * n + fragment_column(lane, i)];
+  release(warp);
+}
+
 void Machine::wgmma_fence(Site site) {
   Warp& warp = *enter(Primitive::WgmmaFence, site).warp;
   if (!gather()) return;
@@ -148,18 +199,18 @@ void Machine::wgmma(Site site, const Wgmma& own_product) {
   float* a = a_values_.data();
   float* b = b_values_.data();
   if (product.a_words != nullptr)
-    read_registers(warp, product.is_bf16, a);
+    read_registers<Wgmma>(warp, a);
   else
-    read_operand(shared, {product.a, product.transpose_a, product.is_bf16},
+    read_operand(shared, {product.a, product.transpose_a, product.a_type},
                  thread.index % kWarpgroupThreads / kLanes * kWarpRows, kWarpRows, access, leader.clock, a);
-  read_operand(shared, {product.b, product.transpose_b, product.is_bf16}, 0, product.n, access, leader.clock,
+  read_operand(shared, {product.b, product.transpose_b, product.b_type}, 0, product.n, access, leader.clock,
                b);
 
   Accumulator& accumulator = claim_accumulator(warp, product);
   accumulator.call = leader.call;
   accumulator.group = access.stamp.time;
   if (!product.accumulate) std::ranges::fill(accumulator.values, 0.0F);
-  multiply_add(accumulator.values.data(), a, b, product.n);
+  multiply_add(product.a_type, accumulator.values.data(), a, b, product.n);
   release(warp);
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <functional>
 #include <vector>
 
 #include "support/minifloat.h"
@@ -10,7 +11,8 @@
 namespace tilewright::sim {
 namespace {
 
-constexpr int kChunkElements = 8;
+constexpr int kChunkWords = 4;
+constexpr int kDepthWords = 8;
 
 /// A tile is made of panels, each of rows `width` bytes long. Rows come in groups of 8.
 struct Tile {
@@ -38,48 +40,78 @@ struct Tile {
 };
 
 std::vector<float> make_table(const Minifloat& format) {
-  std::vector<float> table(1 << 16);
+  std::vector<float> table(2 * size_t{format.sign()});
   for (unsigned bits = 0; bits < table.size(); ++bits) table[bits] = format.decode(bits);
   return table;
 }
 
+template <const Minifloat& Format>
+void unpack_floats(uint32_t word, int index, float* values, ptrdiff_t step) {
+  static const std::vector<float> table = make_table(Format);
+  constexpr int bits = 1 + Format.exponent_bits + Format.mantissa_bits;
+  for (int i = 0; i < 32 / bits; ++i)
+    values[(index * (32 / bits) + i) * step] = table[word >> i * bits & ((1 << bits) - 1)];
+}
+
+template <int Depth, class Add>
+void for_each_sum(float* __restrict d, const float* __restrict a, const float* __restrict b, int n, Add add) {
+  for (int row = 0; row < kWarpRows; ++row) {
+    for (int column = 0; column < n; ++column) {
+      float sum = 0;
+      for (int k = 0; k < Depth; ++k) sum += a[k * kWarpRows + row] * b[k * n + column];
+      d[row * n + column] = add(d[row * n + column], sum);
+    }
+  }
+}
+
 }  // namespace
 
-const float* widening_table(bool is_bf16) {
-  static const std::vector<float> f16 = make_table(kF16);
-  static const std::vector<float> bf16 = make_table(kBF16);
-  return is_bf16 ? bf16.data() : f16.data();
+void unpack_word(Element type, uint32_t word, int index, float* values, ptrdiff_t step) {
+  switch (type) {
+    case Element::F16: return unpack_floats<kF16>(word, index, values, step);
+    case Element::BF16: return unpack_floats<kBF16>(word, index, values, step);
+    case Element::F8E4M3: return unpack_floats<kF8E4M3>(word, index, values, step);
+    case Element::F8E5M2: return unpack_floats<kF8E5M2>(word, index, values, step);
+    case Element::TF32: values[index * step] = std::bit_cast<float>(word & ~0x1FFFU); return;
+    case Element::I8:
+      for (int i = 0; i < 4; ++i) values[(index * 4 + i) * step] = static_cast<int8_t>(word >> 8 * i);
+  }
 }
 
 void read_operand(SharedMemory& shared, const Operand& operand, int first, int count, Access access,
                   const Clock& clock, float* values) {
   const Tile tile(operand.descriptor);
   access.swizzle = tile.width;
-  const float* widen = widening_table(operand.is_bf16);
-  const auto read_chunk = [&](int row, int element, float* to, ptrdiff_t step) {
-    std::array<uint16_t, kChunkElements> chunk{};
-    const uint32_t offset = shared.offset_of_matrix(tile.address(row, 2 * element));
+  const auto read_chunk = [&](int row, int byte, int first_word, float* to, ptrdiff_t step) {
+    std::array<uint32_t, kChunkWords> chunk{};
+    const uint32_t offset = shared.offset_of_matrix(tile.address(row, byte));
     std::memcpy(chunk.data(), shared.read(offset, sizeof chunk, access, clock), sizeof chunk);
-    for (int i = 0; i < kChunkElements; ++i) to[i * step] = widen[chunk[i]];
+    for (int i = 0; i < kChunkWords; ++i) unpack_word(operand.type, chunk[i], first_word + i, to, step);
   };
 
-  if (operand.transposed) {
-    for (int k = 0; k < kDepth; ++k)
-      for (int i = 0; i < count; i += kChunkElements) read_chunk(k, first + i, &values[k * count + i], 1);
+  if (operand.transposed) {  // Then a word holds two elements.
+    for (int k = 0; k < 2 * kDepthWords; ++k)
+      for (int i = 0; i < count; i += 2 * kChunkWords)
+        read_chunk(k, 2 * (first + i), 0, &values[k * count + i], 1);
   } else {
     for (int i = 0; i < count; ++i)
-      for (int k = 0; k < kDepth; k += kChunkElements)
-        read_chunk(first + i, k, &values[k * count + i], count);
+      for (int word = 0; word < kDepthWords; word += kChunkWords)
+        read_chunk(first + i, 4 * word, word, &values[i], count);
   }
 }
 
-void multiply_add(float* __restrict d, const float* __restrict a, const float* __restrict b, int n) {
-  for (int row = 0; row < kWarpRows; ++row) {
-    for (int column = 0; column < n; ++column) {
-      float sum = 0;
-      for (int k = 0; k < kDepth; ++k) sum += a[k * kWarpRows + row] * b[k * n + column];
-      d[row * n + column] += sum;
-    }
+void multiply_add(Element type, float* d, const float* a, const float* b, int n) {
+  // One instruction's sum of i8 products is exact as a float.
+  const auto add_integers = [](float bits, float sum) {
+    return std::bit_cast<float>(std::bit_cast<uint32_t>(bits) + static_cast<int32_t>(sum));
+  };
+  switch (type) {
+    case Element::TF32: return for_each_sum<8>(d, a, b, n, std::plus{});
+    case Element::F16:
+    case Element::BF16: return for_each_sum<16>(d, a, b, n, std::plus{});
+    case Element::F8E4M3:
+    case Element::F8E5M2: return for_each_sum<32>(d, a, b, n, std::plus{});
+    case Element::I8: return for_each_sum<32>(d, a, b, n, add_integers);
   }
 }
 

@@ -17,7 +17,8 @@ bool in_async_proxy(Primitive primitive) {
 }
 
 bool is_ordinary_write(Primitive primitive) {
-  return !in_async_proxy(primitive) && primitive != Primitive::LoadShared;
+  return !in_async_proxy(primitive) && primitive != Primitive::LoadShared &&
+         primitive != Primitive::LoadMatrices;
 }
 
 /// What would have ordered a later access after one by `primitive`.
@@ -26,7 +27,7 @@ const char* remedy(Primitive primitive) {
     case Primitive::BulkLoad: return "a barrier_wait for the phase that counts its bytes";
     case Primitive::BulkStore: return "a bulk_wait_read in that thread, or a barrier after one";
     case Primitive::CopyAsync:
-      return "a wait_for_copies or barrier_arrive_after_copies, or a barrier after one";
+      return "a wait_for_copies, wait_for_copy_groups or barrier_arrive_after_copies, or a barrier after one";
     case Primitive::Wgmma: return "a wgmma_wait in that warp, and only then the release of the slot";
     default: return "a barrier";
   }

@@ -1,5 +1,6 @@
 // threads.cpp: the primitives of src/device/threads.h.
 
+#include <algorithm>
 #include <bit>
 #include <span>
 #include <utility>
@@ -9,16 +10,19 @@
 namespace tilewright::sim {
 namespace {
 
-/// Orders whatever the warps' lanes do next after whatever they have done.
-void order_lanes(std::span<Warp* const> warps) {
-  Clock all;
-  for (const Warp* warp : warps)
-    for (const Thread& lane : std::span(warp->lanes, kLanes)) all.join(lane.clock);
-  for (const Warp* warp : warps) {
-    for (Thread& lane : std::span(warp->lanes, kLanes)) {
-      lane.clock = all;
-      lane.tick();
-    }
+/// Adds whatever the warp's lanes have done to `clock`.
+void release_lanes(const Warp& warp, Clock& clock) {
+  for (Thread& lane : std::span(warp.lanes, kLanes)) {
+    clock.join(lane.clock);
+    lane.tick();
+  }
+}
+
+/// Orders whatever the lanes do next after `clock`, to which they have just released.
+void acquire_lanes(const Warp& warp, const Clock& clock) {
+  for (Thread& lane : std::span(warp.lanes, kLanes)) {
+    lane.clock = clock;
+    lane.clock.add(lane.now);
   }
 }
 
@@ -77,7 +81,9 @@ void Machine::match_warpgroup(const std::array<uint64_t, 3>& operands) {
 void Machine::sync_warp(Site site) {
   Thread& thread = enter(Primitive::SyncWarp, site);
   if (!gather()) return;
-  order_lanes({&thread.warp, 1});
+  Clock all;
+  release_lanes(*thread.warp, all);
+  acquire_lanes(*thread.warp, all);
   release(*thread.warp);
 }
 
@@ -103,19 +109,52 @@ bool Machine::elect_one(Site site) {
   return thread.lane() == 0;
 }
 
-void Machine::sync_threads(Site site, int id, int threads) {
-  Thread& thread = enter(Primitive::SyncThreads, site);
-  if (!gather()) return;
+void Machine::sync_threads(Site site, uint32_t id, uint32_t threads) {
+  enter(Primitive::SyncThreads, site);
+  join_named_barrier(id, threads, true);
+}
+
+void Machine::arrive_threads(Site site, uint32_t id, uint32_t threads) {
+  enter(Primitive::ArriveThreads, site);
+  join_named_barrier(id, threads, false);
+}
+
+void Machine::join_named_barrier(uint32_t id, uint32_t threads, bool waits) {
+  const Thread& thread = *running_;
+  Warp& warp = *thread.warp;
+  const std::pair operands{id, threads};
+  if (!gather(&operands)) return;
+  for (const Thread& lane : std::span(warp.lanes, kLanes))
+    if (lane.operands_as<decltype(operands)>() != operands)
+      misuse("has another id or count than lane ", lane.lane(), " of its warp");
+  if (id >= thread.block->named_barriers.size()) misuse("names barrier ", id, ", and there are 16");
+  if (threads == 0 || threads % kLanes != 0)
+    misuse("counts ", threads, " threads, which are not whole warps");
+
   NamedBarrier& barrier = thread.block->named_barriers[id];
-  if (!barrier.warps.empty() && barrier.threads != threads)
-    misuse("counts ", threads, " threads on barrier ", id, ", but ",
-           barrier.warps[0]->lanes->call.describe(thread.call.rank), " counts ", barrier.threads);
-  barrier.threads = threads;
-  barrier.warps.push_back(thread.warp);
-  if (std::ssize(barrier.warps) * kLanes < threads) return sleep();
-  order_lanes(barrier.warps);
-  for (Warp* warp : barrier.warps) release(*warp);
+  if (barrier.warps.empty()) barrier.threads = threads, barrier.first = thread.call;
+  if (barrier.threads != threads)
+    misuse("counts ", threads, " threads on barrier ", id, ", but ", barrier.first.describe(thread.call.rank),
+           " counts ", barrier.threads);
+  if (std::ranges::count(barrier.warps, &warp) != 0)
+    misuse("comes to barrier ", id, " again, before the other warps have come once");
+  barrier.warps.push_back(&warp);
+  release_lanes(warp, barrier.released);
+  if (waits)
+    barrier.waiting.push_back(&warp);
+  else
+    release(warp);
+  if (barrier.warps.size() * kLanes < threads) {
+    if (waits) sleep();
+    return;
+  }
+  for (Warp* waiter : barrier.waiting) {
+    acquire_lanes(*waiter, barrier.released);
+    release(*waiter);
+  }
   barrier.warps.clear();
+  barrier.waiting.clear();
+  barrier.released.clear();
 }
 
 void Machine::sync_cluster(Site site) {

@@ -1,107 +1,10 @@
-"""Holds the simulator to the card, one device primitive at a time.
+"""The primitives for threads, memory and numbers."""
 
-Each test runs twice. As `sim` it needs no GPU: the kernel must compile with NVRTC, and the simulator must
-give the expected values. As `card` the kernel runs on both, and all that it writes must agree as well.
-"""
-
-import functools
-import itertools
 import math
-from pathlib import Path
 
 import pytest
 import torch
-
-from tilewright import _C, _testing
-
-TYPES = {
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
-    "f32": torch.float32,
-    "f64": torch.float64,
-    "f8e4m3": torch.float8_e4m3fn,
-    "f8e5m2": torch.float8_e5m2,
-    "u16": torch.int16,
-    "i32": torch.int32,
-    "u32": torch.int32,
-    "i64": torch.int64,
-    "u64": torch.int64,
-}
-BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-
-assemble = functools.cache(_testing.assemble)
-
-
-def assert_agree(actual, expected, ulps=0):
-    """Integers must be equal, and floats within `ulps`. All NaNs are alike, but the two zeros are not."""
-    if not actual.is_floating_point():
-        torch.testing.assert_close(actual, expected.to(actual.dtype), rtol=0, atol=0)
-        return
-    limits = torch.finfo(actual.dtype)
-    actual, expected = actual.double(), expected.to(actual.dtype).double()
-    tolerance = ulps * limits.eps
-    torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance * limits.tiny, equal_nan=True)
-    zeros = (actual == 0) & (expected == 0)
-    assert torch.equal(actual[zeros].signbit(), expected[zeros].signbit())
-
-
-def plan_for(entry, arguments, maps, fields):
-    """Each of `maps` is (argument, element bytes, extents, strides, box, swizzle)."""
-    exprs = []
-
-    def expr(kind, number):
-        exprs.append({"kind": kind, "number": number})
-        return len(exprs) - 1
-
-    recipes = [
-        {
-            "address": expr("argument", argument),
-            "element_bytes": element_bytes,
-            "extents": [expr("constant", extent) for extent in extents],
-            "strides": [expr("constant", stride) for stride in strides],
-            "box": list(box),
-            "swizzle_bytes": swizzle,
-        }
-        for argument, element_bytes, extents, strides, box, swizzle in maps
-    ]
-    parameters = ["ptr" if torch.is_tensor(argument) else "i32" for argument in arguments]
-    return {"entry": entry, "parameters": parameters, "exprs": exprs, "tensor_maps": recipes, **fields}
-
-
-@pytest.fixture(params=["sim", pytest.param("card", marks=pytest.mark.gpu)])
-def run(request):
-    """Runs primitives/ENTRY.cu, and leaves the simulator's results in the tensors."""
-    torch.manual_seed(0)
-
-    def run_kernel(entry, *arguments, grid=(1,), maps=(), definitions="", ulps=0, **fields):
-        source = Path(__file__).with_name("primitives") / f"{entry}.cu"
-        cuda = f'{_C.device_prelude()}{definitions}\n#line 1 "{source.name}"\n{source.read_text()}'
-        plan = plan_for(entry, arguments, maps, fields)
-        if request.param == "sim":
-            assert assemble(cuda).cubin
-            _testing.run_cuda("sim", cuda, plan, grid, *arguments)
-            return
-        on_card = [argument.cuda() if torch.is_tensor(argument) else argument for argument in arguments]
-        _testing.run_cuda("sim", cuda, plan, grid, *arguments)
-        _testing.run_cuda("native", cuda, plan, grid, *on_card)
-        for simulated, real in zip(arguments, on_card, strict=True):
-            if torch.is_tensor(simulated):
-                assert_agree(simulated, real.cpu(), ulps)
-
-    return run_kernel
-
-
-def random_bits(*shape, dtype=torch.uint8):
-    size = dtype.itemsize * math.prod(shape)
-    return torch.randint(0, 256, (size,), dtype=torch.uint8).view(dtype).view(shape)
-
-
-def swizzle(tile, width, offset=0):
-    """The bytes of `tile` as they lie in shared memory, starting `offset` bytes into it."""
-    flat = tile.contiguous().view(torch.uint8).flatten()
-    at = torch.arange(len(flat)) + offset
-    return flat[(at ^ (at // 128 % (width // 16) * 16)) - offset] if width else flat
-
+from primitive_checks import BITS, TYPES, assert_agree, random_bits, swizzle
 
 # ---- Threads and their own accesses ----
 
@@ -114,6 +17,13 @@ def test_threads(run):
     assert_agree(out[..., :6], torch.stack(columns, 1).expand(12, -1, -1))
     assert_agree(out[:, 0, 6], torch.arange(12))
     assert not out[..., 7].any()
+
+
+def test_warps_take_turns(run):
+    out = torch.zeros(2, 32, dtype=torch.int32)
+    run("turns", out, threads=64, shared_bytes=128)
+    lanes = torch.arange(32)
+    assert_agree(out, torch.stack([lanes * 10**5 + 12121, lanes * 10**6 + 121212]))
 
 
 @pytest.mark.parametrize("way", ["loads", "volatile_loads", "copies_and_wait", "copies_and_barrier"])
@@ -245,52 +155,6 @@ def test_multicast_and_remote_arrivals(run):
     maps = [(0, 4, (32, 12), (128,), (32, 1), 0)]
     run("multicast", data, out, grid=(4,), maps=maps, threads=64, cluster=2, shared_bytes=272)
     assert_agree(out, data.view(2, 2, 3, 32).transpose(1, 2).reshape(2, 3, 64).repeat_interleave(2, 0))
-
-
-# ---- Tensor cores ----
-
-
-@pytest.mark.parametrize("transposed", [0, 1])
-def test_store_matrices(run, transposed):
-    matrices, out = random_bits(4, 8, 8, dtype=torch.int16), torch.zeros(32, 8, dtype=torch.int16)
-    words = matrices.view(4, 32, 2).transpose(0, 1).contiguous()
-    run("fragments", words, out, transposed, threads=32, shared_bytes=512)
-    assert_agree(out, (matrices.mT if transposed else matrices).reshape(32, 8).flip(0))
-
-
-def to_fragments(matrix):
-    """The elements of a matrix of 64 rows that each of 128 threads holds."""
-    return matrix.reshape(4, 2, 8, -1, 4, 2).permute(0, 2, 4, 3, 1, 5).reshape(128, -1)
-
-
-def to_panels(matrix, dense_along_mn, width):
-    """A matrix [m or n, 64] in shared memory, and the offset there of each 16 values of k."""
-    rows = matrix.T if dense_along_mn else matrix
-    rows = torch.nn.functional.pad(rows, (0, -rows.shape[1] % (width // 2)))
-    image = swizzle(torch.stack(rows.split(width // 2, dim=1)), width)
-    if dense_along_mn:
-        return image, [k * width for k in range(0, 64, 16)]
-    return image, [2 * k // width * len(rows) * width + 2 * k % width for k in range(0, 64, 16)]
-
-
-@pytest.mark.parametrize("width", [32, 64, 128])
-@pytest.mark.parametrize("b_source", ["k", "mn"])
-@pytest.mark.parametrize("a_source", ["k", "mn", "registers"])
-def test_wgmma(run, a_source, b_source, width):
-    sources = ["k", "mn", "registers"]
-    for n, dtype in itertools.product([16, 32, 64, 128, 256], [torch.float16, torch.bfloat16]):
-        # Small integers, whose sums are exact however the card rounds.
-        a, b = (torch.randint(-8, 9, (rows, 64)).to(dtype) for rows in (64, n))
-        a_image, a_steps = to_panels(a, a_source == "mn", width)
-        b_image, b_steps = to_panels(b, b_source == "mn", width)
-        image = torch.cat([a_image, b_image])
-        words = torch.stack([to_fragments(part) for part in a.split(16, dim=1)])
-        steps = torch.tensor([a_steps, [len(a_image) + step for step in b_steps]], dtype=torch.int32)
-        out = torch.zeros(128, n // 2)
-        form = (n, int(dtype == torch.bfloat16), sources.index(a_source), sources.index(b_source), width)
-        arguments = (image, words, steps.T.contiguous(), out, len(image), *form)
-        run("products", *arguments, threads=128, shared_bytes=(64 + 256) * 128)
-        assert_agree(out + 0, to_fragments(a.float() @ b.float().T) + 0)
 
 
 # ---- Numbers ----

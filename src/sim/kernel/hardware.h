@@ -18,13 +18,25 @@ struct Site {
 /// The NaN that an accumulator holds from a wgmma until its wait. Arithmetic passes its payload on.
 inline constexpr u32 kInFlight = 0x7FD5A3C1;
 
+/// What a tensor core multiplies.
+enum class Element : u8 { F16, BF16, TF32, I8, F8E4M3, F8E5M2 };
+
+struct Mma {
+  f32* d;  ///< For I8, these hold the bits of integers.
+  const u32* a_words;
+  const u32* b_words;
+  Element a_type;
+  Element b_type;
+};
+
 struct Wgmma {
   f32* d;
   const u32* a_words;  ///< Null if `a` describes the operand.
   u64 a;
   u64 b;
   int n;
-  bool is_bf16;
+  Element a_type;
+  Element b_type;
   bool transpose_a;
   bool transpose_b;
   bool accumulate;
@@ -45,7 +57,8 @@ class Hardware {
   virtual void sync_warp(Site site) = 0;
   virtual u32 shuffle(Site site, u32 word, int lane) = 0;
   virtual bool elect_one(Site site) = 0;
-  virtual void sync_threads(Site site, int id, int threads) = 0;
+  virtual void sync_threads(Site site, u32 id, u32 threads) = 0;
+  virtual void arrive_threads(Site site, u32 id, u32 threads) = 0;
   virtual void sync_cluster(Site site) = 0;
   virtual void shrink_registers(Site site, int registers) = 0;
   virtual void grow_registers(Site site, int registers) = 0;
@@ -66,7 +79,8 @@ class Hardware {
   virtual void fence_for_async() = 0;
 
   virtual void copy_async(Site site, u32 to, const void* from, int bytes, bool live) = 0;
-  virtual void wait_for_copies() = 0;
+  virtual void commit_copies() = 0;
+  virtual void wait_for_copy_groups(int pending) = 0;
   virtual void barrier_arrive_after_copies(Site site, u32 barrier) = 0;
   virtual void bulk_load(Site site, u32 to, const TensorMap& map, const i32* at, int rank, u32 barrier,
                          const u16* blocks) = 0;
@@ -75,6 +89,8 @@ class Hardware {
   virtual void bulk_wait(int pending, bool written) = 0;
 
   virtual void store_matrices(Site site, u32 row_address, const u32* words, bool transposed) = 0;
+  virtual void load_matrices(Site site, u32* words, u32 row_address, int count, bool transposed) = 0;
+  virtual void mma(Site site, const Mma& product) = 0;
   virtual void wgmma_fence(Site site) = 0;
   virtual void wgmma(Site site, const Wgmma& product) = 0;
   virtual void wgmma_commit(Site site) = 0;

@@ -70,11 +70,30 @@ constexpr int word_bytes() {
   return bytes;
 }
 
-template <int N, class T>
-constexpr bool is_bf16_product() {
-  static_assert(N >= 16 && N <= 256 && (N & (N - 1)) == 0, "N is a power of two from 16 to 256");
-  static_assert(same_type<T, f16> || same_type<T, bf16>, "wgmma multiplies f16 or bf16");
-  return same_type<T, bf16>;
+template <class T>
+constexpr Element kElement = same_type<T, f16>      ? Element::F16
+                             : same_type<T, bf16>   ? Element::BF16
+                             : same_type<T, f32>    ? Element::TF32
+                             : same_type<T, i8>     ? Element::I8
+                             : same_type<T, f8e4m3> ? Element::F8E4M3
+                                                    : Element::F8E5M2;
+
+template <class A, class B, class D>
+f32* accumulators(D* d) {
+  constexpr bool a_is_fp8 = same_type<A, f8e4m3> || same_type<A, f8e5m2>;
+  constexpr bool b_is_fp8 = same_type<B, f8e4m3> || same_type<B, f8e5m2>;
+  static_assert((a_is_fp8 && b_is_fp8) || (same_type<A, B> && kElement<A> != Element::F8E5M2),
+                "tensor cores do not multiply these types");
+  static_assert(same_type<A, i8> ? same_type<D, u32> : same_type<D, f32>, "sums are f32, or u32 for i8");
+  return reinterpret_cast<f32*>(d);
+}
+
+template <int N, class A, class B, bool TransposeA, bool TransposeB, class D>
+Wgmma make_wgmma(D* d, const u32* a_words, u64 a, u64 b, bool accumulate) {
+  static_assert(N >= 8 && N <= 256 && (N & (N - 1)) == 0, "N is a power of two from 8 to 256");
+  static_assert(sizeof(A) == 2 || !(TransposeA || TransposeB), "only 16-bit operands can be transposed");
+  return {accumulators<A, B>(d), a_words,     a,          b,          N,
+          kElement<A>,           kElement<B>, TransposeA, TransposeB, accumulate};
 }
 
 template <class T>
@@ -118,11 +137,17 @@ inline u32 shuffle_xor(u32 word, int lanes, TW_SITE) {
 }
 inline bool elect_one(TW_SITE) { return sim::hardware->elect_one(site); }
 
+inline void sync_threads_at(u32 id, u32 threads, TW_SITE) { sim::hardware->sync_threads(site, id, threads); }
+inline void arrive_threads_at(u32 id, u32 threads, TW_SITE) {
+  sim::hardware->arrive_threads(site, id, threads);
+}
 template <int Id, int Threads>
 void sync_threads(TW_SITE) {
-  static_assert(Id >= 0 && Id < 16, "there are 16 named barriers");
-  static_assert(Threads > 0 && Threads % 32 == 0, "a named barrier counts whole warps");
-  sim::hardware->sync_threads(site, Id, Threads);
+  sync_threads_at(Id, Threads, site);
+}
+template <int Id, int Threads>
+void arrive_threads(TW_SITE) {
+  arrive_threads_at(Id, Threads, site);
 }
 inline void sync_cluster(TW_SITE) { sim::hardware->sync_cluster(site); }
 
@@ -218,7 +243,12 @@ void copy_async(u32 to, const void* from, bool live, TW_SITE) {
   static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "cp.async copies 4, 8 or 16 bytes");
   sim::hardware->copy_async(site, to, from, Bytes, live);
 }
-inline void wait_for_copies() { sim::hardware->wait_for_copies(); }
+inline void commit_copies() { sim::hardware->commit_copies(); }
+template <int Pending>
+void wait_for_copy_groups() {
+  sim::hardware->wait_for_copy_groups(Pending);
+}
+inline void wait_for_copies() { commit_copies(), wait_for_copy_groups<0>(); }
 
 inline void prefetch_tensor_map(const TensorMap& /*map*/) {}
 template <int Rank>
@@ -247,6 +277,16 @@ template <bool Transposed = false>
 void store_matrices(u32 row_address, const u32* words, TW_SITE) {
   sim::hardware->store_matrices(site, row_address, words, Transposed);
 }
+template <int Count, bool Transposed = false>
+void load_matrices(u32* words, u32 row_address, TW_SITE) {
+  static_assert(Count == 1 || Count == 2 || Count == 4, "ldmatrix loads 1, 2 or 4 matrices");
+  sim::hardware->load_matrices(site, words, row_address, Count, Transposed);
+}
+template <class A, class B, class D>
+void mma(D* d, const u32* a, const u32* b, TW_SITE) {
+  sim::check_arrived(d, 4, site);
+  sim::hardware->mma(site, {sim::accumulators<A, B>(d), a, b, sim::kElement<A>, sim::kElement<B>});
+}
 
 inline void wgmma_fence(TW_SITE) { sim::hardware->wgmma_fence(site); }
 inline void wgmma_commit(TW_SITE) { sim::hardware->wgmma_commit(site); }
@@ -254,14 +294,13 @@ template <int Pending>
 void wgmma_wait(TW_SITE) {
   sim::hardware->wgmma_wait(site, Pending);
 }
-template <int N, class T, bool TransposeA, bool TransposeB>
-void wgmma(f32* d, u64 a, u64 b, bool accumulate, TW_SITE) {
-  sim::hardware->wgmma(
-      site, {d, nullptr, a, b, N, sim::is_bf16_product<N, T>(), TransposeA, TransposeB, accumulate});
+template <int N, class T, bool TransposeA, bool TransposeB, class TB = T, class D>
+void wgmma(D* d, u64 a, u64 b, bool accumulate, TW_SITE) {
+  sim::hardware->wgmma(site, sim::make_wgmma<N, T, TB, TransposeA, TransposeB>(d, nullptr, a, b, accumulate));
 }
-template <int N, class T, bool TransposeB>
-void wgmma_from_registers(f32* d, const u32* a, u64 b, bool accumulate, TW_SITE) {
-  sim::hardware->wgmma(site, {d, a, 0, b, N, sim::is_bf16_product<N, T>(), false, TransposeB, accumulate});
+template <int N, class T, bool TransposeB, class TB = T, class D>
+void wgmma_from_registers(D* d, const u32* a, u64 b, bool accumulate, TW_SITE) {
+  sim::hardware->wgmma(site, sim::make_wgmma<N, T, TB, false, TransposeB>(d, a, 0, b, accumulate));
 }
 
 }  // namespace tw
