@@ -48,7 +48,8 @@ $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -c 'import tomllib; t = tomllib.load(open("pyproject.toml", "rb")); \
-	  print(*t["build-system"]["requires"], *t["project"]["dependencies"], *t["dependency-groups"]["dev"], sep="\n")' \
+	  print(*t["build-system"]["requires"], *t["project"]["dependencies"], *t["dependency-groups"]["dev"], \
+	  *sum(t["project"]["optional-dependencies"].values(), []), sep="\n")' \
 	  > $(VENV)/requirements.txt
 	$(BIN)/pip install --requirement $(VENV)/requirements.txt
 	touch $@

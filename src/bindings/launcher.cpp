@@ -37,11 +37,6 @@ void call_hook(nb::handle hook, nb::handle argument) {
   if (calls.is_none() || nb::len(calls) > 0) hook(argument);
 }
 
-void check_for_interrupt() {
-  const nb::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 bool is_logging() {
   const char* file = std::getenv("TILEWRIGHT_LOG");
   return file != nullptr && *file != '\0';
@@ -181,6 +176,11 @@ class Launcher {
 };
 
 }  // namespace
+
+void check_for_interrupt() {
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
 
 void bind_launcher(nb::module_& module) {
   nb::class_<Variant>(module, "Variant")

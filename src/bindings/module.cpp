@@ -40,4 +40,5 @@ NB_MODULE(_C, module) {
   nanobind::register_exception_translator(tilewright::python::translate);
   tilewright::python::bind_compiler(module);
   tilewright::python::bind_launcher(module);
+  tilewright::python::bind_tileir(module);
 }

@@ -32,9 +32,73 @@ void write_element(std::ostream& out, const Type& type, uint64_t bits, bool hex,
     out << bits;
 }
 
+/// So that the lines of different programs do not mix.
+void write_at_once(const std::string& text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
+/// `conversion` is one of printf's, without a length.
+std::string format_element(std::string conversion, const Type& type, uint64_t bits) {
+  const char letter = conversion.back();
+  std::array<char, 512> text{};
+  if (std::string_view("eEfFgGaA").find(letter) != std::string_view::npos) {
+    std::snprintf(text.data(), text.size(), conversion.c_str(),
+                  type.is_float() ? decode_float(type.scalar, bits) : 0);
+    return text.data();
+  }
+  const bool is_signed = (letter == 'd' || letter == 'i') && !type.pointer;
+  conversion.insert(conversion.size() - 1, "ll");
+  std::snprintf(text.data(), text.size(), conversion.c_str(),
+                static_cast<long long>(is_signed ? wrap_to(type.scalar, static_cast<int64_t>(bits)) : bits));
+  return text.data();
+}
+
+/// A tensor is written as nested lists.
+std::string format_tile(const std::string& conversion, const Type& type, const std::byte* data) {
+  std::string text;
+  for (int64_t i = 0, count = type.elements(); i < count; ++i) {
+    size_t opened = 0;
+    size_t closed = 0;
+    for (int64_t size = 1, axis = type.rank() - 1; axis >= 0; --axis) {
+      size *= type.shape[axis];
+      opened += i % size == 0 ? 1 : 0;
+      closed += (i + 1) % size == 0 ? 1 : 0;
+    }
+    text.append(i > 0 ? ", " : "").append(opened, '[');
+    text.append(format_element(conversion, type, read_bits(data, type.element_bytes(), i)))
+        .append(closed, ']');
+  }
+  return text;
+}
+
+Step printf_step(const Op& op, const Buffers& buffers) {
+  return [&op, buffers](Worker& worker) {
+    const std::string& format = op.text("prefix");
+    std::string text;
+    for (size_t at = 0, operand = 0; at < format.size(); ++at) {
+      const size_t length =
+          format[at] == '%' ? format.find_first_not_of("0123456789 #+-.", at + 1) : std::string::npos;
+      const size_t letter = format.find_first_not_of("hl", length);
+      if (letter == std::string::npos || operand == op.operands.size() ||
+          std::string_view("diuoxXeEfFgGaA").find(format[letter]) == std::string_view::npos) {
+        text += format[at];
+        at += format.compare(at, 2, "%%") == 0 ? 1 : 0;
+        continue;
+      }
+      text += format_tile(format.substr(at, length - at) + format[letter], op.operands[operand]->type,
+                          worker.at(buffers.in[operand]));
+      at = letter;
+      ++operand;
+    }
+    write_at_once(text);
+  };
+}
+
 }  // namespace
 
 Step print_step(const Op& op, const Buffers& buffers) {
+  if (op.flag("printf")) return printf_step(op, buffers);
   return [&op, buffers](Worker& worker) {
     const std::string program = cat("pid (", worker.id[0], ", ", worker.id[1], ", ", worker.id[2], ")");
     std::ostringstream out;
@@ -50,10 +114,7 @@ Step print_step(const Op& op, const Buffers& buffers) {
         out << '\n';
       }
     }
-    // One write, so that the lines of different programs do not mix.
-    const std::string text = out.str();
-    std::fwrite(text.data(), 1, text.size(), stdout);
-    std::fflush(stdout);
+    write_at_once(out.str());
   };
 }
 

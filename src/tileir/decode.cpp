@@ -88,15 +88,18 @@ class Decoder {
     return {string(in), static_cast<int>(in.varint() & INT32_MAX), static_cast<int>(in.varint() & INT32_MAX)};
   }
 
-  Location next_location() { return next_place_ < places_.size() ? location(places_[next_place_++]) : Location{}; }
+  Location next_location() {
+    return next_place_ < places_.size() ? location(places_[next_place_++]) : Location{};
+  }
 
   // ---- Types ----
 
   static Element element(Cursor in) {
     const uint64_t tag = in.varint();
     const auto is = [&](Element known) { return tag == static_cast<uint64_t>(known); };
-    in.require(tag < kPointerTag || is(Element::E8M0) || is(Element::E2M1) || is(Element::I4) || is(Element::E5M3),
-               "this is not the type of a number");
+    in.require(
+        tag < kPointerTag || is(Element::E8M0) || is(Element::E2M1) || is(Element::I4) || is(Element::E5M3),
+        "this is not the type of a number");
     return static_cast<Element>(tag);
   }
 
@@ -105,7 +108,8 @@ class Decoder {
     in.require(shape.size() <= kMostAxes, "a tile has too many axes");
     int64_t room = kMaxElements;
     for (const int64_t extent : shape) {
-      in.require(extent > 0 && std::has_single_bit(static_cast<uint64_t>(extent)), "an extent is not a power of two");
+      in.require(extent > 0 && std::has_single_bit(static_cast<uint64_t>(extent)),
+                 "an extent is not a power of two");
       in.require((room /= extent) > 0, "a tile has more than 2^24 elements");
     }
     return shape;
@@ -184,7 +188,8 @@ class Decoder {
   static Claim claim(Cursor& in) {
     const auto tag = static_cast<AttributeTag>(in.byte());
     if (tag == AttributeTag::SameElements) return in.list(8), Claim{};
-    in.require(tag == AttributeTag::DivBy || tag == AttributeTag::Bounded, "this attribute is not an assumption");
+    in.require(tag == AttributeTag::DivBy || tag == AttributeTag::Bounded,
+               "this attribute is not an assumption");
     const uint64_t divisor = tag == AttributeTag::DivBy ? in.varint() : 1;
     in.require(std::has_single_bit(divisor) && divisor <= INT64_MAX, "a divisor is not a power of two");
     const uint8_t present = in.byte();
@@ -200,7 +205,8 @@ class Decoder {
     Hints all;
     for (size_t gpus = in.count(); gpus > 0; --gpus) {
       string(in);
-      in.require(static_cast<AttributeTag>(in.byte()) == AttributeTag::Dictionary, "hints must be a dictionary");
+      in.require(static_cast<AttributeTag>(in.byte()) == AttributeTag::Dictionary,
+                 "hints must be a dictionary");
       for (size_t count = in.count(); count > 0; --count) {
         const std::string key = string(in);
         all[key] = static_cast<int64_t>(number(in).bits);
@@ -213,7 +219,8 @@ class Decoder {
 
   void read_function(Cursor& in) {
     const size_t count = in.count();
-    if (count != 1) in.fail(cat("the file holds ", count, " functions. Export one kernel with one signature"));
+    if (count != 1)
+      in.fail(cat("the file holds ", count, " functions. Export one kernel with one signature"));
     function_.name = string(in);
     Cursor signature = in.pick(types_, "type");
     signature.require(signature.varint() == kFunctionTag, "this is not the type of a function");
@@ -249,7 +256,8 @@ class Decoder {
     in.require(blocks == 1, "a region has several blocks");
     const size_t outer = visible_.size();
     read_arguments(in, region);
-    for (size_t count = in.count(); count > 0; --count) region.instructions.push_back(instruction(in, depth + 1));
+    for (size_t count = in.count(); count > 0; --count)
+      region.instructions.push_back(instruction(in, depth + 1));
     check_end(in, region);
     visible_.resize(outer);
     return region;
@@ -292,7 +300,8 @@ class Decoder {
       case Kind::Extra: op.*field.extra = in.pick(visible_, "value"); break;
       case Kind::Regions:
         for (size_t count = in.count(); count > 0; --count) op.regions.push_back(region(in, depth));
-        in.require(op.regions.size() == (op.code == Code::If ? 2 : 1), "the op has the wrong number of regions");
+        in.require(op.regions.size() == (op.code == Code::If ? 2 : 1),
+                   "the op has the wrong number of regions");
         break;
     }
   }
@@ -325,6 +334,8 @@ class Decoder {
 
 }  // namespace
 
-Function decode(std::string_view bytes, const std::string& file) { return Decoder().run(Cursor(bytes, file)); }
+Function decode(std::string_view bytes, const std::string& file) {
+  return Decoder().run(Cursor(bytes, file));
+}
 
 }  // namespace tilewright::tileir

@@ -88,7 +88,8 @@ constexpr std::array<std::string_view, 3> kScopeNames{"cta", "gpu", "sys"};
 
 /// The flag with which `code` flushes subnormals to zero, or 0.
 constexpr uint64_t flush_flag(Code code) {
-  for (const Code other : {Code::AddF, Code::SubF, Code::MulF, Code::DivF, Code::Fma, Code::Exp2, Code::Sqrt, Code::Rsqrt})
+  for (const Code other :
+       {Code::AddF, Code::SubF, Code::MulF, Code::DivF, Code::Fma, Code::Exp2, Code::Sqrt, Code::Rsqrt})
     if (code == other) return 1;
   return code == Code::MinF || code == Code::MaxF ? 2 : 0;
 }

@@ -83,7 +83,8 @@ class Encoder {
  private:
   uint64_t string(const std::string& text) { return strings_[{text}]; }
 
-  // ---- Source lines. Only a file's name is written, so that a kernel's bytes are the same in any folder. ----
+  // ---- Source lines. Only a file's name is written, so that a kernel's bytes are the same in any folder.
+  // ----
 
   uint64_t file_name(const Location& where) { return string(where.file.substr(where.file.rfind('/') + 1)); }
   uint64_t debug(const Bytes& attribute) { return debug_[attribute] + 1; }
@@ -102,7 +103,11 @@ class Encoder {
     if (!function_.location.known()) return places_.push_back(0);
     const Location& where = given.known() ? given : function_.location;
     Bytes place;
-    place.byte(DebugTag::Place).varint(scope_).varint(file_name(where)).varint(where.line).varint(where.column);
+    place.byte(DebugTag::Place)
+        .varint(scope_)
+        .varint(file_name(where))
+        .varint(where.line)
+        .varint(where.column);
     places_.push_back(debug(place));
   }
 

@@ -35,7 +35,9 @@ constexpr ElementInfo kElements[] = {
     {Element::I4, "i4", 4, Scalar::I8},
 };
 
-const ElementInfo& info_of(Element element) { return *std::ranges::find(kElements, element, &ElementInfo::element); }
+const ElementInfo& info_of(Element element) {
+  return *std::ranges::find(kElements, element, &ElementInfo::element);
+}
 
 std::string joined(const Shape& numbers, const char* separator) {
   std::string text;
@@ -63,7 +65,8 @@ void describe_fields(std::ostream& out, const Instruction& instruction) {
   for (const auto* list : {&instruction.indices, &instruction.strides})
     for (const Id id : *list) out << " [%" << id << ']';
   const std::vector<Field>& layout = *layout_of(static_cast<uint64_t>(instruction.code));
-  const bool flags_mark_fields = std::ranges::any_of(layout, [](const Field& field) { return field.flag >= 0; });
+  const bool flags_mark_fields =
+      std::ranges::any_of(layout, [](const Field& field) { return field.flag >= 0; });
   if (instruction.flags != 0 && !flags_mark_fields) out << " flags=" << instruction.flags;
   for (const Field& field : layout) {
     if (!is_present(field, instruction)) continue;
@@ -90,7 +93,8 @@ void describe(std::ostream& out, const Function& function, const Region& region,
   out << ") {\n";
   for (const Instruction& instruction : region.instructions) {
     out << indent << "  ";
-    for (const Id id : instruction.results) out << '%' << id << (id == instruction.results.back() ? " = " : ", ");
+    for (const Id id : instruction.results)
+      out << '%' << id << (id == instruction.results.back() ? " = " : ", ");
     describe_fields(out << name_of(instruction.code), instruction);
     for (const Id id : instruction.results)
       out << (id == instruction.results[0] ? " : " : ", ") << describe(function.types[id]);
@@ -122,7 +126,8 @@ std::vector<Id> Instruction::inputs() const {
 std::string_view name_of(Code code) {
   switch (code) {
 #define TW_TILE_OP(id, number, name, layout) \
-  case Code::id: return name;
+  case Code::id:                             \
+    return name;
 #include "tileir/ops.def"
 #undef TW_TILE_OP
   }

@@ -26,7 +26,16 @@ enum class Element : uint8_t {
 };
 // clang-format on
 enum class Padding : uint8_t { Zero, NegativeZero, NaN, Infinity, NegativeInfinity };
-enum Rounding : uint8_t { kNearestEven, kTowardZero, kDown, kUp, kApproximate, kFull, kToWhole, kNearestAway };
+enum Rounding : uint8_t {
+  kNearestEven,
+  kTowardZero,
+  kDown,
+  kUp,
+  kApproximate,
+  kFull,
+  kToWhole,
+  kNearestAway
+};
 enum Order : uint8_t { kWeak, kRelaxed, kAcquire, kRelease, kAcquireRelease };
 enum Scope : uint8_t { kBlock, kDevice, kSystem };
 

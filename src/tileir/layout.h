@@ -14,7 +14,16 @@ constexpr uint8_t kHintsFlag = 4;
 
 enum class Section : uint8_t { End, Strings, Functions, Debug, Constants, Types, Globals };
 enum TypeTag : uint8_t { kPointerTag = 12, kFunctionTag = 16 };
-enum class AttributeTag : uint8_t { Integer = 1, Float, Bool, DivBy = 8, SameElements, Dictionary, Hints, Bounded };
+enum class AttributeTag : uint8_t {
+  Integer = 1,
+  Float,
+  Bool,
+  DivBy = 8,
+  SameElements,
+  Dictionary,
+  Hints,
+  Bounded
+};
 enum class DebugTag : uint8_t { Unit = 1, File, Block, Place, Subprogram, Call };
 
 /// One word of a layout in ops.def.

@@ -14,13 +14,15 @@ void Lifting::fail(const std::string& what) const {
 
 void Lifting::refuse(const std::string& what) const {
   const std::string message = what + " in Tile IR is not supported";
-  throw op.location.known() ? Unsupported(op.location, message) : Unsupported(at_byte(state.file, op.offset, message));
+  throw op.location.known() ? Unsupported(op.location, message)
+                            : Unsupported(at_byte(state.file, op.offset, message));
 }
 
 Type Lifting::type_of(Id id) const {
   const TileType& type = tile_type(id);
   require(type.kind == TileType::Kind::Tile, "needs a tile");
-  if (type.element == Element::I4 || type.element == Element::E5M3) refuse("an element of type i4 or f8E5M3FNU");
+  if (type.element == Element::I4 || type.element == Element::E5M3)
+    refuse("an element of type i4 or f8E5M3FNU");
   if (type.pointer && bits_of(type.element) == 4) refuse("a pointer to 4-bit numbers");
   return (type.pointer ? Type::pointer_to : Type::of)(holder_of(type.element), type.shape);
 }
@@ -86,7 +88,9 @@ struct Target {
   Types carried;
   Types results;
 
-  Types record() const { return concatenated(concatenated(Types(2, Type::of(Scalar::I1)), carried), results); }
+  Types record() const {
+    return concatenated(concatenated(Types(2, Type::of(Scalar::I1)), carried), results);
+  }
 };
 
 /// How a run of instructions ends.
@@ -128,12 +132,14 @@ class RegionLifter {
   Values jump(const Lifting& at) const {
     const Code code = at.op.code;
     if (code == Code::Return && target_.owner != code) at.refuse("a return from inside a loop");
-    at.require(code == Code::Return || target_.owner == Code::Loop || (code == Code::Continue && target_.owner == Code::For),
+    at.require(code == Code::Return || target_.owner == Code::Loop ||
+                   (code == Code::Continue && target_.owner == Code::For),
                "is not inside its loop");
     const bool goes_on = code == Code::Continue;
     const Type flag = Type::of(Scalar::I1);
     Values record{at.builder.integer(flag, 1), at.builder.integer(flag, goes_on ? 1 : 0)};
-    record = concatenated(record, goes_on ? checked(at, target_.carried) : zeros(at.builder, target_.carried));
+    record =
+        concatenated(record, goes_on ? checked(at, target_.carried) : zeros(at.builder, target_.carried));
     return concatenated(record, goes_on ? zeros(at.builder, target_.results) : checked(at, target_.results));
   }
 
@@ -144,7 +150,8 @@ class RegionLifter {
     for (const bool taken : {true, false}) {
       Builder inside(choice.add_region(), builder.location);
       const Flow flow = side(inside, taken);
-      inside.create(Opcode::Yield, concatenated(flow.yielded, flow.record.empty() ? zeros(inside, record) : flow.record));
+      inside.create(Opcode::Yield,
+                    concatenated(flow.yielded, flow.record.empty() ? zeros(inside, record) : flow.record));
     }
     const Values results = choice.result_values();
     const auto middle = results.begin() + std::ssize(yields);
@@ -154,9 +161,9 @@ class RegionLifter {
   /// Gives the record of an `if`.
   Values branch(const Lifting& at) const {
     const Types yields = types_of(at, at.op.results);
-    const Flow flow = choose(at.builder, at.operand(0), yields, may_jump(at.op), [&](Builder inside, bool taken) {
-      return run(inside, at.op.regions[taken ? 0 : 1], yields);
-    });
+    const Flow flow =
+        choose(at.builder, at.operand(0), yields, may_jump(at.op),
+               [&](Builder inside, bool taken) { return run(inside, at.op.regions[taken ? 0 : 1], yields); });
     at.define(at.op.results, flow.yielded);
     return flow.record;
   }
@@ -210,8 +217,9 @@ class RegionLifter {
     const size_t count = at.op.operands.size();
     at.require(count > 0 && body.arguments.size() == 2 * count && at.op.identities.size() == count,
                "needs two arguments and an identity for each operand");
-    Op& op = at.builder.create(at.op.code == Code::Scan ? Opcode::Scan : Opcode::Reduce, at.values(at.op.operands),
-                               types_of(at, at.op.results), {{"axis", static_cast<int64_t>(at.op.axis)}});
+    Op& op =
+        at.builder.create(at.op.code == Code::Scan ? Opcode::Scan : Opcode::Reduce, at.values(at.op.operands),
+                          types_of(at, at.op.results), {{"axis", static_cast<int64_t>(at.op.axis)}});
     if (at.op.reverse != 0) op.attributes["reverse"] = int64_t{1};
     std::vector<Id> arguments;
     for (size_t i = 0; i < 2 * count; ++i) arguments.push_back(body.arguments[i % count * 2 + i / count]);
@@ -226,7 +234,8 @@ class RegionLifter {
   static Values with_identities(const Lifting& at, const Op& op) {
     const Type mask = Type::of(Scalar::I1, {op.result()->type.elements()});
     Values sides;
-    for (const Number& identity : at.op.identities) sides.push_back(constant_of(at.builder, identity).broadcast(mask.shape));
+    for (const Number& identity : at.op.identities)
+      sides.push_back(constant_of(at.builder, identity).broadcast(mask.shape));
     for (Value* result : op.result_values()) sides.push_back(Term(at.builder, result).flat());
     Values results = widen(at.builder, op.region(), sides, at.builder.integer(mask, 1));
     for (Value*& result : results) result = Term(at.builder, result).reshape(op.result()->type.shape);
@@ -290,7 +299,8 @@ Kernel lift(const Function& function, const std::string& file, LiftOptions optio
   locate_by_offset(marked.body);
   kernel = lift_unverified(marked, file, options);
   const Violation fault = verify(kernel).value_or(Violation{});
-  const size_t offset = fault.op != nullptr ? fault.op->location.line : function.body.instructions.front().offset;
+  const size_t offset =
+      fault.op != nullptr ? fault.op->location.line : function.body.instructions.front().offset;
   throw UserError(at_byte(file, offset, fault.message));
 }
 

@@ -1,7 +1,8 @@
 // lift.h: turns Tile IR into our IR.
 //
 // Tokens are dropped, so accesses keep the order in which they are written. Views become tensors of pointers
-// and masks, which the native pipeline raises again. A break or a continue becomes a flag that skips the rest.
+// and masks, which the native pipeline raises again. A break or a continue becomes a flag that skips the
+// rest.
 #pragma once
 
 #include "ir/ir.h"

@@ -20,7 +20,8 @@ Term real_operand(const Lifting& at, size_t index) {
   if (element != Element::E8M0 && element != Element::E2M1) return held;
   const Term code = held.to(Scalar::I32, false);
   if (element == Element::E8M0) {
-    const Term power = (code << 23).apply(Opcode::MaxS, code.integer(1 << 22)).cast(Opcode::Bitcast, Scalar::F32);
+    const Term power =
+        (code << 23).apply(Opcode::MaxS, code.integer(1 << 22)).cast(Opcode::Bitcast, Scalar::F32);
     return (code == 255).choose(power.real(kNotANumber), power);
   }
   // At the low end of an f32's exponent, these bits mean the number times 2^-126.
@@ -36,7 +37,8 @@ Term to_tf32(Term x, uint8_t rounding) {
 
 Term to_e8m0(Term x, uint8_t rounding) {
   const Term bits = x.apply(Opcode::FAbs).bits();
-  const Term exponent = rounding == kUp ? (bits > (1 << 22)).choose((bits + 0x7fffff) >> 23, bits.integer(0)) : bits >> 23;
+  const Term exponent =
+      rounding == kUp ? (bits > (1 << 22)).choose((bits + 0x7fffff) >> 23, bits.integer(0)) : bits >> 23;
   return (x != x).choose(bits.integer(255), exponent.apply(Opcode::MinS, bits.integer(254))).to(Scalar::I8);
 }
 
@@ -61,13 +63,15 @@ Term convert_float(const Lifting& at) {
   if (to == Element::E8M0) return to_e8m0(x.to(Scalar::F32), rounding);
   if (to == Element::E2M1) return to_e2m1(x.to(Scalar::F32));
   const Term result = x.to(holder_of(to));
-  if (rounding == kNearestEven || bits_of(to) > bits_of(x.type().scalar) || result.type() == x.type()) return result;
+  if (rounding == kNearestEven || bits_of(to) > bits_of(x.type().scalar) || result.type() == x.type())
+    return result;
   if (rounding > kUp) at.refuse("a conversion that rounds ties away from zero");
   static_cast<Value*>(result)->op->attributes["toward_zero"] = int64_t{1};
   if (rounding == kTowardZero) return result;
   const Term back = result.to(x.type().scalar);
   const Term bits = result.bits();
-  return (bits + (rounding == kUp ? back < x : back > x).to(bits.type().scalar, false)).from_bits(result.type());
+  return (bits + (rounding == kUp ? back < x : back > x).to(bits.type().scalar, false))
+      .from_bits(result.type());
 }
 
 // ---- Elementwise ops ----
@@ -80,18 +84,23 @@ Term flushed(Term x) {
 Term call(const Lifting& at, const std::function<std::string(Scalar)>& symbol, Values operands) {
   const Type type = at.result_type();
   const Scalar wide = type.scalar == Scalar::F64 ? Scalar::F64 : Scalar::F32;
-  for (Value*& operand : operands) operand = Term(at.builder, operand).to(operand->type.is_float() ? wide : Scalar::I32);
-  return Term(at.builder, at.builder.value(Opcode::Extern, operands, type.with_scalar(wide), {{"symbol", symbol(wide)}}))
+  for (Value*& operand : operands)
+    operand = Term(at.builder, operand).to(operand->type.is_float() ? wide : Scalar::I32);
+  return Term(at.builder,
+              at.builder.value(Opcode::Extern, operands, type.with_scalar(wide), {{"symbol", symbol(wide)}}))
       .to(type.scalar);
 }
 
 Term apply_twin(const Lifting& at, const Twin& twin, const Values& operands) {
   const Instruction& op = at.op;
   const auto rounding = static_cast<Rounding>(op.rounding);
-  if (twin.opcode == Opcode::Extern) return call(at, [&](Scalar wide) { return symbol_of(twin.function, wide); }, operands);
+  if (twin.opcode == Opcode::Extern)
+    return call(
+        at, [&](Scalar wide) { return symbol_of(twin.function, wide); }, operands);
   if (rounding != kNearestEven && rounding <= kUp && directed_symbol(op.code, rounding, Scalar::F32)) {
     if (bits_of(at.result_type().scalar) < 32) at.refuse("directed rounding of a 16-bit float");
-    return call(at, [&](Scalar wide) { return directed_symbol(op.code, rounding, wide).value_or(""); }, operands);
+    return call(
+        at, [&](Scalar wide) { return directed_symbol(op.code, rounding, wide).value_or(""); }, operands);
   }
   Opcode opcode = twin.opcode;
   if (op.code == Code::DivF && rounding != kNearestEven) opcode = Opcode::FDiv;
@@ -102,12 +111,14 @@ Term apply_twin(const Lifting& at, const Twin& twin, const Values& operands) {
 }
 
 std::optional<Values> elementwise(const Lifting& at) {
-  const auto* const twin = std::ranges::find_if(
-      kTwins, [&](const Twin& row) { return row.code == at.op.code && row.is_signed == (at.op.is_signed != 0); });
+  const auto* const twin = std::ranges::find_if(kTwins, [&](const Twin& row) {
+    return row.code == at.op.code && row.is_signed == (at.op.is_signed != 0);
+  });
   if (twin == kTwins.end()) return std::nullopt;
   const bool flushes = (at.op.flags & flush_flag(at.op.code)) != 0 && at.result_type().scalar == Scalar::F32;
   Values operands;
-  for (size_t i = 0; i < at.op.operands.size(); ++i) operands.push_back(flushes ? flushed(at.operand(i)) : at.operand(i));
+  for (size_t i = 0; i < at.op.operands.size(); ++i)
+    operands.push_back(flushes ? flushed(at.operand(i)) : at.operand(i));
   const Term result = apply_twin(at, *twin, operands);
   return Values{flushes ? flushed(result) : result};
 }
@@ -123,7 +134,8 @@ Term divide(const Lifting& at) {
   const Term one = a.integer(1);
   const auto sign_of = [&](Term x) { return x.apply(Opcode::MinS, one).apply(Opcode::MaxS, a.integer(-1)); };
   if (!is_signed) return quotient + remainder.apply(Opcode::MinU, one);
-  return quotient + (sign_of(remainder) * sign_of(b)).apply(at.op.rounding == kUp ? Opcode::MaxS : Opcode::MinS, a.integer(0));
+  return quotient + (sign_of(remainder) * sign_of(b))
+                        .apply(at.op.rounding == kUp ? Opcode::MaxS : Opcode::MinS, a.integer(0));
 }
 
 Term compare(const Lifting& at) {
@@ -134,7 +146,8 @@ Term compare(const Lifting& at) {
 }
 
 Term to_integer(const Lifting& at) {
-  return real_operand(at, 0).cast(at.op.is_signed != 0 ? Opcode::FToS : Opcode::FToU, at.result_type().scalar);
+  return real_operand(at, 0).cast(at.op.is_signed != 0 ? Opcode::FToS : Opcode::FToU,
+                                  at.result_type().scalar);
 }
 
 Term from_integer(const Lifting& at) {
@@ -148,7 +161,8 @@ Term assume(const Lifting& at) {
   const Term x = at.operand(0);
   if (!at.state.options.checked) return x;
   const Claim& claim = at.op.claim;
-  if (claim.divisor > 1) at.check((x.bits() & (claim.divisor - 1)) == 0, cat("assumed a multiple of ", claim.divisor));
+  if (claim.divisor > 1)
+    at.check((x.bits() & (claim.divisor - 1)) == 0, cat("assumed a multiple of ", claim.divisor));
   if (claim.least) at.check(x >= x.integer(*claim.least), cat("assumed at least ", *claim.least));
   if (claim.greatest) at.check(x.integer(*claim.greatest) >= x, cat("assumed at most ", *claim.greatest));
   return x;
@@ -179,7 +193,8 @@ std::optional<Values> lift_arithmetic(const Lifting& at) {
     case Code::NegI: return Values{at.operand(0).integer(0) - at.operand(0)};
     case Code::DivI: return Values{divide(at)};
     case Code::PowI:
-      return Values{call(at, [](Scalar wide) { return symbol_of("powi", wide); }, at.values(at.op.operands))};
+      return Values{call(
+          at, [](Scalar wide) { return symbol_of("powi", wide); }, at.values(at.op.operands))};
     case Code::CmpI:
     case Code::CmpF: return Values{compare(at)};
     case Code::FToF: return Values{convert_float(at)};

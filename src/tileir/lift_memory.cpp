@@ -9,21 +9,23 @@ namespace {
 
 // ---- Views ----
 
-/// Tile IR reads sizes and indices as unsigned, but no valid one has its top bit set. Extending the sign keeps
-/// an index of -1 outside its tensor, and is the form that raising knows.
+/// Tile IR reads sizes and indices as unsigned, but no valid one has its top bit set. Extending the sign
+/// keeps an index of -1 outside its tensor, and is the form that raising knows.
 Term as_index(Term value) { return value.to(Scalar::I64); }
 
 Values sizes_of(const Lifting& at, const Shape& fixed, const std::vector<Id>& dynamic) {
   Values sizes;
   size_t next = 0;
-  for (const int64_t size : fixed) sizes.push_back(size == kDynamic ? as_index(at.value(dynamic.at(next++))) : at.builder.i64(size));
+  for (const int64_t size : fixed)
+    sizes.push_back(size == kDynamic ? as_index(at.value(dynamic.at(next++))) : at.builder.i64(size));
   return sizes;
 }
 
 const Tensor& tensor_of(const Lifting& at, Id view) {
   const auto found = at.state.tensors.find(view);
   at.require(found != at.state.tensors.end(), "needs a view");
-  at.require(found->second.extents.size() == at.tile_type(view).extents.size(), "the view has the wrong rank");
+  at.require(found->second.extents.size() == at.tile_type(view).extents.size(),
+             "the view has the wrong rank");
   return found->second;
 }
 
@@ -43,7 +45,8 @@ Values shape_of_view(const Lifting& at) {
   Values sizes;
   for (size_t i = 0; i < at.op.results.size(); ++i) {
     Term size(at.builder, tensor.extents.at(in_tiles ? type.axes.at(i) : i));
-    if (in_tiles && type.sparse_axis < 0) size = (size + size.integer(type.steps[i] - 1)) / size.integer(type.steps[i]);
+    if (in_tiles && type.sparse_axis < 0)
+      size = (size + size.integer(type.steps[i] - 1)) / size.integer(type.steps[i]);
     sizes.push_back(size.to(at.type_of(at.op.results[i]).scalar));
   }
   return sizes;
@@ -60,7 +63,8 @@ Box locate(const Lifting& at, Id view) {
     Value* extent = tensor.extents.at(type.axes[i]);
     if (type.sparse_axis < 0) {
       index = index * index.integer(type.steps[i]);
-      if (at.state.options.checked) at.check(index.compare("ult", extent), "a tile lies wholly outside its tensor");
+      if (at.state.options.checked)
+        at.check(index.compare("ult", extent), "a tile lies wholly outside its tensor");
     }
     if (static_cast<int64_t>(i) != type.sparse_axis)
       index = index.broadcast({type.shape[i]}) + as_index(iota(at.builder, type.shape[i]));
@@ -82,7 +86,8 @@ Value* padding_of(const Lifting& at) {
 
 Box box_of_pointers(const Lifting& at) {
   const Term pointers = at.operand(0);
-  return {pointers, at.op.mask != kNone ? at.value(at.op.mask) : at.builder.integer(pointers.type().with_scalar(Scalar::I1), 1)};
+  return {pointers, at.op.mask != kNone ? at.value(at.op.mask)
+                                        : at.builder.integer(pointers.type().with_scalar(Scalar::I1), 1)};
 }
 
 Values load(const Lifting& at, Box box, Value* fill) {
@@ -93,7 +98,8 @@ Values load(const Lifting& at, Box box, Value* fill) {
 }
 
 Values atomic(const Lifting& at, Opcode opcode, const Values& operands, std::string_view kind) {
-  Attributes attributes{{"order", std::string(kOrderNames[at.op.order])}, {"scope", std::string(kScopeNames[at.op.scope])}};
+  Attributes attributes{{"order", std::string(kOrderNames[at.op.order])},
+                        {"scope", std::string(kScopeNames[at.op.scope])}};
   if (!kind.empty()) attributes["kind"] = std::string(kind);
   return {at.builder.value(opcode, operands, operands[1]->type, attributes)};
 }
@@ -101,7 +107,8 @@ Values atomic(const Lifting& at, Opcode opcode, const Values& operands, std::str
 Values store(const Lifting& at, Box box, Term tile) {
   if (at.op.order != kWeak && tile.type().element_bytes() >= 4) {
     const Term bits = tile.bits();
-    atomic(at, Opcode::AtomicRmw, {tile.with(box.pointers).from_bits(Type::pointer_to(bits.type().scalar)), bits, box.mask}, "xchg");
+    atomic(at, Opcode::AtomicRmw,
+           {tile.with(box.pointers).from_bits(Type::pointer_to(bits.type().scalar)), bits, box.mask}, "xchg");
     return {};
   }
   if (at.op.order == kRelease) at.builder.create(Opcode::Barrier, {});
@@ -109,7 +116,8 @@ Values store(const Lifting& at, Box box, Term tile) {
   return {};
 }
 
-/// Ours has no mask. So the lanes that are off go to the address of one that is on, and swap a value for itself.
+/// Ours has no mask. So the lanes that are off go to the address of one that is on, and swap a value for
+/// itself.
 Values compare_and_swap(const Lifting& at) {
   if (at.op.mask == kNone) return atomic(at, Opcode::AtomicCas, at.values(at.op.operands), "");
   const Term mask = at.value(at.op.mask);
@@ -119,8 +127,10 @@ Values compare_and_swap(const Lifting& at) {
   const Lifting inside{at.state, at.op, taken};
   const Term on(taken, mask);
   const Term addresses = inside.operand(0).bits();
-  const Term spare = on.choose(addresses, addresses.integer(0)).flat().reduce(Opcode::MaxU, 0).broadcast(mask.shape());
-  const Values operands{on.choose(addresses, spare).from_bits(at.operand(0).type()), expected, on.choose(at.operand(2), expected)};
+  const Term spare =
+      on.choose(addresses, addresses.integer(0)).flat().reduce(Opcode::MaxU, 0).broadcast(mask.shape());
+  const Values operands{on.choose(addresses, spare).from_bits(at.operand(0).type()), expected,
+                        on.choose(at.operand(2), expected)};
   taken.create(Opcode::Yield, {on.choose(atomic(inside, Opcode::AtomicCas, operands, "")[0], expected)});
   Builder(choice.add_region(), at.op.location).create(Opcode::Yield, {expected});
   return {choice.result()};
@@ -138,7 +148,8 @@ std::optional<Values> lift_memory(const Lifting& at) {
     case Code::TensorShape:
     case Code::IndexSpaceShape: return shape_of_view(at);
     case Code::Load:
-      return load(at, box_of_pointers(at), op.fill != kNone ? at.value(op.fill) : at.builder.zero(at.result_type()));
+      return load(at, box_of_pointers(at),
+                  op.fill != kNone ? at.value(op.fill) : at.builder.zero(at.result_type()));
     case Code::LoadView: return load(at, locate(at, op.operands[0]), padding_of(at));
     case Code::Store: return store(at, box_of_pointers(at), at.operand(1));
     case Code::StoreView: return store(at, locate(at, op.operands[1]), at.operand(0));
@@ -150,8 +161,9 @@ std::optional<Values> lift_memory(const Lifting& at) {
     case Code::AtomicCas: return compare_and_swap(at);
     case Code::Assert: at.check(at.operand(0), op.text); return Values{};
     case Code::Print:
-      at.builder.create(Opcode::Print, at.values(op.operands), {},
-                        {{"prefix", op.text}, {"printf", int64_t{1}}, {"signed", Shape(op.operands.size(), 1)}});
+      at.builder.create(
+          Opcode::Print, at.values(op.operands), {},
+          {{"prefix", op.text}, {"printf", int64_t{1}}, {"signed", Shape(op.operands.size(), 1)}});
       return Values{};
     // Our launches never overlap, and our accesses keep their order.
     case Code::LaunchDependents:

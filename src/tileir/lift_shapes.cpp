@@ -50,7 +50,8 @@ Term constant(const Lifting& at) {
   // Booleans take a bit each, and a whole byte of ones or zeros is a splat.
   const bool packed = element == Element::I1 && data.size() == (count + 7) / 8;
   const bool repeats = data.size() == width && (!packed || count == 1 || data[0] == 0 || data[0] == '\xff');
-  at.require(repeats || packed || data.size() == width * count, "the data does not have the size of the tile");
+  at.require(repeats || packed || data.size() == width * count,
+             "the data does not have the size of the tile");
 
   std::vector<Term> elements;
   for (size_t i = 0; i < (repeats ? 1 : count); ++i) {
@@ -78,7 +79,8 @@ std::vector<Term> slice_indices(const Lifting& at, size_t first, const Shape& pa
                  std::ranges::equal(part, whole, std::less_equal()),
              "needs a slice that fits, and an index for each axis");
   std::vector<Term> indices;
-  for (size_t i = first; i < at.op.operands.size(); ++i) indices.push_back(at.operand(i).to(Scalar::I32, false));
+  for (size_t i = first; i < at.op.operands.size(); ++i)
+    indices.push_back(at.operand(i).to(Scalar::I32, false));
   return indices;
 }
 
@@ -115,11 +117,13 @@ Term rewrap(const Lifting& at) {
   const int to = bits_of(at.tile_type(at.op.results[0]).element);
   const Type type = at.result_type();
   const Term words = at.operand(0).bits().flat();
-  at.require(std::min(from, to) >= 4 && words.shape()[0] * from == type.elements() * to, "must keep the number of bits");
+  at.require(std::min(from, to) >= 4 && words.shape()[0] * from == type.elements() * to,
+             "must keep the number of bits");
   const Scalar holder = integer_of_width(std::max(to, 8));
   if (from > to) {
     std::vector<Term> pieces;
-    for (int shift = 0; shift < from; shift += to) pieces.push_back((words >> shift & ((int64_t{1} << to) - 1)).to(holder));
+    for (int shift = 0; shift < from; shift += to)
+      pieces.push_back((words >> shift & ((int64_t{1} << to) - 1)).to(holder));
     return interleave(pieces).from_bits(type);
   }
   const std::vector<Term> pieces = deinterleave(words, to / from);
@@ -130,7 +134,8 @@ Term rewrap(const Lifting& at) {
 
 Values grid_query(const Lifting& at, Opcode opcode) {
   Values axes;
-  for (int64_t axis = 0; axis < 3; ++axis) axes.push_back(at.builder.value(opcode, {}, Type::of(Scalar::I32), {{"axis", axis}}));
+  for (int64_t axis = 0; axis < 3; ++axis)
+    axes.push_back(at.builder.value(opcode, {}, Type::of(Scalar::I32), {{"axis", axis}}));
   return axes;
 }
 
@@ -144,7 +149,8 @@ std::optional<Values> lift_shapes(const Lifting& at) {
     case Code::NumBlocks: return grid_query(at, Opcode::NumPrograms);
     case Code::Broadcast: return Values{at.operand(0).broadcast(at.result_type().shape)};
     case Code::Reshape:
-      at.require(at.operand(0).type().elements() == at.result_type().elements(), "must keep the number of elements");
+      at.require(at.operand(0).type().elements() == at.result_type().elements(),
+                 "must keep the number of elements");
       return Values{at.operand(0).reshape(at.result_type().shape)};
     case Code::Permute: return Values{at.operand(0).transpose(at.op.permutation)};
     case Code::Cat: return Values{concatenate(at)};

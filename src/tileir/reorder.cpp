@@ -11,7 +11,8 @@ namespace {
 /// Whatever takes a token touches memory or prints, whether or not it was given one.
 bool is_effect(const Instruction& op) {
   using enum Code;
-  for (const Code code : {Load, Store, AtomicRmw, AtomicCas, LoadView, StoreView, AtomicView, Print, For, Loop, If})
+  for (const Code code :
+       {Load, Store, AtomicRmw, AtomicCas, LoadView, StoreView, AtomicView, Print, For, Loop, If})
     if (op.code == code) return true;
   return false;
 }
@@ -58,7 +59,8 @@ class Reorderer {
       const auto first = std::ssize(pending);
       const auto add_inputs = [&](const Instruction& op) {
         for (const Id id : op.inputs())
-          if (const auto maker = makers_.find(id); maker != makers_.end()) pending.emplace_back(maker->second, false);
+          if (const auto maker = makers_.find(id); maker != makers_.end())
+            pending.emplace_back(maker->second, false);
       };
       add_inputs(old_[i]);
       for (const Region& inner : old_[i].regions) walk(inner, add_inputs);

@@ -55,9 +55,11 @@ class Term {
 /// 0, 1, 2 and so on, as i32.
 Term iota(Builder& builder, int64_t count);
 
-#define TW_OPERATOR(symbol, for_integers, for_floats)                                 \
-  inline Term operator symbol(Term a, Term b) { return a.type().is_float() ? (for_floats) : (for_integers); } \
-  inline Term operator symbol(Term a, double b) {                                    \
+#define TW_OPERATOR(symbol, for_integers, for_floats)                                      \
+  inline Term operator symbol(Term a, Term b) {                                            \
+    return a.type().is_float() ? (for_floats) : (for_integers);                            \
+  }                                                                                        \
+  inline Term operator symbol(Term a, double b) {                                          \
     return a symbol(a.type().is_float() ? a.real(b) : a.integer(static_cast<int64_t>(b))); \
   }
 TW_OPERATOR(+, a.apply(a.type().pointer ? Opcode::AddPtr : Opcode::Add, b), a.apply(Opcode::FAdd, b))
@@ -71,7 +73,7 @@ TW_OPERATOR(==, a.compare("eq", b), a.compare("oeq", b))
 TW_OPERATOR(!=, a.compare("ne", b), a.compare("une", b))
 #undef TW_OPERATOR
 
-#define TW_OPERATOR(symbol, opcode)                                              \
+#define TW_OPERATOR(symbol, opcode)                                                  \
   inline Term operator symbol(Term a, Term b) { return a.apply(Opcode::opcode, b); } \
   inline Term operator symbol(Term a, int64_t b) { return a symbol a.integer(b); }
 TW_OPERATOR(&, And)

@@ -1,4 +1,4 @@
-"""Reads a kernel from a file: TTIR in custom or generic form, or our own IR."""
+"""Reads a kernel from a file: TTIR in custom or generic form, Tile IR bytecode, or our own IR."""
 
 import codecs
 import re
@@ -17,7 +17,13 @@ def read_kernel(file: str) -> str:
     from tilewright import _C
 
     name = display_name(file)
-    text = _read_text(file, name)
+    try:
+        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    except OSError as error:
+        raise UserError(f"cannot read {name}: {error.strerror}") from None
+    if data.startswith(b"\x7f") or Path(file).suffix.lower() in (".tileir", ".tilebc"):
+        return _C.read_bytecode(data, name)
+    text = _decode(data, name)
     code = _COMMENTS.sub("", text).lstrip()
     if not code:
         raise UserError(f"{name}:1: the file holds no kernel")
@@ -33,11 +39,7 @@ def display_name(file: str) -> str:
     return "<stdin>" if file == "-" else file.encode(errors="replace").decode()
 
 
-def _read_text(file: str, name: str) -> str:
-    try:
-        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-    except OSError as error:
-        raise UserError(f"cannot read {name}: {error.strerror}") from None
+def _decode(data: bytes, name: str) -> str:
     # PowerShell's `>` writes UTF-16.
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:

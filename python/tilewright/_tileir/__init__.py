@@ -1,0 +1,1 @@
+"""CUDA Tile IR: the assembler, stores of cubins, and the arguments of cuTile kernels."""
