@@ -123,8 +123,8 @@ NativeProgram compile_native(Kernel kernel, const NativeOptions& options) {
 
   NativeProgram program;
   guarded("emit", c.kernel, [&] {
-    program.cuda =
-        device_prelude() + emit_cuda(c.kernel, c.plan, c.layouts, c.memory, c.decisions, program.launch);
+    program.cuda = emit_cuda(c.kernel, c.plan, c.layouts, c.memory, c.decisions, program.launch);
+    program.cuda.insert(0, device_prelude_for(program.cuda));
   });
   c.decisions.assumptions.finish(program.launch);
   program.ir = print(c.kernel);

@@ -72,6 +72,7 @@ void bind_stages(nb::module_& module) {
       },
       WithoutGil());
   module.def("device_prelude", device_prelude);
+  module.def("device_prelude_for", [](const std::string& kernel) { return device_prelude_for(kernel); });
   module.def("pass_names", pass_names);
   module.def(
       "run_passes",

@@ -182,6 +182,7 @@ std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& lay
 
   Emitter e(kernel, layouts, memory, plan.warps(), decisions.options.line_info);
   e.persistent = plan.persistent;
+  e.sm = decisions.options.sm;
   const std::vector<std::string> parameters = declare_parameters(e, kernel, decisions.assumptions, launch);
   e.out.set_location(kernel.location);
   e.out.open("TW_KERNEL(", launch.threads, ", 1) void ", plan.paired ? "TW_CLUSTER(2) " : "", launch.entry,

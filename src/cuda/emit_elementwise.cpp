@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <iomanip>
+#include <map>
 
 #include "cuda/emitter.h"
 #include "support/minifloat.h"
@@ -117,9 +118,14 @@ std::string comparison(const Op& op, const Operands& x) {
   return cat("!(", a, relations.at(relation).second, b, ")");
 }
 
+bool is_upper_byte(const Type& from, const Type& to) {
+  return from.scalar == Scalar::F8E5M2 && to.scalar == Scalar::F16;
+}
+
 std::string to_float(const Op& op, const std::string& x) {
   const Type& from = op.operands[0]->type;
   const Type& to = op.result()->type;
+  if (is_upper_byte(from, to)) return cat("f16{u16(", x, ".bits << 8)}");
   const std::string number = op.opcode == Opcode::SToF   ? as_signed(x, from)
                              : op.opcode == Opcode::UToF ? as_unsigned(x, from)
                                                          : widened(x, from);
@@ -135,9 +141,19 @@ std::string to_float(const Op& op, const std::string& x) {
 }
 
 std::string external_call(Emitter& e, const Op& op, const Operands& x) {
+  // NVRTC's libdevice keeps subnormals, which would make these few several times as long as stock's.
+  static const std::map<std::string, std::string> flushing{{"__nv_sqrtf", "sqrt"},
+                                                           {"__nv_rsqrtf", "rsqrt"},
+                                                           {"__nv_exp2f", "exp2"},
+                                                           {"__nv_fast_expf", "fast_exp"},
+                                                           {"__nv_fast_logf", "fast_log"},
+                                                           {"__nv_fast_log2f", "fast_log2"},
+                                                           {"__nv_fast_fdividef", "fast_divide"}};
+  if (const auto own = flushing.find(op.text("symbol")); own != flushing.end())
+    return cat(own->second, "(", join(x), ")");
   std::vector<std::string> types;
   for (const Value* operand : op.operands) types.push_back(c_type(operand->type));
-  const std::string declaration = cat("TW_LIBDEVICE(", c_type(op.result()->type), ", ",
+  const std::string declaration = cat("TW_EXTERN(", c_type(op.result()->type), ", ",
                                       identifier(op.text("symbol")), ", (", join(types), "))\n");
   if (std::ranges::find(e.declarations, declaration) == e.declarations.end())
     e.declarations.push_back(declaration);
@@ -197,6 +213,35 @@ std::string integer_literal(int64_t number, const Type& type) {
   return cat(number, type.scalar == Scalar::I64 ? "ULL" : "U");
 }
 
+/// A statement that computes elements i and i + 1 at once, if the GPU can.
+std::string paired(const Emitter& e, const Op& op, const std::string& pair) {
+  const auto both = [&](const Value* operand, const Type& type) {
+    return cat(widened(e.element(*operand, "i"), type), ", ", widened(e.element(*operand, "i + 1"), type));
+  };
+  const Type& to = op.result()->type;
+  const Type as_they_are = Type::of(Scalar::F32);
+  if (op.opcode == Opcode::FCast && !op.flag("toward_zero")) {
+    const Value* x = op.operands[0];
+    if (x->type.scalar == Scalar::F8E4M3) {
+      const auto half = [&](int k) {
+        return to.scalar == Scalar::F16 ? cat("halves[", k, "]")
+                                        : narrowed(cat("widen(halves[", k, "])"), to);
+      };
+      return cat("{ f16 halves[2]; widen_pair(halves, ", both(x, as_they_are), "); ", pair, "[i] = ", half(0),
+                 ", ", pair, "[i + 1] = ", half(1), "; }");
+    }
+    if (is_narrow(to) && x->type.scalar != Scalar::F64 && !is_upper_byte(x->type, to))
+      return cat("narrow_pair(&", pair, "[i], ", both(x, x->type), ");");
+  }
+  const char sign = op.opcode == Opcode::FAdd   ? '+'
+                    : op.opcode == Opcode::FSub ? '-'
+                    : op.opcode == Opcode::FMul ? '*'
+                                                : ' ';
+  if (sign == ' ' || bits_of(to.scalar) != 16) return "";
+  return cat("compute_pair<'", sign, "'>(&", pair, "[i], ", both(op.operands[0], as_they_are), ", ",
+             both(op.operands[1], as_they_are), ");");
+}
+
 }  // namespace
 
 void emit_constant(Emitter& e, const Op& op) {
@@ -207,13 +252,9 @@ void emit_constant(Emitter& e, const Op& op) {
 
 void emit_elementwise(Emitter& e, const Op& op) {
   const Value& result = *op.result();
-  const bool halves = op.opcode == Opcode::FCast && op.operands[0]->type.scalar == Scalar::F32 &&
-                      bits_of(result.type.scalar) == 16;
-  if (halves && !op.flag("toward_zero") && e.registers(result) > 1) {
+  if (e.registers(result) > 1 && !paired(e, op, "").empty()) {
     const std::string name = e.declare(result);
-    e.out.line("TW_EACH_STEP(i, ", e.registers(result), ", 2) narrow_pair(&", name, "[i], ",
-               e.element(*op.operands[0], "i"), ", ", e.element(*op.operands[0], "i + 1"), ");");
-    return;
+    return e.out.line("TW_EACH_STEP(i, ", e.registers(result), ", 2) ", paired(e, op, name));
   }
   e.define(result, [&](const std::string& index) {
     Operands operands;

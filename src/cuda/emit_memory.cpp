@@ -1,5 +1,6 @@
 // A thread's own accesses to global memory, and barriers between them.
 #include <algorithm>
+#include <cctype>
 
 #include "analysis/effects.h"
 #include "cuda/emitter.h"
@@ -22,29 +23,16 @@ std::string address(const Emitter& e, const Value& pointers) {
   return pointers.type.scalar == Scalar::I1 ? cat("(bool*)", pointer) : pointer;
 }
 
-std::string atomic_call(const Emitter& e, const Op& op) {
-  static const std::map<std::string, std::string, std::less<>> names{
-      {"relaxed", "Relaxed"}, {"acquire", "Acquire"}, {"release", "Release"}, {"acq_rel", "AcqRel"},
-      {"cta", "Block"},       {"gpu", "Gpu"},         {"sys", "System"},      {"and", "And"},
-      {"or", "Or"},           {"xor", "Xor"},         {"add", "Add"},         {"fadd", "Add"},
-      {"max", "Max"},         {"umax", "Max"},        {"min", "Min"},         {"umin", "Min"},
-      {"xchg", "Exchange"}};
-  const Type& type = op.result()->type;
-  const bool swaps = op.opcode == Opcode::AtomicCas;
-  const std::string kind = swaps ? "" : op.text("kind");
-  if (bits_of(type.scalar) < (swaps || kind == "fadd" ? 16 : 32))
-    throw Unsupported(op.location, cat("the GPU has no atomic ", swaps ? "compare-and-swap" : kind, " on ",
-                                       name_of(type.scalar)));
-  const std::string as =
-      kind == "fadd" ? c_type(type) : cat(kind == "max" || kind == "min" ? "i" : "u", bits_of(type.scalar));
-  const auto argument = [&](size_t index) {
-    return cat("bit_cast<", as, ">(", e.element(*op.operands[index], "i"), "), ");
-  };
-  return cat(
-      "bit_cast<", c_type(type), ">(", swaps ? "atomic_cas<" : "atomic_rmw<Atomic::" + names.at(kind) + ", ",
-      "Order::", names.at(op.text("order")), ", Scope::", names.at(op.text("scope")), ">((", as, "*)",
-      e.element(*op.operands[0], "i"), ", ", argument(1), swaps ? argument(2) : "",
-      Emitter::if_owner(e.layout(*op.result()), swaps ? "true" : e.element(*op.operands[2], "i")), "))");
+/// The template arguments of a load or store. PTX takes only one of these hints, and `.cv` changes nothing.
+std::string access_form(const Op& op, int width) {
+  if (op.flag("volatile")) return cat(width, ", Hint::Volatile");
+  if (op.attributes.contains("cache") && op.text("cache") != "cv") {
+    std::string name = op.text("cache");
+    for (char& letter : name) letter = static_cast<char>(std::toupper(letter));
+    return cat(width, ", Hint::", name);
+  }
+  if (!op.attributes.contains("evict")) return cat(width);
+  return cat(width, op.text("evict") == "first" ? ", Hint::EvictFirst" : ", Hint::EvictLast");
 }
 
 }  // namespace
@@ -56,25 +44,24 @@ void emit_access(Emitter& e, const Op& op) {
   if (op.opcode == Opcode::Store) {
     const int width = vector_width(e, pointers, *op.operands[2]);
     const std::string values = e.array(*op.operands[1]);
-    e.out.line("TW_EACH_STEP(i, ", count, ", ", width, ") store_global<", width, ">(", address(e, pointers),
-               ", &", values, "[i], ", Emitter::if_owner(layout, e.element(*op.operands[2], "i")), ");");
+    e.out.line("TW_EACH_STEP(i, ", count, ", ", width, ") store_global<", access_form(op, width), ">(",
+               address(e, pointers), ", &", values, "[i], ",
+               Emitter::if_owner(layout, e.element(*op.operands[2], "i")), ");");
     return;
   }
 
   const Value& result = *op.result();
   const std::string name = e.fresh_name(result);
   const bool shared = shares_result(op, e.layouts);
-  const std::string declaration =
-      cat(c_type(result.type), " ", name, "[", count, "]; TW_EACH(i, ", count, ") ", name, "[i] = ");
+  e.out.line(c_type(result.type), " ", name, "[", count, "];");
   if (is_atomic(op)) {
-    e.out.line(declaration, atomic_call(e, op), ";");
+    emit_atomic(e, op, name, op.opcode == Opcode::AtomicRmw ? vector_width(e, pointers, *op.operands[2]) : 1);
   } else {
     const int width = vector_width(e, pointers, *op.operands[1]);
     const std::string mask = e.element(*op.operands[1], "i");
-    e.out.line(declaration, e.element(*op.operands[2], "i"), ";");
-    e.out.line("TW_EACH_STEP(i, ", count, ", ", width, ") load_global<", width,
-               op.flag("volatile") ? ", true" : "", ">(&", name, "[i], ", address(e, pointers), ", ",
-               shared ? Emitter::if_owner(layout, mask) : mask, ");");
+    e.out.line("TW_EACH(i, ", count, ") ", name, "[i] = ", e.element(*op.operands[2], "i"), ";");
+    e.out.line("TW_EACH_STEP(i, ", count, ", ", width, ") load_global<", access_form(op, width), ">(&", name,
+               "[i], ", address(e, pointers), ", ", shared ? Emitter::if_owner(layout, mask) : mask, ");");
   }
   e.bind(result, result.type.is_tensor() ? name : name + "[0]");
 

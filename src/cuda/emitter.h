@@ -33,6 +33,7 @@ class Emitter {
   /// Definitions that must precede the kernel.
   std::vector<std::string> declarations;
   bool persistent = false;
+  int sm = 90;
 
   // ---- The role being written. Its code sees `thread` and `warp`, counted from its own first. ----
   const Op* role = nullptr;
@@ -96,6 +97,8 @@ void emit_histogram(Emitter& e, const Op& op);
 void emit_reduce(Emitter& e, const Op& op);
 void emit_scan(Emitter& e, const Op& op);
 void emit_access(Emitter& e, const Op& op);
+/// Leaves the old values in the array `results`. `neighbours` registers share an aligned vector and a mask.
+void emit_atomic(Emitter& e, const Op& op, const std::string& results, int neighbours);
 void emit_barrier(Emitter& e, const Op& op);
 void emit_assert(Emitter& e, const Op& op);
 void emit_print(Emitter& e, const Op& op);

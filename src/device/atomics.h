@@ -2,84 +2,110 @@
 
 namespace tw {
 
-// The integer that carries a T through a register.
-template <int Bytes>
-struct Register;
-template <>
-struct Register<2> {
-  using Bits = u16;
-};
-template <>
-struct Register<4> {
-  using Bits = u32;
-};
-template <>
-struct Register<8> {
-  using Bits = u64;
-};
+// clang-format off
+template <auto> constexpr char kAtomic[] = "";
+template <class> constexpr char kOperand[] = "";
+template <> constexpr char kAtomic<Order::Relaxed>[] = ".relaxed";
+template <> constexpr char kAtomic<Order::Acquire>[] = ".acquire";
+template <> constexpr char kAtomic<Order::Release>[] = ".release";
+template <> constexpr char kAtomic<Order::AcqRel>[] = ".acq_rel";
+template <> constexpr char kAtomic<Scope::Block>[] = ".cta";
+template <> constexpr char kAtomic<Scope::Gpu>[] = ".gpu";
+template <> constexpr char kAtomic<Scope::System>[] = ".sys";
+template <> constexpr char kAtomic<Atomic::And>[] = ".and.b";
+template <> constexpr char kAtomic<Atomic::Or>[] = ".or.b";
+template <> constexpr char kAtomic<Atomic::Xor>[] = ".xor.b";
+template <> constexpr char kAtomic<Atomic::Add>[] = ".add";
+template <> constexpr char kAtomic<Atomic::Max>[] = ".max";
+template <> constexpr char kAtomic<Atomic::Min>[] = ".min";
+template <> constexpr char kAtomic<Atomic::Exchange>[] = ".exch.b";
+template <> constexpr char kOperand<i32>[] = ".s32";
+template <> constexpr char kOperand<u32>[] = ".u32";
+template <> constexpr char kOperand<i64>[] = ".s64";
+template <> constexpr char kOperand<u64>[] = ".u64";
+template <> constexpr char kOperand<f16>[] = ".noftz.f16";
+template <> constexpr char kOperand<bf16>[] = ".noftz.bf16";
+template <> constexpr char kOperand<f32>[] = ".f32";
+template <> constexpr char kOperand<f64>[] = ".f64";
+template <> constexpr char kOperand<Word<2>>[] = "16";
+template <> constexpr char kOperand<Word<4>>[] = "32";
+template <> constexpr char kOperand<Word<8>>[] = "64";
+// clang-format on
 
-// `old`, `x` and `y` are Bits, and `kind` is their asm constraint. %3 is x and %4 is y.
-#define TW_ATOM_AS(qualifiers, code, operands, kind)                                      \
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p atom" qualifiers ".global." code \
-               " %0, [%1], " operands "; }"                                               \
-               : "+" kind(old)                                                            \
-               : "l"(address), "r"(u32(live)), kind(x), kind(y)                           \
+// %1 is the address and %2 the predicate. The old value replaces %0.
+#define TW_ATOM(kind, text, ...)                                                 \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p atom.global" text "; }" \
+               : "+" kind(old)                                                   \
+               : "l"(address), "r"(u32(live)), __VA_ARGS__                       \
                : "memory")
-#define TW_ATOM_IN_SCOPE(order, ...)                                      \
-  if constexpr (S == Scope::Block) TW_ATOM_AS(order ".cta", __VA_ARGS__); \
-  if constexpr (S == Scope::Gpu) TW_ATOM_AS(order ".gpu", __VA_ARGS__);   \
-  if constexpr (S == Scope::System) TW_ATOM_AS(order ".sys", __VA_ARGS__)
-#define TW_ATOM(chosen, ...)                     \
-  if constexpr (chosen) {                        \
-    if constexpr (O == Order::Relaxed) {         \
-      TW_ATOM_IN_SCOPE(".relaxed", __VA_ARGS__); \
-    }                                            \
-    if constexpr (O == Order::Acquire) {         \
-      TW_ATOM_IN_SCOPE(".acquire", __VA_ARGS__); \
-    }                                            \
-    if constexpr (O == Order::Release) {         \
-      TW_ATOM_IN_SCOPE(".release", __VA_ARGS__); \
-    }                                            \
-    if constexpr (O == Order::AcqRel) {          \
-      TW_ATOM_IN_SCOPE(".acq_rel", __VA_ARGS__); \
-    }                                            \
-  }
-#define TW_ATOM_EACH_SIZE(chosen, code)                    \
-  TW_ATOM((chosen) && sizeof x == 4, code "32", "%3", "r") \
-  TW_ATOM((chosen) && sizeof x == 8, code "64", "%3", "l")
+#define TW_EACH_SIZE(form)                  \
+  if constexpr (sizeof old == 2) form("h"); \
+  if constexpr (sizeof old == 4) form("r"); \
+  if constexpr (sizeof old == 8) form("l")
+#define TW_RMW(kind)                                                                                    \
+  TW_ATOM(kind, "%4%5%6%7 %0, [%1], %3", kind(x), "C"(kAtomic<S>), "C"(kAtomic<O>), "C"(kAtomic<Kind>), \
+          "C"(kOperand<Either<is_bitwise, Word<sizeof(T)>, T>>))
+#define TW_CAS(kind)                                                                           \
+  TW_ATOM(kind, "%5%6.cas.b%7 %0, [%1], %3, %4", kind(expected), kind(value), "C"(kAtomic<O>), \
+          "C"(kAtomic<S>), "C"(kOperand<Word<sizeof(T)>>))
 
-// T is i32, u32, i64 or u64, whose signedness decides Max and Min. Add also takes f16, bf16, f32 and f64.
+// T is i32, u32, i64 or u64, whose signedness decides Max and Min. Add takes the unsigned two, f16, f32, f64
+// and from sm_90 on bf16.
 template <Atomic Kind, Order O, Scope S, class T>
 TW_DEVICE T atomic_rmw(T* address, T value, bool live) {
-  constexpr bool is_signed = same_type<T, i32> || same_type<T, i64>;
-  constexpr bool is_unsigned = same_type<T, u32> || same_type<T, u64>;
-  static_assert(is_signed || is_unsigned || Kind == Atomic::Add, "floats can only be added");
-  typename Register<sizeof(T)>::Bits old = 0, x, y = 0;
-  memcpy(&x, &value, sizeof x);
-  TW_ATOM_EACH_SIZE(Kind == Atomic::And, "and.b")
-  TW_ATOM_EACH_SIZE(Kind == Atomic::Or, "or.b")
-  TW_ATOM_EACH_SIZE(Kind == Atomic::Xor, "xor.b")
-  TW_ATOM_EACH_SIZE(Kind == Atomic::Exchange, "exch.b")
-  TW_ATOM_EACH_SIZE(Kind == Atomic::Max && is_signed, "max.s")
-  TW_ATOM_EACH_SIZE(Kind == Atomic::Max && is_unsigned, "max.u")
-  TW_ATOM_EACH_SIZE(Kind == Atomic::Min && is_signed, "min.s")
-  TW_ATOM_EACH_SIZE(Kind == Atomic::Min && is_unsigned, "min.u")
-  TW_ATOM_EACH_SIZE(Kind == Atomic::Add && (is_signed || is_unsigned), "add.u")
-  TW_ATOM_EACH_SIZE((same_type<T, f32> || same_type<T, f64>), "add.f")
-  TW_ATOM((same_type<T, f16>), "add.noftz.f16", "%3", "h")
-  TW_ATOM((same_type<T, bf16>), "add.noftz.bf16", "%3", "h")
-  memcpy(&value, &old, sizeof old);
-  return value;
+  constexpr bool is_bitwise = Kind != Atomic::Add && Kind != Atomic::Max && Kind != Atomic::Min;
+  Bits<T> old = 0, x = bit_cast<Bits<T>>(value);
+  TW_EACH_SIZE(TW_RMW);
+  return bit_cast<T>(old);
 }
 
 // T is u16, u32 or u64.
 template <Order O, Scope S, class T>
 TW_DEVICE T atomic_cas(T* address, T expected, T value, bool live) {
-  T old = 0, x = expected, y = value;
-  TW_ATOM(sizeof x == 2, "cas.b16", "%3, %4", "h")
-  TW_ATOM(sizeof x == 4, "cas.b32", "%3, %4", "r")
-  TW_ATOM(sizeof x == 8, "cas.b64", "%3, %4", "l")
+  T old = 0;
+  TW_EACH_SIZE(TW_CAS);
   return old;
+}
+
+// clang-format off
+template <class T, int Words> constexpr char kVector[] = "";
+template <> constexpr char kVector<f16, 1>[] = ".noftz.f16x2";
+template <> constexpr char kVector<f16, 2>[] = ".noftz.v2.f16x2";
+template <> constexpr char kVector<f16, 4>[] = ".noftz.v4.f16x2";
+template <> constexpr char kVector<bf16, 1>[] = ".noftz.bf16x2";
+template <> constexpr char kVector<bf16, 2>[] = ".noftz.v2.bf16x2";
+template <> constexpr char kVector<bf16, 4>[] = ".noftz.v4.bf16x2";
+template <> constexpr char kVector<f32, 2>[] = ".v2.f32";
+template <> constexpr char kVector<f32, 4>[] = ".v4.f32";
+// clang-format on
+
+// %0 is the first of `w`, which holds the values and then the old ones.
+#define TW_ADD_VECTOR(words, at, live, scope, order, type, ...)                                  \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %" #live ", 0; @p atom.global%" #scope "%" #order \
+               ".add%" #type " " words ", [%" #at "], " words "; }"                              \
+               : __VA_ARGS__                                                                     \
+               : "l"(address), "r"(u32(is_live)), "C"(kAtomic<S>), "C"(kAtomic<O>),              \
+                 "C"(kVector<T, sizeof w / 4>)                                                   \
+               : "memory")
+
+// Adds N neighbours of f16, bf16 or f32, 4 to 16 bytes in all, and leaves the old values in `values`. Only
+// each element is atomic. All but a pair of f16 need sm_90.
+template <int N, Order O, Scope S, class T>
+TW_DEVICE void atomic_add_vector(T* address, T* values, bool is_live) {
+  auto w = to_word<N>(values);
+  if constexpr (sizeof w == 4) TW_ADD_VECTOR("%0", 1, 2, 3, 4, 5, "+r"(w.x));
+  if constexpr (sizeof w == 8) TW_ADD_VECTOR("{%0, %1}", 2, 3, 4, 5, 6, "+r"(w.x), "+r"(w.y));
+  if constexpr (sizeof w == 16)
+    TW_ADD_VECTOR("{%0, %1, %2, %3}", 4, 5, 6, 7, 8, "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w));
+  memcpy(values, &w, sizeof w);
+  TW_EACH_STEP(i, N, 1)
+    if (!is_live) values[i] = T{};
+}
+
+// Makes the relaxed atomics after it release, and those before it acquire.
+template <Scope S>
+TW_DEVICE void fence() {
+  asm volatile("fence.acq_rel%0;" ::"C"(kAtomic<S>) : "memory");
 }
 
 }  // namespace tw

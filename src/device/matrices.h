@@ -2,7 +2,6 @@
 
 namespace tw {
 
-// The "C" constraint pastes one of these into an instruction's text.
 template <bool Transposed>
 constexpr char kTranspose[] = "";
 template <>
@@ -41,23 +40,26 @@ TW_DEVICE void load_matrices(u32* words, u32 row_address) {
 // ---- Products. K is 32 bytes deep. Operands are both f16, both bf16, both f32 (as tf32, which ignores
 // the low 13 bits), both i8, or any two fp8 types. The sums D are f32, or for i8 u32, which wraps. ----
 
-template <class A, class B>
-constexpr char kMma[] = "";
-template <class A, class B>
-constexpr char kWgmma[] = "";
-#define TW_PRODUCT(A, B, k, d, operands)                   \
-  template <>                                              \
-  constexpr char kMma<A, B>[] = k ".row.col" d operands d; \
-  template <>                                              \
-  constexpr char kWgmma<A, B>[] = k d operands;
-TW_PRODUCT(f16, f16, "k16", ".f32", ".f16.f16")
-TW_PRODUCT(bf16, bf16, "k16", ".f32", ".bf16.bf16")
-TW_PRODUCT(f32, f32, "k8", ".f32", ".tf32.tf32")
-TW_PRODUCT(i8, i8, "k32", ".s32", ".s8.s8")
-TW_PRODUCT(f8e4m3, f8e4m3, "k32", ".f32", ".e4m3.e4m3")
-TW_PRODUCT(f8e4m3, f8e5m2, "k32", ".f32", ".e4m3.e5m2")
-TW_PRODUCT(f8e5m2, f8e4m3, "k32", ".f32", ".e5m2.e4m3")
-TW_PRODUCT(f8e5m2, f8e5m2, "k32", ".f32", ".e5m2.e5m2")
+// clang-format off
+template <class A, class B> constexpr char kMma[] = "";
+template <class A, class B> constexpr char kWgmma[] = "";
+template <> constexpr char kMma<f16, f16>[] = "k16.row.col.f32.f16.f16.f32";
+template <> constexpr char kMma<bf16, bf16>[] = "k16.row.col.f32.bf16.bf16.f32";
+template <> constexpr char kMma<f32, f32>[] = "k8.row.col.f32.tf32.tf32.f32";
+template <> constexpr char kMma<i8, i8>[] = "k32.row.col.s32.s8.s8.s32";
+template <> constexpr char kMma<f8e4m3, f8e4m3>[] = "k32.row.col.f32.e4m3.e4m3.f32";
+template <> constexpr char kMma<f8e4m3, f8e5m2>[] = "k32.row.col.f32.e4m3.e5m2.f32";
+template <> constexpr char kMma<f8e5m2, f8e4m3>[] = "k32.row.col.f32.e5m2.e4m3.f32";
+template <> constexpr char kMma<f8e5m2, f8e5m2>[] = "k32.row.col.f32.e5m2.e5m2.f32";
+template <> constexpr char kWgmma<f16, f16>[] = "k16.f32.f16.f16";
+template <> constexpr char kWgmma<bf16, bf16>[] = "k16.f32.bf16.bf16";
+template <> constexpr char kWgmma<f32, f32>[] = "k8.f32.tf32.tf32";
+template <> constexpr char kWgmma<i8, i8>[] = "k32.s32.s8.s8";
+template <> constexpr char kWgmma<f8e4m3, f8e4m3>[] = "k32.f32.e4m3.e4m3";
+template <> constexpr char kWgmma<f8e4m3, f8e5m2>[] = "k32.f32.e4m3.e5m2";
+template <> constexpr char kWgmma<f8e5m2, f8e4m3>[] = "k32.f32.e5m2.e4m3";
+template <> constexpr char kWgmma<f8e5m2, f8e5m2>[] = "k32.f32.e5m2.e5m2";
+// clang-format on
 
 #define TW_BIND4(kind, i) kind(d[i]), kind(d[(i) + 1]), kind(d[(i) + 2]), kind(d[(i) + 3])
 #define TW_MMA(kind)                                                                                       \

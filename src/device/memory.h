@@ -1,6 +1,7 @@
-// Device primitives: a thread's own loads, stores and atomics.
+// Device primitives: a thread's own loads and stores.
 //
 // Each moves N elements, 1 to 16 bytes in all, at an address that is a multiple of that size.
+// Here and in the other headers, the "C" constraint pastes a string into an instruction's text.
 
 namespace tw {
 
@@ -27,53 +28,66 @@ struct Word<16> {
   u32 x, y, z, w;
 };
 
-// `w` is the Word; %0 is the address and %1 the predicate.
-#define TW_IF_LIVE(code) "{ .reg .pred p; setp.ne.u32 p, %1, 0; @p " code "; }"
-#define TW_STORE(space, address)                                                                             \
-  if constexpr (sizeof w == 1)                                                                               \
-    asm volatile(TW_IF_LIVE("st." space ".b8 [%0], %2")::address, "r"(u32(live)), "h"(u16(w.x)) : "memory"); \
-  else if constexpr (sizeof w == 2)                                                                          \
-    asm volatile(TW_IF_LIVE("st." space ".b16 [%0], %2")::address, "r"(u32(live)), "h"(w.x) : "memory");     \
-  else if constexpr (sizeof w == 4)                                                                          \
-    asm volatile(TW_IF_LIVE("st." space ".b32 [%0], %2")::address, "r"(u32(live)), "r"(w.x) : "memory");     \
-  else if constexpr (sizeof w == 8)                                                                          \
-    asm volatile(TW_IF_LIVE("st." space ".v2.b32 [%0], {%2, %3}")::address, "r"(u32(live)), "r"(w.x),        \
-                 "r"(w.y)                                                                                    \
-                 : "memory");                                                                                \
-  else                                                                                                       \
-    asm volatile(TW_IF_LIVE("st." space ".v4.b32 [%0], {%2, %3, %4, %5}")::address, "r"(u32(live)),          \
-                 "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w)                                                      \
+// clang-format off
+template <Hint> constexpr char kGlobal[] = ".global";
+template <Hint> constexpr char kMakePolicy[] = "";
+template <Hint> constexpr char kPolicy[] = "";
+template <> constexpr char kGlobal<Hint::Volatile>[] = ".volatile.global";
+template <> constexpr char kGlobal<Hint::CA>[] = ".global.ca";
+template <> constexpr char kGlobal<Hint::CG>[] = ".global.cg";
+template <> constexpr char kGlobal<Hint::WB>[] = ".global.wb";
+template <> constexpr char kGlobal<Hint::CS>[] = ".global.cs";
+template <> constexpr char kGlobal<Hint::WT>[] = ".global.wt";
+template <> constexpr char kGlobal<Hint::EvictFirst>[] = ".global.L1::evict_first.L2::cache_hint";
+template <> constexpr char kGlobal<Hint::EvictLast>[] = ".global.L1::evict_last.L2::cache_hint";
+template <> constexpr char kMakePolicy<Hint::EvictFirst>[] = ".reg .b64 c; createpolicy.fractional.L2::evict_first.b64 c; ";
+template <> constexpr char kMakePolicy<Hint::EvictLast>[] = ".reg .b64 c; createpolicy.fractional.L2::evict_last.b64 c; ";
+template <> constexpr char kPolicy<Hint::EvictFirst>[] = ", c";
+template <> constexpr char kPolicy<Hint::EvictLast>[] = ", c";
+// clang-format on
+constexpr char kShared[] = ".shared";
+
+// `w` is the Word, and H the Hint. The numbers are those of the operands that follow a load's outputs.
+#define TW_ACCESS_OPERANDS(address, space) \
+  address, "r"(u32(live)), "C"(kMakePolicy<H>), "C"(space), "C"(kPolicy<H>)
+#define TW_LOAD_AS(form, at, live, make_policy, space, policy)                                   \
+  "{ .reg .pred p; setp.ne.u32 p, %" #live ", 0; %" #make_policy "@p ld%" #space form ", [%" #at \
+  "]%" #policy "; }"
+#define TW_LOAD(...)                                                                         \
+  if constexpr (sizeof w == 1) {                                                             \
+    u16 byte = w.x;                                                                          \
+    asm volatile(TW_LOAD_AS(".u8 %0", 1, 2, 3, 4, 5) : "+h"(byte) : __VA_ARGS__ : "memory"); \
+    w.x = byte;                                                                              \
+  } else if constexpr (sizeof w == 2)                                                        \
+    asm volatile(TW_LOAD_AS(".b16 %0", 1, 2, 3, 4, 5) : "+h"(w.x) : __VA_ARGS__ : "memory"); \
+  else if constexpr (sizeof w == 4)                                                          \
+    asm volatile(TW_LOAD_AS(".b32 %0", 1, 2, 3, 4, 5) : "+r"(w.x) : __VA_ARGS__ : "memory"); \
+  else if constexpr (sizeof w == 8)                                                          \
+    asm volatile(TW_LOAD_AS(".v2.b32 {%0, %1}", 2, 3, 4, 5, 6)                               \
+                 : "+r"(w.x), "+r"(w.y)                                                      \
+                 : __VA_ARGS__                                                               \
+                 : "memory");                                                                \
+  else                                                                                       \
+    asm volatile(TW_LOAD_AS(".v4.b32 {%0, %1, %2, %3}", 4, 5, 6, 7, 8)                       \
+                 : "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w)                                \
+                 : __VA_ARGS__                                                               \
                  : "memory")
 
-// Outputs come first, so `n` numbers the predicate.
-#define TW_LOAD_IF(n, code) "{ .reg .pred p; setp.ne.u32 p, %" #n ", 0; @p " code "; }"
-#define TW_LOAD(space, address)                                              \
-  if constexpr (sizeof w == 1) {                                             \
-    u16 byte = w.x;                                                          \
-    asm volatile(TW_LOAD_IF(2, "ld." space ".u8 %0, [%1]")                   \
-                 : "+h"(byte)                                                \
-                 : address, "r"(u32(live))                                   \
-                 : "memory");                                                \
-    w.x = byte;                                                              \
-  } else if constexpr (sizeof w == 2)                                        \
-    asm volatile(TW_LOAD_IF(2, "ld." space ".b16 %0, [%1]")                  \
-                 : "+h"(w.x)                                                 \
-                 : address, "r"(u32(live))                                   \
-                 : "memory");                                                \
-  else if constexpr (sizeof w == 4)                                          \
-    asm volatile(TW_LOAD_IF(2, "ld." space ".b32 %0, [%1]")                  \
-                 : "+r"(w.x)                                                 \
-                 : address, "r"(u32(live))                                   \
-                 : "memory");                                                \
-  else if constexpr (sizeof w == 8)                                          \
-    asm volatile(TW_LOAD_IF(3, "ld." space ".v2.b32 {%0, %1}, [%2]")         \
-                 : "+r"(w.x), "+r"(w.y)                                      \
-                 : address, "r"(u32(live))                                   \
-                 : "memory");                                                \
-  else                                                                       \
-    asm volatile(TW_LOAD_IF(5, "ld." space ".v4.b32 {%0, %1, %2, %3}, [%4]") \
-                 : "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w)                \
-                 : address, "r"(u32(live))                                   \
+#define TW_STORE_AS(type, values) \
+  "{ .reg .pred p; setp.ne.u32 p, %1, 0; %2@p st%3" type " [%0], " values "%4; }"
+#define TW_STORE(...)                                                                                \
+  if constexpr (sizeof w == 1)                                                                       \
+    asm volatile(TW_STORE_AS(".b8", "%5") : : __VA_ARGS__, "h"(u16(w.x)) : "memory");                \
+  else if constexpr (sizeof w == 2)                                                                  \
+    asm volatile(TW_STORE_AS(".b16", "%5") : : __VA_ARGS__, "h"(w.x) : "memory");                    \
+  else if constexpr (sizeof w == 4)                                                                  \
+    asm volatile(TW_STORE_AS(".b32", "%5") : : __VA_ARGS__, "r"(w.x) : "memory");                    \
+  else if constexpr (sizeof w == 8)                                                                  \
+    asm volatile(TW_STORE_AS(".v2.b32", "{%5, %6}") : : __VA_ARGS__, "r"(w.x), "r"(w.y) : "memory"); \
+  else                                                                                               \
+    asm volatile(TW_STORE_AS(".v4.b32", "{%5, %6, %7, %8}")                                          \
+                 :                                                                                   \
+                 : __VA_ARGS__, "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w)                               \
                  : "memory")
 
 template <int N, class T>
@@ -84,34 +98,32 @@ TW_DEVICE Word<N * sizeof(T)> to_word(const T* values) {
 }
 
 // Loads leave `values` as they were unless `live`.
-template <int N, bool Volatile = false, class T>
+template <int N, Hint H = Hint::None, class T>
 TW_DEVICE void load_global(T* values, const T* address, bool live) {
   auto w = to_word<N>(values);
-  if constexpr (Volatile) {
-    TW_LOAD("volatile.global", "l"(address));
-  } else {
-    TW_LOAD("global", "l"(address));
-  }
+  TW_LOAD(TW_ACCESS_OPERANDS("l"(address), kGlobal<H>));
   memcpy(values, &w, sizeof w);
 }
 
-template <int N, class T>
+template <int N, Hint H = Hint::None, class T>
 TW_DEVICE void store_global(T* address, const T* values, bool live) {
   const auto w = to_word<N>(values);
-  TW_STORE("global", "l"(address));
+  TW_STORE(TW_ACCESS_OPERANDS("l"(address), kGlobal<H>));
 }
 
 template <int N, class T>
 TW_DEVICE void load_shared(T* values, u32 address, bool live) {
+  constexpr Hint H = Hint::None;
   auto w = to_word<N>(values);
-  TW_LOAD("shared", "r"(address));
+  TW_LOAD(TW_ACCESS_OPERANDS("r"(address), kShared));
   memcpy(values, &w, sizeof w);
 }
 
 template <int N, class T>
 TW_DEVICE void store_shared(u32 address, const T* values, bool live) {
+  constexpr Hint H = Hint::None;
   const auto w = to_word<N>(values);
-  TW_STORE("shared", "r"(address));
+  TW_STORE(TW_ACCESS_OPERANDS("r"(address), kShared));
 }
 
 TW_DEVICE void atomic_add_shared(u32 address, i32 value) {

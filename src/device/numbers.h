@@ -19,30 +19,54 @@ TW_DEVICE f32 widen(f16 x) {
 }
 TW_DEVICE f32 widen(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
 TW_DEVICE f32 widen(f8e5m2 x) { return widen(f16{u16(x.bits << 8)}); }
+
+// GPUs before sm_89 have no fp8 instructions.
+TW_DEVICE f16 e4m3_to_f16_by_hand(f8e4m3 x);
+template <class T>
+TW_DEVICE T f32_to_fp8_by_hand(f32 x);
+
+// Two at once, which is exact.
+TW_DEVICE void widen_pair(f16* pair, f8e4m3 first, f8e4m3 second) {
+#if __CUDA_ARCH__ >= 890
+  u32 word;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(word) : "h"(u16(first.bits | second.bits << 8)));
+  memcpy(pair, &word, sizeof word);
+#else
+  pair[0] = e4m3_to_f16_by_hand(first);
+  pair[1] = e4m3_to_f16_by_hand(second);
+#endif
+}
 TW_DEVICE f32 widen(f8e4m3 x) {
-  u32 pair;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(x.bits)));
-  return widen(f16{u16(pair)});
+  f16 pair[2];
+  widen_pair(pair, x, f8e4m3{});
+  return widen(pair[0]);
 }
 
-// Rounds to nearest even. The fp8 types saturate.
-template <class T>
-TW_DEVICE T narrow(f32 x) {
-  u16 bits;
-  if constexpr (same_type<T, f16>) asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-  if constexpr (same_type<T, bf16>) asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-  if constexpr (same_type<T, f8e4m3>) asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(bits) : "f"(x));
-  if constexpr (same_type<T, f8e5m2>) asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(bits) : "f"(x));
-  return T{decltype(T::bits)(bits)};
-}
-// Two at once, for T f16 or bf16.
+// These two round to nearest even. The fp8 types saturate.
 template <class T>
 TW_DEVICE void narrow_pair(T* pair, f32 first, f32 second) {
-  u32 word;
+  Either<sizeof(T) == 2, u32, u16> word;
   if constexpr (same_type<T, f16>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
   if constexpr (same_type<T, bf16>)
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+#if __CUDA_ARCH__ >= 890
+  if constexpr (same_type<T, f8e4m3>)
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(word) : "f"(second), "f"(first));
+  if constexpr (same_type<T, f8e5m2>)
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(word) : "f"(second), "f"(first));
+#else
+  if constexpr (sizeof(T) == 1)
+    word = f32_to_fp8_by_hand<T>(first).bits | f32_to_fp8_by_hand<T>(second).bits << 8;
+#endif
   memcpy(pair, &word, sizeof word);
+}
+template <class T>
+TW_DEVICE T narrow(f32 x) {
+  T pair[2];
+  if constexpr (same_type<T, f16>) asm("cvt.rn.f16.f32 %0, %1;" : "=h"(pair[0].bits) : "f"(x));
+  if constexpr (same_type<T, bf16>) asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(pair[0].bits) : "f"(x));
+  if constexpr (sizeof(T) == 1) narrow_pair(pair, x, 0);
+  return pair[0];
 }
 // For T f16 or bf16.
 template <class T>
@@ -118,5 +142,22 @@ TW_BINARY(minimum, TW_PTX("min.NaN.f32 %0, %1, %2;", "f"(x), "f"(y)), x != x || 
 TW_BINARY(maximum, TW_PTX("max.NaN.f32 %0, %1, %2;", "f"(x), "f"(y)), x != x || y != y ? x + y : ::fmax(x, y))
 TW_DEVICE f32 fma(f32 x, f32 y, f32 z) { return ::fmaf(x, y, z); }
 TW_DEVICE f64 fma(f64 x, f64 y, f64 z) { return ::fma(x, y, z); }
+
+// What libdevice's fast functions do when they flush subnormals, as they do under stock Triton.
+TW_DEVICE f32 fast_exp(f32 x) { return exp2(x * 1.4426950408889634F); }
+TW_DEVICE f32 fast_log2(f32 x) { return TW_PTX("lg2.approx.ftz.f32 %0, %1;", "f"(x)); }
+TW_DEVICE f32 fast_log(f32 x) { return fast_log2(x) * 0.6931471805599453F; }
+TW_DEVICE f32 fast_divide(f32 x, f32 y) { return TW_PTX("div.approx.ftz.f32 %0, %1, %2;", "f"(x), "f"(y)); }
+
+// x * y + z on both halves of a word, which hold f16 or bf16.
+template <class T>
+TW_DEVICE u32 fma_halves(u32 x, u32 y, u32 z) {
+  u32 r;
+  if constexpr (same_type<T, f16>)
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(r) : "r"(x), "r"(y), "r"(z));
+  else
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(r) : "r"(x), "r"(y), "r"(z));
+  return r;
+}
 
 }  // namespace tw

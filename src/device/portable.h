@@ -39,16 +39,66 @@ TW_DEVICE T read_shared(u32 address) {
   return value;
 }
 
+// Applies a shuffle to each word of a value.
+template <class T, class Shuffle>
+TW_DEVICE T shuffle_words(T value, Shuffle shuffle) {
+  u32 words[(sizeof(T) + 3) / 4] = {};
+  memcpy(words, &value, sizeof value);
+  TW_EACH(i, int(sizeof words / 4)) words[i] = shuffle(words[i]);
+  memcpy(&value, words, sizeof value);
+  return value;
+}
 // The value that lane `this ^ lanes` holds.
 template <class T>
 TW_DEVICE T exchange(T value, int lanes) {
-  struct {
-    u32 words[(sizeof(T) + 3) / 4];
-  } padded{};
-  memcpy(&padded, &value, sizeof value);
-  TW_EACH(i, int(sizeof padded / 4)) padded.words[i] = shuffle_xor(padded.words[i], lanes);
-  memcpy(&value, &padded, sizeof value);
-  return value;
+  return shuffle_words(value, [=](u32 word) { return shuffle_xor(word, lanes); });
+}
+// The value that lane `lane % 32` holds.
+template <class T>
+TW_DEVICE T fetch(T value, int lane) {
+  return shuffle_words(value, [=](u32 word) { return shuffle_from(word, lane); });
+}
+
+// An atomic that the GPU has no instruction for.
+template <Order O, Scope S, class T, class Update>
+TW_DEVICE T atomic_update(T* address, bool live, Update update) {
+  Bits<T> seen = 0;
+  for (bool done = !live; !done;) {
+    const Bits<T> expected = seen;
+    seen =
+        atomic_cas<O, S>((Bits<T>*)address, expected, bit_cast<Bits<T>>(update(bit_cast<T>(expected))), true);
+    done = seen == expected;
+  }
+  return bit_cast<T>(seen);
+}
+
+// Arithmetic on two f16 or bf16 at once, rounded as on one.
+template <char Sign, class T>
+TW_DEVICE void compute_pair(T* pair, T x0, T x1, T y0, T y1) {
+  constexpr u32 ones = same_type<T, f16> ? 0x3C003C00 : 0x3F803F80, signs = 0x80008000;
+  const u32 x = x0.bits | u32(x1.bits) << 16, y = y0.bits | u32(y1.bits) << 16;
+  const u32 word =
+      Sign == '*' ? fma_halves<T>(x, y, signs) : fma_halves<T>(y, Sign == '+' ? ones : ones | signs, x);
+  memcpy(pair, &word, sizeof word);
+}
+
+// The bits, moved into place, are those of the value over 256.
+TW_DEVICE f16 e4m3_to_f16_by_hand(f8e4m3 x) {
+  const u32 magnitude = x.bits & 0x7F;
+  if (magnitude == 0x7F) return f16{0x7FFF};
+  return narrow<f16>(256 * widen(f16{u16((x.bits & 0x80) << 8 | magnitude << 7)}));
+}
+template <class T>
+TW_DEVICE T f32_to_fp8_by_hand(f32 x) {
+  constexpr bool is_e4m3 = same_type<T, f8e4m3>;
+  constexpr u32 dropped = is_e4m3 ? 20 : 21, rebias = (is_e4m3 ? 120 : 112) << 23;
+  const f32 size = min(abs(x), is_e4m3 ? 448.F : 57344.F);
+  const u32 bits = bit_cast<u32>(size);
+  const u32 normal = (bits - rebias + (1 << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
+  // The last place of this sum is that of a subnormal.
+  const u32 subnormal = bit_cast<u32>(size + (is_e4m3 ? 0x1p14F : 0x1p7F)) & 0xFF;
+  return T{
+      u8(x != x ? 0x7F : (bit_cast<u32>(x) >> 31 << 7) | (bits < rebias + (1 << 23) ? subnormal : normal))};
 }
 
 // Truncates, and sets the last bit if that lost anything, so that narrowing the result rounds only once.

@@ -8,11 +8,13 @@
 // Loops over a thread's registers, which must be unrolled for the arrays to stay in registers.
 #define TW_EACH_STEP(i, count, step) _Pragma("unroll") for (int i = 0; i < (count); i += (step))
 #define TW_ROLLED _Pragma("unroll 1")
+// Declares a function of libdevice, which NVRTC links.
+#define TW_EXTERN(Result, name, parameters) extern "C" __device__ Result name parameters;
+// The user's PTX. `registers` lists, for the simulator, the variables that the operands after it bind.
+#define TW_ASM(qualifier, code, registers, ...) asm qualifier(code __VA_ARGS__)
 
 extern __shared__ __align__(1024) char tw_shared_memory[];
-#ifndef __CUDACC_RTC__  // NVRTC declares it by itself, and nvcc does not.
 extern "C" __device__ void __assertfail(const char*, const char*, unsigned, const char*, size_t);
-#endif
 
 namespace tw {
 
@@ -22,10 +24,20 @@ TW_DEVICE i32 block_count(int axis) { return axis == 0 ? gridDim.x : axis == 1 ?
 // The address of the block's shared memory, a multiple of 1024.
 TW_DEVICE u32 shared_base() { return __cvta_generic_to_shared(tw_shared_memory); }
 
-// Every lane of the warp must take part in these four.
+// Every lane of the warp must take part in these.
 TW_DEVICE void sync_warp() { __syncwarp(); }
 TW_DEVICE u32 shuffle_xor(u32 word, int lanes) { return __shfl_xor_sync(~0U, word, lanes); }
 TW_DEVICE u32 shuffle_from(u32 word, int lane) { return __shfl_sync(~0U, word, lane); }
+// Combines all the lanes' words. T is i32 or u32, and Kind anything but Exchange.
+template <Atomic Kind, class T>
+TW_DEVICE T reduce_lanes(T word) {
+  if constexpr (Kind == Atomic::And) return __reduce_and_sync(~0U, word);
+  if constexpr (Kind == Atomic::Or) return __reduce_or_sync(~0U, word);
+  if constexpr (Kind == Atomic::Xor) return __reduce_xor_sync(~0U, word);
+  if constexpr (Kind == Atomic::Add) return __reduce_add_sync(~0U, word);
+  if constexpr (Kind == Atomic::Max) return __reduce_max_sync(~0U, word);
+  if constexpr (Kind == Atomic::Min) return __reduce_min_sync(~0U, word);
+}
 // True in one lane, the same one every time.
 TW_DEVICE bool elect_one() {
   u32 elected;

@@ -33,6 +33,8 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
+// How a global access uses the caches. CA to WT are PTX's cache operators.
+enum class Hint { None, Volatile, CA, CG, WB, CS, WT, EvictFirst, EvictLast };
 enum class Atomic { And, Or, Xor, Add, Max, Min, Exchange };
 enum class Order { Relaxed, Acquire, Release, AcqRel };
 enum class Scope { Block, Gpu, System };
@@ -41,6 +43,21 @@ template <class A, class B>
 constexpr bool same_type = false;
 template <class A>
 constexpr bool same_type<A, A> = true;
+
+template <bool First, class A, class B>
+struct Choice {
+  using Type = A;
+};
+template <class A, class B>
+struct Choice<false, A, B> {
+  using Type = B;
+};
+template <bool First, class A, class B>
+using Either = typename Choice<First, A, B>::Type;
+
+// The unsigned integer as wide as T.
+template <class T>
+using Bits = Either<sizeof(T) == 1, u8, Either<sizeof(T) == 2, u16, Either<sizeof(T) == 4, u32, u64>>>;
 
 }  // namespace tw
 

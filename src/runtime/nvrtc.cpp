@@ -55,7 +55,10 @@ void preload_builtins(const std::filesystem::path& nvrtc) {
 
 std::vector<std::string> flags_for(const AssemblyOptions& options, std::pair<int, int> version) {
   std::vector<std::string> flags{cat("--gpu-architecture=sm_", options.sm, options.sm >= 90 ? "a" : ""),
-                                 "--std=c++20", "--device-as-default-execution-space", "--ptxas-options=-v",
+                                 "--std=c++20",
+                                 "--minimal",
+                                 "--device-as-default-execution-space",
+                                 "--ptxas-options=-v",
                                  options.fuse_multiply_add ? "--fmad=true" : "--fmad=false"};
   // NVRTC's own cache would start the driver, which compile workers must not do, and skip ptxas's report.
   if (version >= std::pair{12, 9}) flags.emplace_back("--no-cache");

@@ -28,6 +28,9 @@ void write_headers(const ScratchFolder& folder) {
   folder.write("support/minifloat.h",
 #include "embedded/support/minifloat.h.inc"
   );
+  folder.write("support/libdevice.h",
+#include "embedded/support/libdevice.h.inc"
+  );
   folder.write("sim/kernel/hardware.h",
 #include "embedded/sim/kernel/hardware.h.inc"
   );
@@ -88,8 +91,10 @@ bool run_compiler(std::vector<std::string> command, const std::string& log) {
 std::string build_library(const std::string& cuda, const std::string& entry, bool fuse_multiply_add) {
   const ScratchFolder folder;
   write_headers(folder);
+  const bool calls_libdevice = cuda.find("\nTW_EXTERN(") != std::string::npos;
   const std::string source =
-      folder.write("kernel.cpp", cat("#include \"sim/kernel/primitives.h\"\n#line 1 \"", entry, ".cu\"\n",
+      folder.write("kernel.cpp", cat(calls_libdevice ? "#include \"support/libdevice.h\"\n" : "",
+                                     "#include \"sim/kernel/primitives.h\"\n#line 1 \"", entry, ".cu\"\n",
                                      cuda, "\nTW_SIM_ENTRY(", entry, ")\n"));
 
   std::vector<std::string> command = compiler_command();

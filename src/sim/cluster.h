@@ -15,6 +15,10 @@
 #include "sim/kernel/hardware.h"
 #include "sim/shared_memory.h"
 
+namespace tilewright::ptx {
+class Interpreter;
+}
+
 namespace tilewright::sim {
 
 inline constexpr int kLanes = 32;
@@ -90,6 +94,7 @@ struct Thread {
   std::vector<Stamp> committed_copies;             ///< The groups that it has not waited for.
   std::vector<std::shared_ptr<BulkStore>> stores;  ///< Those not known to have been written.
   int32_t stores_read = 0;                         ///< The last group known to have been read.
+  std::shared_ptr<ptx::Interpreter> interpreter;   ///< Of its latest inline PTX.
 
   int lane() const { return index % kLanes; }
   template <class T>

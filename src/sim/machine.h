@@ -1,12 +1,13 @@
 // machine.h: the simulated GPU, for the length of one launch.
 //
-// machine.cpp starts and ends blocks. threads.cpp, memory.cpp, barriers.cpp, copies.cpp and matrices.cpp
-// implement the primitives. Those run on the calling thread's fiber, and a fault abandons all fibers, so a
-// primitive must own nothing on the heap while it waits.
+// machine.cpp starts and ends blocks. threads.cpp, memory.cpp, barriers.cpp, copies.cpp, matrices.cpp and
+// inline_ptx.cpp implement the primitives. Those run on the calling thread's fiber, and a fault abandons all
+// fibers, so a primitive must own nothing on the heap while it waits.
 #pragma once
 
 #include <exception>
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -16,6 +17,7 @@
 #include "sim/kernel/hardware.h"
 #include "sim/operands.h"
 #include "sim/scheduler.h"
+#include "support/ptx/program.h"
 
 namespace tilewright::sim {
 
@@ -57,6 +59,7 @@ class Machine final : public tw::sim::Hardware {
   void shrink_registers(Site site, int registers) override;
   void grow_registers(Site site, int registers) override;
   void fail_assert(Site site, const char* message) override;
+  void run_asm(Site site, const char* code, tw::u64* registers, int count) override;
 
   void load_global(Site site, void* values, const void* address, int bytes, bool is_volatile) override;
   void store_global(Site site, void* address, const void* values, int bytes) override;
@@ -151,12 +154,18 @@ class Machine final : public tw::sim::Hardware {
   const TensorMapFields& find_tensor_map(const tw::TensorMap& handle, int rank) const;
   void write_back(BulkStore& store);
 
+  // ---- inline_ptx.cpp ----
+
+  class PtxHost;
+
   Job job_;
   GlobalMemory global_;
   Scheduler scheduler_;
   std::vector<Seat> seats_;
   int64_t started_clusters_ = 0;
   bool has_free_seat_ = true;
+
+  std::map<const char*, ptx::Program> ptx_programs_;  ///< By the address of their text.
 
   Thread* running_ = nullptr;
   int calls_left_ = 0;  ///< Before the running thread must yield.

@@ -46,7 +46,8 @@ def run(request):
 
     def run_kernel(entry, *arguments, grid=(1,), maps=(), definitions="", ulps=0, **fields):
         source = Path(__file__).with_name("primitives") / f"{entry}.cu"
-        cuda = f'{_C.device_prelude()}{definitions}\n#line 1 "{source.name}"\n{source.read_text()}'
+        text = f'{definitions}\n#line 1 "{source.name}"\n{source.read_text()}'
+        cuda = _C.device_prelude_for(text) + text
         plan = plan_for(entry, arguments, maps, fields)
         if request.param == "sim":
             assert assemble(cuda).cubin

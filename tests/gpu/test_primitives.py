@@ -202,7 +202,10 @@ def toward_zero(x, dtype):
 @pytest.mark.parametrize("name", ["f16", "bf16", "f8e4m3", "f8e5m2"])
 def test_widening(run, name):
     x = every_value(name)
-    check_expressions(run, {"widen(x)": x.float()}, x, x, name, "f32")
+    expected = {"widen(x)": x.float()}
+    if name == "f8e4m3":
+        expected["widen(e4m3_to_f16_by_hand(x))"] = x.float()
+    check_expressions(run, expected, x, x, name, "f32")
 
 
 @pytest.mark.parametrize("name", ["f16", "bf16", "f8e4m3", "f8e5m2"])
@@ -216,11 +219,22 @@ def test_narrowing(run, name):
     )
     largest = torch.finfo(dtype).max if is_fp8 else math.inf
     expected = {f"narrow<{name}>(x)": x.clamp(-largest, largest).to(dtype)}
-    if not is_fp8:
+    if is_fp8:
+        expected[f"f32_to_fp8_by_hand<{name}>(x)"] = expected[f"narrow<{name}>(x)"]
+    else:
         expected[f"narrow_toward_zero<{name}>(x)"] = toward_zero(x, dtype)
         expected[f"{name}{{u16(pair_of<{name}>(x, y))}}"] = x.to(dtype)
         expected[f"{name}{{u16(pair_of<{name}>(x, y) >> 16)}}"] = (-x).to(dtype)
     check_expressions(run, expected, x, -x, "f32", name)
+
+
+@pytest.mark.parametrize("name", ["f16", "bf16"])
+def test_arithmetic_on_pairs(run, name):
+    x, y = torch.cat(
+        [awkward_floats(torch.float32).to(TYPES[name]), random_bits(2, 2000, dtype=TYPES[name])], 1
+    )
+    expected = {"second_of<'+'>(x, y)": x + y, "second_of<'-'>(x, y)": x - y, "second_of<'*'>(x, y)": x * y}
+    check_expressions(run, expected, x, y, name, name)
 
 
 def test_f64_toward_zero(run):

@@ -63,6 +63,8 @@ class Hardware {
   virtual void shrink_registers(Site site, int registers) = 0;
   virtual void grow_registers(Site site, int registers) = 0;
   virtual void fail_assert(Site site, const char* message) = 0;
+  /// `code` calls the registers %0, %1 and so on.
+  virtual void run_asm(Site site, const char* code, u64* registers, int count) = 0;
 
   virtual void load_global(Site site, void* values, const void* address, int bytes, bool is_volatile) = 0;
   virtual void store_global(Site site, void* address, const void* values, int bytes) = 0;

@@ -56,6 +56,10 @@ inline f32 widen(f16 x) { return sim::kFormat<f16>.decode(x.bits); }
 inline f32 widen(bf16 x) { return bit_cast<f32>(u32{x.bits} << 16); }
 inline f32 widen(f8e4m3 x) { return sim::kFormat<f8e4m3>.decode(x.bits); }
 inline f32 widen(f8e5m2 x) { return sim::kFormat<f8e5m2>.decode(x.bits); }
+inline void widen_pair(f16* pair, f8e4m3 first, f8e4m3 second) {
+  pair[0].bits = sim::kFormat<f16>.encode(widen(first));
+  pair[1].bits = sim::kFormat<f16>.encode(widen(second));
+}
 
 template <class T>
 T narrow(f32 x, TW_SITE) {
@@ -131,5 +135,19 @@ TW_BINARY(minimum, x != x || y != y ? x + y : min(x, y))
 TW_BINARY(maximum, x != x || y != y ? x + y : max(x, y))
 inline f32 fma(f32 x, f32 y, f32 z) { return __builtin_fmaf(x, y, z); }
 inline f64 fma(f64 x, f64 y, f64 z) { return __builtin_fma(x, y, z); }
+
+inline f32 fast_exp(f32 x) { return exp2(x * 1.4426950408889634F); }
+inline f32 fast_log2(f32 x) { return log2(sim::flush(x)); }
+inline f32 fast_log(f32 x) { return log(sim::flush(x)); }
+inline f32 fast_divide(f32 x, f32 y) { return sim::flush(sim::flush(x) * sim::flush(1 / sim::flush(y))); }
+
+template <class T>
+[[gnu::noinline]] u32 fma_halves(u32 x, u32 y, u32 z) {
+  const auto half = [&](int shift) {
+    const auto of = [&](u32 word) -> f64 { return widen(T{static_cast<u16>(word >> shift)}); };
+    return sim::kFormat<T>.encode(of(x) * of(y) + of(z)) << shift;
+  };
+  return half(0) | half(16);
+}
 
 }  // namespace tw

@@ -24,6 +24,8 @@ extern "C" void* memcpy(void*, const void*, __SIZE_TYPE__) noexcept;
 #define TW_GRID_CONSTANT const
 #define TW_EACH_STEP(i, count, step) for (int i = 0; (i) < (count); (i) += (step))
 #define TW_ROLLED
+#define TW_EXTERN(Result, name, parameters) using ::tilewright::libdevice::name;
+#define TW_ASM(qualifier, code, registers, ...) ::tw::sim::Asm{code, ::tw::sim::Site::here()} registers
 // Follows the kernel.
 #define TW_SIM_ENTRY(name)                                                            \
   using namespace tw;                                                                 \
@@ -103,6 +105,19 @@ u64 to_bits(T value) {
   return bits;
 }
 
+struct Asm {
+  const char* code;
+  Site site;
+
+  template <class... Registers>
+  void operator()(Registers&... registers) const {
+    u64 bits[] = {to_bits(registers)...};
+    hardware->run_asm(site, code, bits, sizeof...(registers));
+    const u64* next = bits;
+    (memcpy(&registers, next++, sizeof registers), ...);
+  }
+};
+
 template <Atomic Kind, class T>
 T combine(T old, T value) {
   if constexpr (Kind == Atomic::And) return old & value;
@@ -134,6 +149,12 @@ inline void sync_warp(TW_SITE) { sim::hardware->sync_warp(site); }
 inline u32 shuffle_from(u32 word, int lane, TW_SITE) { return sim::hardware->shuffle(site, word, lane); }
 inline u32 shuffle_xor(u32 word, int lanes, TW_SITE) {
   return shuffle_from(word, thread_index() ^ lanes, site);
+}
+template <Atomic Kind, class T>
+T reduce_lanes(T word, TW_SITE) {
+  for (int lanes = 1; lanes < 32; lanes *= 2)
+    word = sim::combine<Kind, T>(word, shuffle_xor(word, lanes, site));
+  return word;
 }
 inline bool elect_one(TW_SITE) { return sim::hardware->elect_one(site); }
 
@@ -174,11 +195,11 @@ void print(const char* format, Values... values) {
 
 // ---- memory.h ----
 
-template <int N, bool Volatile = false, class T>
+template <int N, Hint H = Hint::None, class T>
 void load_global(T* values, const T* address, bool live, TW_SITE) {
-  if (live) sim::hardware->load_global(site, values, address, sim::word_bytes<N, T>(), Volatile);
+  if (live) sim::hardware->load_global(site, values, address, sim::word_bytes<N, T>(), H == Hint::Volatile);
 }
-template <int N, class T>
+template <int N, Hint = Hint::None, class T>
 void store_global(T* address, const T* values, bool live, TW_SITE) {
   if (!live) return;
   sim::check_arrived(values, N, site);
@@ -214,6 +235,14 @@ T atomic_cas(T* address, T expected, T value, bool live, TW_SITE) {
   const sim::Update update = [](u64 old, u64 next, u64 wanted) { return old == wanted ? next : old; };
   return live ? sim::hardware->atomic(site, address, sizeof(T), update, value, expected) : 0;
 }
+template <int N, Order O, Scope S, class T>
+void atomic_add_vector(T* address, T* values, bool live, TW_SITE) {
+  T whole[N];
+  load_global<N>(whole, address, live, site);  // For the check of its alignment.
+  for (int i = 0; i < N; ++i) values[i] = atomic_rmw<Atomic::Add, O, S>(address + i, values[i], live, site);
+}
+template <Scope>
+void fence() {}
 
 // ---- copies.h ----
 

@@ -85,7 +85,7 @@ TEST(Threads, BarriersThatCannotCompleteAreReported) {
 TestKernel& relay() {
   static TestKernel kernel(R"(TW_KERNEL(32, 1) void kernel(u32* turn, i32 step) {
       if (thread_index() != 0) return;
-      for (u32 seen = ~0U; seen != u32(block_index(0));) load_global<1, true>(&seen, turn, true);
+      for (u32 seen = ~0U; seen != u32(block_index(0));) load_global<1, Hint::Volatile>(&seen, turn, true);
       atomic_cas<Order::AcqRel, Scope::Gpu, u32>(turn, block_index(0), block_index(0) + step, true);
     })",
                            32);

@@ -13,7 +13,9 @@ template <class U>
 TW_DEVICE void apply_all(U* cells, U value, U expected, U* old) {
   constexpr bool is_signed = same_type<U, i32> || same_type<U, i64>,
                  is_unsigned = same_type<U, u32> || same_type<U, u64>;
-  if constexpr (!same_type<U, u16>) apply<Atomic::Add, Order::AcqRel, Scope::Gpu>(cells, value, old);
+  using Added = Either<is_signed, Bits<U>, U>;
+  if constexpr (!same_type<U, u16>)
+    apply<Atomic::Add, Order::AcqRel, Scope::Gpu>((Added*)cells, Added(value), (Added*)old);
   if constexpr (is_signed || is_unsigned) {
     apply<Atomic::And, Order::Relaxed, Scope::Block>(cells, value, old);
     apply<Atomic::Or, Order::Acquire, Scope::Gpu>(cells, value, old);

@@ -8,6 +8,13 @@ TW_DEVICE u32 pair_of(f32 x, f32 y) {
   return pack(pair);
 }
 
+template <char Sign, class T>
+TW_DEVICE T second_of(T x, T y) {
+  T pair[2];
+  compute_pair<Sign>(pair, y, x, x, y);
+  return pair[1];
+}
+
 TW_KERNEL(128, 1) void numbers(In* xs, In* ys, Out* out, i32 count) {
   const i32 i = 128 * block_index(0) + thread_index();
   In x{}, y{};

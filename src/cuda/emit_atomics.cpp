@@ -1,0 +1,89 @@
+// Atomics on global memory.
+#include <map>
+
+#include "cuda/emitter.h"
+
+namespace tilewright {
+namespace {
+
+const std::string& enumerator(const std::string& name) {
+  static const std::map<std::string, std::string> names{
+      {"relaxed", "Order::Relaxed"}, {"acquire", "Order::Acquire"}, {"release", "Order::Release"},
+      {"acq_rel", "Order::AcqRel"},  {"cta", "Scope::Block"},       {"gpu", "Scope::Gpu"},
+      {"sys", "Scope::System"},      {"and", "Atomic::And"},        {"or", "Atomic::Or"},
+      {"xor", "Atomic::Xor"},        {"add", "Atomic::Add"},        {"fadd", "Atomic::Add"},
+      {"max", "Atomic::Max"},        {"umax", "Atomic::Max"},       {"min", "Atomic::Min"},
+      {"umin", "Atomic::Min"},       {"xchg", "Atomic::Exchange"}};
+  return names.at(name);
+}
+
+/// How many of `neighbours` one instruction can add.
+int added_at_once(const Op& op, int neighbours, int sm) {
+  const Scalar scalar = op.result()->type.scalar;
+  if (op.opcode == Opcode::AtomicCas || op.text("kind") != "fadd" || scalar == Scalar::F64) return 1;
+  if (sm >= 90) return neighbours;
+  return scalar == Scalar::F16 && neighbours > 1 ? 2 : 1;
+}
+
+/// What an atomic without an instruction makes of `old`, given `x`. Empty if it has an instruction.
+std::string update_of(const Op& op, const std::string& x, int sm) {
+  const Type& type = op.result()->type;
+  const std::string& kind = op.text("kind");
+  const bool is_narrow = bits_of(type.scalar) == 16;
+  const auto narrowed = [&](const std::string& wide) {
+    return cat("narrow<", c_type(type), ">(", wide, ")");
+  };
+  if (kind == "xchg" && is_narrow) return x;
+  if (kind == "fadd" && type.scalar == Scalar::BF16 && sm < 90)
+    return narrowed(cat("widen(old) + widen(", x, ")"));
+  if (!type.is_float() || (kind != "max" && kind != "min")) return "";
+  return is_narrow ? narrowed(cat(kind, "(widen(old), widen(", x, "))")) : cat(kind, "(old, ", x, ")");
+}
+
+/// The old value of element i.
+std::string scalar_atomic(const Emitter& e, const Op& op, const std::string& order, const std::string& live) {
+  const Type& type = op.result()->type;
+  const bool swaps = op.opcode == Opcode::AtomicCas;
+  const std::string kind = swaps ? "compare-and-swap" : op.text("kind");
+  if (bits_of(type.scalar) < (swaps || type.is_float() || kind == "xchg" ? 16 : 32))
+    throw Unsupported(op.location, cat("the GPU has no atomic ", kind, " on ", name_of(type.scalar)));
+  const std::string address = e.element(*op.operands[0], "i");
+  if (const std::string update = swaps ? "" : update_of(op, e.element(*op.operands[1], "i"), e.sm);
+      !update.empty())
+    return cat("atomic_update<", order, ">(", address, ", ", live, ", [&](", c_type(type), " old) { return ",
+               update, "; })");
+
+  const std::string as =
+      kind == "fadd" ? c_type(type) : cat(kind == "max" || kind == "min" ? "i" : "u", bits_of(type.scalar));
+  const auto argument = [&](size_t index) {
+    return cat("bit_cast<", as, ">(", e.element(*op.operands[index], "i"), "), ");
+  };
+  return cat("bit_cast<", c_type(type), ">(",
+             swaps ? "atomic_cas<" : cat("atomic_rmw<", enumerator(kind), ", "), order, ">((", as, "*)",
+             address, ", ", argument(1), swaps ? argument(2) : "", live, "))");
+}
+
+}  // namespace
+
+void emit_atomic(Emitter& e, const Op& op, const std::string& results, int neighbours) {
+  const int count = e.registers(*op.result());
+  const int width = added_at_once(op, neighbours, e.sm);
+  const std::string live = Emitter::if_owner(
+      e.layout(*op.result()), op.opcode == Opcode::AtomicCas ? "true" : e.element(*op.operands[2], "i"));
+
+  // An instruction that releases waits for all the earlier ones. A tile's elements need no order among
+  // themselves, so one fence on each side serves them all.
+  const bool fenced = count / width > 2;
+  const std::string& wanted = op.text("order");
+  const std::string& scope = enumerator(op.text("scope"));
+  const std::string order = cat(enumerator(fenced ? "relaxed" : wanted), ", ", scope);
+  if (fenced && (wanted == "release" || wanted == "acq_rel")) e.out.line("fence<", scope, ">();");
+  e.out.line("TW_EACH(i, ", count, ") ", results,
+             "[i] = ", width == 1 ? scalar_atomic(e, op, order, live) : e.element(*op.operands[1], "i"), ";");
+  if (width > 1)
+    e.out.line("TW_EACH_STEP(i, ", count, ", ", width, ") atomic_add_vector<", width, ", ", order, ">(",
+               e.element(*op.operands[0], "i"), ", &", results, "[i], ", live, ");");
+  if (fenced && (wanted == "acquire" || wanted == "acq_rel")) e.out.line("fence<", scope, ">();");
+}
+
+}  // namespace tilewright
