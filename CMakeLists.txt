@@ -29,7 +29,7 @@ tilewright_library(schedule USES passes layout)
 tilewright_library(cuda USES schedule)
 
 add_library(tw_compile STATIC src/compile.cpp)
-target_compile_options(tw_compile PRIVATE ${TILEWRIGHT_WARNINGS})
+tilewright_compile_as_one(tw_compile 1)
 target_link_libraries(tw_compile PUBLIC tw_tileir tw_cuda tw_schedule tw_passes tw_ir)
 
 if(TILEWRIGHT_PYTHON)

@@ -6,6 +6,6 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/bindings/*.cpp)
 nanobind_add_module(_C NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
-target_compile_options(_C PRIVATE ${TILEWRIGHT_WARNINGS})
+tilewright_compile_as_one(_C 2)
 target_link_libraries(_C PRIVATE tw_compile tw_triton tw_cpu tw_sim tw_runtime)
 install(TARGETS _C LIBRARY DESTINATION tilewright)

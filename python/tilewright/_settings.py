@@ -62,8 +62,12 @@ def eager_variants() -> bool:
     return _flag("TILEWRIGHT_EAGER_VARIANTS")
 
 
-def _flag(variable: str) -> bool:
-    value = os.environ.get(variable, "")
-    if value not in ("", "0", "1"):
+def quick_launch() -> bool:
+    return _flag("TILEWRIGHT_QUICK_LAUNCH", default="1")
+
+
+def _flag(variable: str, default: str = "0") -> bool:
+    value = os.environ.get(variable) or default
+    if value not in ("0", "1"):
         raise UserError(f"{variable} must be 0 or 1, not {value!r}")
     return value == "1"

@@ -11,10 +11,14 @@ namespace nb = nanobind;
 
 void bind_compiler(nb::module_& module);
 void bind_launcher(nb::module_& module);
+void bind_quick_launch(nb::module_& module);
 void bind_tileir(nb::module_& module);
 
 /// For Launch::poll: throws if Python has a signal to handle.
 void check_for_interrupt();
+
+/// Sets Python's error, for functions that nanobind does not wrap.
+void raise_in_python(const std::exception_ptr& thrown);
 
 /// A plan as data that JSON can hold, which is how it gets into Triton's cache.
 nb::dict plan_to_python(const LaunchPlan& plan);

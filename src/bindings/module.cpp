@@ -32,6 +32,13 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 }  // namespace
+
+void raise_in_python(const std::exception_ptr& thrown) {
+  // Throwing inside a function that nanobind wraps gives its translation, and ours.
+  const nb::object thrower = nb::cpp_function([thrown] { std::rethrow_exception(thrown); });
+  PyObject_CallNoArgs(thrower.ptr());
+}
+
 }  // namespace tilewright::python
 
 NB_MODULE(_C, module) {
@@ -41,4 +48,5 @@ NB_MODULE(_C, module) {
   tilewright::python::bind_compiler(module);
   tilewright::python::bind_launcher(module);
   tilewright::python::bind_tileir(module);
+  tilewright::python::bind_quick_launch(module);
 }

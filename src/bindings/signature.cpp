@@ -9,24 +9,6 @@
 namespace tilewright::python {
 namespace {
 
-/// Made once and kept, since the calls below are part of every launch.
-struct Names {
-  PyObject* data_ptr = PyUnicode_InternFromString("data_ptr");
-  PyObject* nbytes = PyUnicode_InternFromString("nbytes");
-  PyObject* untyped_storage = PyUnicode_InternFromString("untyped_storage");
-};
-
-const Names& names() {
-  static const Names made;
-  return made;
-}
-
-nb::object call_method(nb::handle object, PyObject* name) {
-  PyObject* result = PyObject_CallMethodNoArgs(object.ptr(), name);
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
-}
-
 /// Python's conversions return -1 on failure, which is also a value.
 template <class T>
 T checked(T value) {
@@ -51,7 +33,7 @@ uint64_t address_of(nb::handle object) {
   if (PyLong_Check(object.ptr())) return unsigned_of(object);
   if (object.is_none()) return 0;
   try {
-    return unsigned_of(call_method(object, names().data_ptr));
+    return unsigned_of(call_method(object, TW_NAME("data_ptr")));
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_AttributeError)) throw;
     throw nb::type_error("Pointer argument must be either uint64 or have data_ptr method");
@@ -64,14 +46,14 @@ class Signature::Reader {
  public:
   explicit Reader(std::vector<Argument>& arguments) : arguments_(arguments) {}
 
-  void read_all(const std::vector<Type>& types, std::span<PyObject* const> objects) {
+  void read_all(const std::vector<Type>& types, Objects objects) {
     if (objects.size() != types.size())
       throw nb::type_error(
           cat("the kernel takes ", types.size(), " arguments, but got ", objects.size()).c_str());
     for (size_t i = 0; i < types.size(); ++i) read(types[i], objects[i]);
   }
 
-  std::vector<PointerSource> pointers;
+  Pointers pointers;
 
  private:
   void add(uint64_t bits) { arguments_.push_back({bits, {}}); }
@@ -82,11 +64,10 @@ class Signature::Reader {
   }
 
   void add_descriptor(nb::handle descriptor, int rank) {
-    add_pointer(nb::getattr(descriptor, "base"));
-    add(PyUnicode_CompareWithASCIIString(nb::str(nb::getattr(descriptor, "padding")).ptr(), "nan") == 0 ? 1
-                                                                                                        : 0);
-    for (const auto& [field, bits] : {std::pair{"shape", 32}, std::pair{"strides", 64}}) {
-      const nb::tuple numbers(nb::getattr(descriptor, field));
+    add_pointer(attribute(descriptor, TW_NAME("base")));
+    add(attribute(descriptor, TW_NAME("padding")).equal(nb::handle(TW_NAME("nan"))) ? 1 : 0);
+    for (const auto& [field, bits] : {std::pair{TW_NAME("shape"), 32}, std::pair{TW_NAME("strides"), 64}}) {
+      const nb::tuple numbers(attribute(descriptor, field));
       if (numbers.size() != static_cast<size_t>(rank))
         throw nb::type_error(cat("the kernel takes a tensor descriptor of rank ", rank).c_str());
       for (nb::handle number : numbers) add(signed_of(number, bits));
@@ -109,7 +90,7 @@ class Signature::Reader {
       case Kind::Descriptor: add_descriptor(object, type.size); break;
       case Kind::Tuple: {
         const nb::tuple members(object);
-        read_all(type.members, {PySequence_Fast_ITEMS(members.ptr()), members.size()});
+        read_all(type.members, items_of(members));
         return;
       }
     }
@@ -151,8 +132,7 @@ Signature::Type Signature::parse(nb::handle type) {
   throw Unsupported(cat("a kernel argument of type ", name, " is not supported"));
 }
 
-std::vector<PointerSource> Signature::read(std::span<PyObject* const> objects,
-                                           std::vector<Argument>& arguments) const {
+Pointers Signature::read(Objects objects, std::vector<Argument>& arguments) const {
   arguments.reserve(parameter_count_);
   Reader reader(arguments);
   reader.pointers.reserve(parameter_count_);
@@ -161,14 +141,16 @@ std::vector<PointerSource> Signature::read(std::span<PyObject* const> objects,
 }
 
 Storage storage_of(nb::handle object) {
-  if (!nb::hasattr(object, names().untyped_storage)) {
+  const nb::object storage = nb::steal(PyObject_CallMethodNoArgs(object.ptr(), TW_NAME("untyped_storage")));
+  if (!storage) {
+    if (PyErr_ExceptionMatches(PyExc_AttributeError) == 0) throw nb::python_error();
+    PyErr_Clear();
     // triton.reinterpret wraps the tensor.
     const nb::object base = nb::getattr(object, "base", nb::none());
-    return nb::hasattr(base, names().untyped_storage) ? storage_of(base) : Storage{};
+    return nb::hasattr(base, TW_NAME("untyped_storage")) ? storage_of(base) : Storage{};
   }
-  const nb::object storage = call_method(object, names().untyped_storage);
-  const uint64_t begin = unsigned_of(call_method(storage, names().data_ptr));
-  return {begin, begin + unsigned_of(call_method(storage, names().nbytes))};
+  const uint64_t begin = unsigned_of(call_method(storage, TW_NAME("data_ptr")));
+  return {begin, begin + unsigned_of(call_method(storage, TW_NAME("nbytes")))};
 }
 
 std::string device_type_of(nb::handle object) {

@@ -1,9 +1,7 @@
 // signature.h: turns the Python arguments of a launch into a kernel's parameters.
 #pragma once
 
-#include <span>
-
-#include "bindings/bindings.h"
+#include "bindings/calls.h"
 
 namespace tilewright::python {
 
@@ -14,6 +12,8 @@ struct PointerSource {
   nb::object object;
 };
 
+using Pointers = std::vector<PointerSource>;
+
 class Signature {
  public:
   /// `types` holds Triton's name for each argument's type, or a tuple of such.
@@ -22,7 +22,7 @@ class Signature {
   size_t parameter_count() const { return parameter_count_; }
 
   /// Fills in the bits of each parameter, and gives the pointers among them.
-  std::vector<PointerSource> read(std::span<PyObject* const> objects, std::vector<Argument>& arguments) const;
+  Pointers read(Objects objects, std::vector<Argument>& arguments) const;
 
  private:
   enum class Kind : uint8_t {

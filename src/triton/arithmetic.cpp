@@ -106,10 +106,15 @@ Values compare_floats(Source& source) {
 }
 
 Values dot(Source& source) {
-  // tf32x3 and the bf16 splittings approximate a full f32 product.
   Attributes attributes;
-  if (source.operand(0)->type.scalar == Scalar::F32)
-    attributes.emplace("precision", source.integer_or("inputPrecision", 2) == 0 ? "tf32" : "ieee");
+  const Type& factor = source.operand(0)->type;
+  // The last two are bf16x3 and bf16x6, and tf32x3 is as close to a full f32 product as either.
+  const auto precisions = {"tf32", "tf32x3", "ieee", "tf32x3", "tf32x3"};
+  if (factor.scalar == Scalar::F32)
+    attributes["precision"] =
+        source.has("inputPrecision") ? source.choice("inputPrecision", 0, precisions) : "ieee";
+  if (factor.is_float() && bits_of(factor.scalar) == 8)
+    attributes["imprecise"] = source.integer_or("maxNumImpreciseAcc", 0);
   return same(source, Opcode::Dot, attributes);
 }
 

@@ -40,6 +40,8 @@ Values for_loop(Source& source) {
   if (source.has("unsignedCmp")) source.unsupported("a loop with an unsigned comparison");
   Op& loop = create(source, Opcode::For);
   if (source.has("tt.num_stages")) loop.attributes["num_stages"] = source.integer("tt.num_stages");
+  for (const char* hint : {"warp_specialize", "flatten"})
+    if (source.has(cat("tt.", hint))) loop.attributes[hint] = int64_t{1};
   add_region(source, loop, "scf.yield");
   return results_named_after(loop, loop.region(), 1);
 }

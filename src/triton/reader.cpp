@@ -1,5 +1,6 @@
 #include "triton/reader.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "triton/windows.h"
@@ -21,6 +22,19 @@ std::string plain_name(std::string name) {
 
 Location location_of(const Reader& reader, const generic::Op& op) {
   return op.origin == 0 ? Location{reader.file, op.line} : reader.module.origins[op.origin].location;
+}
+
+/// tl.multiple_of. Where the result is an older value under a new name, the promise may not hold for that.
+void keep_divisors(const Source& source, const Values& results) {
+  const generic::Attribute* hint = source.op.attributes.find("tt.divisibility");
+  if (hint == nullptr || results.size() != 1) return;
+  Op* op = results[0]->op;
+  if (op == nullptr || op->results.size() != 1 || source.reader.lines.contains(op)) return;
+  const size_t axes = std::max(results[0]->type.rank(), 1);
+  const std::vector<int64_t> divisors = hint->kind == generic::Attribute::Kind::List
+                                            ? source.integers("tt.divisibility")
+                                            : std::vector(axes, source.integer(*hint));
+  if (divisors.size() == axes && std::ranges::min(divisors) > 0) op->attributes["divisors"] = divisors;
 }
 
 }  // namespace
@@ -157,6 +171,7 @@ void read_op(Source& source) {
   if (!results) results = read_control_flow(source);
   if (!results) source.unsupported(cat("the op '", source.op.name, "'"));
   source.bind_results(*results);
+  keep_divisors(source, *results);
 
   const OpList& ops = source.block.ops;
   for (auto op = ops.rbegin(); op != ops.rend(); ++op)

@@ -1,8 +1,7 @@
 """Gives each backend its own in-memory caches.
 
 Triton keys a function's compiled kernels, and an autotuner's winners, by the arguments alone. Neither has a
-hook, so these two attributes are the only things of Triton's that we patch, and only once a `with` block
-is used.
+hook, so we patch these two attributes, once a `with` block is used.
 """
 
 from collections import defaultdict
@@ -12,6 +11,7 @@ from typing import Any
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
+from tilewright import _settings
 from tilewright._plugin.selection import selection
 
 
@@ -19,23 +19,20 @@ class _PerBackend:
     """An attribute with its own value in each backend's blocks. Outside them it is where it always was."""
 
     def __init__(self, name: str, make_empty: Callable[[Any], object]) -> None:
-        self._name = name
+        self._keys = {None: name} | {backend: f"_tw_{backend}_{name}" for backend in _settings.BACKENDS}
         self._make_empty = make_empty
 
     def __get__(self, owner: object, _type: type | None = None) -> object:
         if owner is None:
             return self
-        key = self._key()
+        key = self._keys[selection.block]
         try:
             return owner.__dict__[key]
         except KeyError:
             return owner.__dict__.setdefault(key, self._make_empty(owner))
 
     def __set__(self, owner: object, value: object) -> None:
-        owner.__dict__[self._key()] = value
-
-    def _key(self) -> str:
-        return self._name if selection.block is None else f"_tw_{selection.block}_{self._name}"
+        owner.__dict__[self._keys[selection.block]] = value
 
 
 def keep_caches_apart() -> None:

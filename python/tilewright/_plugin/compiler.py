@@ -5,7 +5,7 @@ from typing import Any
 from triton.backends.compiler import GPUTarget, Language
 from triton.backends.nvidia.compiler import CUDABackend, CUDAOptions
 
-from tilewright import _settings
+from tilewright import _settings, _versions
 from tilewright._build_id import build_id
 from tilewright._plugin.options import Options
 from tilewright._plugin.selection import selection
@@ -20,6 +20,7 @@ class Compiler(CUDABackend):
         stock = super().parse_options(given)
         if self._default is None and given.get("tw_backend") is None:
             return stock
+        _versions.check_triton()
         return Options.extend(stock, given, self._default)
 
     def add_stages(self, stages: dict[str, Any], options: CUDAOptions, language: Language) -> None:

@@ -21,6 +21,7 @@ _HOST_ENTRY = Backend(HostCompiler, HostDriver)
 def install_from_environment() -> None:
     """Runs inside `import triton`. Triton makes the driver later, so that importing touches no GPU."""
     selection.requested = _settings.requested_backend()
+    selection.choose(None)
     backends["nvidia"] = _GPU_ENTRY
     if selection.requested is not None:
         backends["cpu"] = _HOST_ENTRY
@@ -55,17 +56,18 @@ def _driver(on_host: bool) -> HostDriver | GpuDriver:
 @contextlib.contextmanager
 def switch_to(name: str) -> Iterator[None]:
     drivers = _install_for_blocks()
-    outer = selection.block, drivers._default, drivers._active
+    outer_block, outer_drivers = selection.block, (drivers._default, drivers._active)
     # The key alone makes torch believe that Triton can run on the CPU, so it lasts only for the block.
     outer_host_entry = backends.get("cpu")
     try:
-        selection.block = None if selection.is_default(name) else name
+        selection.choose(None if selection.is_default(name) else name)
         backends["cpu"] = _HOST_ENTRY
         drivers._default = drivers._active = _driver(selection.on_host())
         with inductor.follow(name, workers_agree=selection.block is None):
             yield
     finally:
-        selection.block, drivers._default, drivers._active = outer
+        selection.choose(outer_block)
+        drivers._default, drivers._active = outer_drivers
         if outer_host_entry is None:
             backends.pop("cpu", None)
         else:

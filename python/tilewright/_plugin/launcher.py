@@ -9,7 +9,7 @@ from triton.runtime import driver
 
 from tilewright import _C, _settings
 from tilewright._errors import UserError
-from tilewright._plugin import inductor, log
+from tilewright._plugin import inductor, log, quick_launch
 from tilewright._plugin.selection import has_gpu
 from tilewright._plugin.variants import compile_variant
 
@@ -23,6 +23,7 @@ def make_launcher(source: Any, metadata: Any) -> Callable[..., None]:
     ordinal = ON_HOST if backend in _settings.HOST_BACKENDS else _current_gpu(backend)
     if backend != _settings.STOCK:
         inductor.refuse_cpp_wrapper(source, metadata.name)
+        quick_launch.install()
         return Launcher(source, metadata, ordinal)
     # Here rather than where it is compiled, which a warm cache skips.
     if getattr(metadata, "tw_fell_back", False) and metadata.name not in _warned:

@@ -20,6 +20,14 @@ class Selection:
         """The variable and its value, as they were when Triton was imported."""
         self.block: str | None = None
         """The backend of the innermost `with` block, or None if that is also the environment's."""
+        self.is_ours = False
+        """Whether the selected backend is other than stock Triton. Each launch reads it."""
+
+    def choose(self, block: str | None) -> None:
+        self.block = block
+        self.is_ours = (
+            block or (self.requested[1] if self.requested else _settings.STOCK)
+        ) != _settings.STOCK
 
     def current(self) -> str | None:
         """The selected backend, or None if Tilewright is off."""

@@ -76,7 +76,7 @@ TEST(ReadTtir, KeepsNamesHintsAndTheUsersOwnLines) {
   const std::string text = print(read_ttir(kModule, "k.ttir"));
   for (const char* wanted :
        {R"(kernel @k(%p: ptr<f32> divisible 16, %n: i32) loc("k.py":4:8))", "%total = reduce",
-        R"(: f32 loc("/src/triton/helper.py":9:2))", "{num_stages = 3}",
+        R"(: f32 loc("/src/triton/helper.py":9:2))", "{flatten = 1, num_stages = 3}",
         R"({cache = "cg"} : 8xf32 loc("k.ttir":15:0))", R"(prefix = " \"i\": ")"})
     EXPECT_NE(text.find(wanted), std::string::npos) << wanted << " is not in\n" << text;
 }

@@ -1,0 +1,58 @@
+"""Replaces the three methods behind `kernel[grid](...)` with those of src/bindings/quick_launch.cpp.
+
+Ours call Triton's own unless one of our backends is selected, and the launch is like an earlier one.
+"""
+
+import functools
+import inspect
+import sys
+from typing import Any
+
+from triton import knobs
+from triton._C.libtriton import native_specialize_impl
+from triton.backends import BaseBackend
+from triton.runtime import driver
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITFunction, KernelInterface
+
+from tilewright import _C, _settings, _versions
+from tilewright._plugin.selection import selection
+
+_KEY_KNOBS = ("instrumentation_mode", "fpsan_homomorphic_casts")
+
+
+@functools.cache
+def install() -> None:
+    """Only over code that we know: not in a later Triton, nor where another library has replaced it."""
+    theirs = {"run": JITFunction.run, "tuned_run": Autotuner.run, "index": KernelInterface.__getitem__}
+    is_tritons = all(_is_tritons(method) for method in theirs.values())
+    if not (_settings.quick_launch() and _versions.triton_is_known() and is_tritons):
+        return
+    JITFunction.run, Autotuner.run, KernelInterface.__getitem__ = _C.quick_methods(
+        selection=selection,
+        knobs=knobs,
+        driver=driver,
+        tensor_type=getattr(sys.modules.get("torch"), "Tensor", type(None)),
+        specialize=functools.partial(native_specialize_impl, BaseBackend),
+        describe=_describe,
+        key_knobs=tuple(name for name in _KEY_KNOBS if hasattr(knobs.compilation, name)),
+        **theirs,
+    )
+
+
+def _is_tritons(method: Any) -> bool:
+    return inspect.isfunction(method) and method.__globals__["__name__"].startswith("triton.runtime.")
+
+
+def _describe(kernel: Any) -> tuple[object, ...] | None:
+    """An empty memory of launches, and the parameters' positions, defaults and constness."""
+    parameters = list(kernel.signature.parameters.values())
+    set_by_triton = ("grid", "warmup", "debug", *_KEY_KNOBS)
+    if any(p.kind != p.POSITIONAL_OR_KEYWORD or p.name in set_by_triton for p in parameters):
+        return None
+    return (
+        {},
+        {p.name: i for i, p in enumerate(parameters)},
+        {i: p.default for i, p in enumerate(parameters) if p.default is not p.empty},
+        tuple(bool(p.is_constexpr) for p in kernel.params),
+    )

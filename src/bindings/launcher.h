@@ -1,0 +1,50 @@
+// launcher.h: everything that happens at each launch, from Python's arguments to the running kernel.
+//
+// What is rare is left to methods of a Python subclass: `load_variant` compiles, and `record` writes the log.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "bindings/signature.h"
+#include "bindings/variant.h"
+
+namespace tilewright::python {
+
+int64_t grid_size(nb::handle number);
+
+class Launcher {
+ public:
+  /// `ordinal` is the GPU, or -1 for a backend that runs on the host. If `eager`, one failed guard denies
+  /// all of that variant's assumptions, so that the variants form a chain that can be compiled in advance.
+  Launcher(nb::handle signature, int ordinal, bool eager)
+      : signature_(signature), ordinal_(ordinal), eager_(eager) {}
+
+  /// `self` is the Python object, and `function` what Triton loaded for the most special variant.
+  void launch(nb::handle self, const Grid& grid, nb::handle stream, nb::handle function, Objects arguments);
+
+ private:
+  /// One launch, and the variant whose guards hold for it.
+  struct Prepared {
+    Launch launch;
+    const Variant* variant = nullptr;
+    std::set<std::string> denied;
+    std::string key;  ///< `denied`, joined by commas.
+    std::vector<const Guard*> failed;
+    std::vector<TensorMapFields> tensor_maps;
+  };
+
+  void check_for_gpu(const Pointers& pointers, Launch& launch) const;
+  void select(nb::handle self, nb::handle function, const Pointers& pointers, Prepared& prepared);
+  void deny(const LaunchPlan& plan, Prepared& prepared) const;
+  const Variant& variant_for(nb::handle self, nb::handle function, const std::string& key);
+
+  Signature signature_;
+  int ordinal_;
+  bool eager_;
+  std::map<std::string, Variant> variants_;
+  /// The latest launch. It is shared because another thread may launch while this one is in the driver.
+  std::shared_ptr<const Prepared> latest_;
+};
+
+}  // namespace tilewright::python
