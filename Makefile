@@ -31,7 +31,8 @@ lint: configure-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
-	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(CLANG_TIDY) --quiet -p $(CMAKE_DIR)
+	sed -n '/nanobind/d; s/^ *"file": "\(.*\)",*$$/\1/p' $(CMAKE_DIR)/compile_commands.json | sort -u | \
+	  xargs -d '\n' -n 1 -P $(JOBS) $(CLANG_TIDY) --quiet --config-file=.clang-tidy -p $(CMAKE_DIR)
 
 format: $(VENV)/.ready
 	$(BIN)/ruff format .

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -71,7 +72,13 @@ def run_script(folder, script, **variables):
     file.write_text(textwrap.dedent(script))
     path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": path} | variables
-    return subprocess.run([sys.executable, file], env=environment, capture_output=True, text=True)
+    # Files rather than pipes, which stay open for as long as any of Inductor's workers outlives the script.
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        process = subprocess.run([sys.executable, file], env=environment, stdout=out, stderr=err, timeout=150)
+        out.seek(0)
+        err.seek(0)
+        process.stdout, process.stderr = out.read(), err.read()
+    return process
 
 
 def output_of(folder, script, **variables):

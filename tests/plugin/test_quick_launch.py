@@ -30,7 +30,7 @@ def python_run_by(call):
         call()
     finally:
         sys.setprofile(None)
-    return entered
+    return entered - {"ConstexprFunction.__call__"}  # The grid's own triton.cdiv.
 
 
 def warm_add_one(device="cpu"):

@@ -10,7 +10,7 @@
 namespace tilewright {
 namespace {
 
-std::string error_of(const std::string& text) {
+std::string parse_error(const std::string& text) {
   try {
     parse_kernel(text, "k.tir");
   } catch (const UserError& error) {
@@ -125,18 +125,18 @@ TEST(Text, ErrorsNameTheirLine) {
       {"%a = fabs %n : i32", "'fabs': needs floats"},
   };
   for (const auto& [line, message] : cases)
-    EXPECT_EQ(error_of(cat("kernel @k(%n: i32) {\n", line, "\nyield\n}")), cat("k.tir:2: ", message));
+    EXPECT_EQ(parse_error(cat("kernel @k(%n: i32) {\n", line, "\nyield\n}")), cat("k.tir:2: ", message));
 }
 
 TEST(Text, EveryTruncationIsAnError) {
   for (size_t length = 0; length + 1 < kPlain.size(); ++length)
-    EXPECT_TRUE(error_of(std::string(kPlain.substr(0, length))).starts_with("k.tir:")) << length;
+    EXPECT_TRUE(parse_error(std::string(kPlain.substr(0, length))).starts_with("k.tir:")) << length;
 }
 
 TEST(Text, DeepNestingIsAnError) {
   std::string text = "kernel @k(%c: i1) {";
   for (int i = 0; i < 100000; ++i) text += "if %c () {";
-  EXPECT_EQ(error_of(text), "k.tir:1: the text is nested too deeply");
+  EXPECT_EQ(parse_error(text), "k.tir:1: the text is nested too deeply");
 }
 
 }  // namespace

@@ -5,10 +5,10 @@
 namespace tilewright::sim {
 namespace {
 
-enum Mistake { None, EarlyWrite, EarlyCopy, NoSecondFence, WarpsDiffer, NoSwizzle, UnwrittenTile, NoWait };
-
 class Wgmma : public testing::Test {
  protected:
+  enum Mistake { None, EarlyWrite, EarlyCopy, NoSecondFence, WarpsDiffer, NoSwizzle, UnwrittenTile, NoWait };
+
   /// Adds a product of ones to 1, doubles that, and adds the product again.
   static TestKernel& kernel() {
     static TestKernel kernel(
