@@ -16,7 +16,7 @@ with_threads = pytest.mark.parametrize(
 def operands_kernel(out, source):
     r = tl.arange(0, 256)
     a = tl.load(source + r)
-    tied = tl.inline_asm_elementwise("add.s32 $0, $1, ${2};", "=r,0,r", [a, r], tl.int32, True, 1)
+    tied = tl.inline_asm_elementwise("add.s32 $0, $0, ${2};", "=r,0,r", [a, r], tl.int32, True, 1)
     odd = tl.inline_asm_elementwise("setp.ne.u32 $0, $1, 0;", "=b,r", [a & 1], tl.int1, True, 1)
     chosen = tl.inline_asm_elementwise("selp.s32 $0, $2, 7, $1;", "=&r,b,r", [odd, a], tl.int32, True, 1)
     wide = tl.inline_asm_elementwise("mul.wide.s32 $0, $1, $1;", "=l,r", [a], tl.int64, True, 1)
