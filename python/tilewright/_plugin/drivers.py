@@ -36,7 +36,7 @@ def _make_launcher(source: Any, metadata: Any) -> Callable[..., None]:
 
 def _load_on_host(name: str, binary: bytes, *_: object) -> Loaded:
     function = HostFunction(name, binary)
-    return function, function, 0, 0, 1024
+    return function, function, 1, 0, 1024  # Not 0 registers: programs divide by them to size their grids.
 
 
 def _is_cubin(binary: bytes) -> bool:

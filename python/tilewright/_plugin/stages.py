@@ -115,7 +115,7 @@ def _compile(source: Any, options: Options, metadata: Metadata) -> dict[str, str
         prepared = _C.prepare(_C.read_ttir(ttir, "<TTIR>"), "<tile IR>")
 
     if options.tw_backend == "cpu":
-        metadata.update(name=_C.kernel_name(prepared, "<tile IR>"), shared=0, tw_requested="cpu")
+        metadata.update(name=_C.kernel_name(prepared, "<tile IR>"), shared=1, tw_requested="cpu")
         return {"tir": prepared, BINARY_STAGE: prepared.encode()}
 
     program = _C.compile_native(prepared, "<tile IR>", options.native())
