@@ -4,20 +4,27 @@
 
 #include "cuda/emit.h"
 #include "cuda/prelude.h"
+#include "ir/builder.h"
 #include "ir/text.h"
 #include "ir/verify.h"
+#include "passes/assume_aligned.h"
 #include "passes/assume_unsigned.h"
+#include "passes/assume_zero_fill.h"
 #include "passes/remove_dead_code.h"
 #include "passes/scalarize_inductions.h"
 #include "passes/simplify.h"
 #include "schedule/assign_layouts.h"
+#include "schedule/check_channels.h"
 #include "schedule/defer_store.h"
 #include "schedule/find_streams.h"
+#include "schedule/legalize_dots.h"
 #include "schedule/make_persistent.h"
 #include "schedule/order_memory.h"
 #include "schedule/pipeline_dots.h"
+#include "schedule/prefetch_loops.h"
+#include "schedule/rotate_loops.h"
 #include "schedule/split_roles.h"
-#include "schedule/stage_operands.h"
+#include "schedule/take_turns.h"
 #include "schedule/tensor_cores.h"
 
 namespace tilewright {
@@ -25,13 +32,15 @@ namespace {
 
 /// A kernel on its way down, and what the passes so far have found and decided.
 struct Compilation {
-  Compilation(Kernel kernel, const NativeOptions& options)
-      : kernel(std::move(kernel)), decisions{options, Assumptions(options.denied)} {}
+  Compilation(Kernel kernel, const NativeOptions& options, Limits limits = {})
+      : kernel(std::move(kernel)), decisions{options, Assumptions(options.denied), std::move(limits)} {}
 
   Kernel kernel;
   Decisions decisions;
-  std::vector<Op*> streams;
+  Team team;
+  std::vector<Op*> loads;
   DeclinedAccesses not_raised;
+  std::vector<Stream> streams;
   Plan plan;
   Layouts layouts;
   SharedMemory memory;
@@ -44,12 +53,26 @@ struct Pass {
 
 // Only what TMA would move is worth a view and its guards.
 void raise_tiles(Compilation& c) {
-  if (c.streams.empty() || c.decisions.options.tma == false) return;
+  if (!c.team.roles || c.decisions.options.tma == false) return;
   const auto wanted = [&](const Op& op) {
-    return std::ranges::count(c.streams, &op) > 0 || stores_accumulators(op);
+    if (std::ranges::count(c.loads, &op) == 0) return stores_accumulators(op);
+    const Type& tile = op.result()->type;
+    return tile.rank() == 2 && std::ranges::min(tile.shape) * tile.element_bytes() >= 32 &&
+           std::ranges::min(tile.shape) >= 8;
   };
   c.not_raised = raise_views(c.kernel, wanted, c.decisions.assumptions);
   remove_dead_code(c.kernel);
+}
+
+// After raising, which leaves only the addresses that threads will really compute.
+void assume_vectors(Compilation& c) {
+  assume_unsigned(c.kernel, c.decisions.assumptions);
+  assume_aligned(c.kernel, c.decisions.assumptions);
+}
+
+void check_schedule(Compilation& c) {
+  if (const auto fault = check_channels(c.kernel)) throw InternalError(*fault);
+  c.decisions.check_forced(c.kernel.location);
 }
 
 constexpr std::array kPrepare{
@@ -57,28 +80,35 @@ constexpr std::array kPrepare{
     Pass{"scalarize-inductions", [](Compilation& c) { scalarize_inductions(c.kernel), simplify(c.kernel); }},
 };
 
+// clang-format off
 constexpr std::array kNative{
-    Pass{"find-streams", [](Compilation& c) { c.streams = find_streams(c.kernel, c.decisions); }},
+    Pass{"legalize-dots", [](Compilation& c) { legalize_dots(c.kernel, c.decisions.options.sm), remove_dead_code(c.kernel); }},
+    Pass{"assume-zero-fill", [](Compilation& c) { assume_zero_fill(c.kernel, c.decisions.assumptions); }},
+    // Who computes, and how tiles reach them.
+    Pass{"choose-team", [](Compilation& c) { c.team = choose_team(c.kernel, c.decisions); }},
+    Pass{"find-streams", [](Compilation& c) { c.loads = find_streams(c.kernel, c.team, c.decisions); }},
     Pass{"raise-views", raise_tiles},
-    // After raising, which leaves only the remainders that threads will really compute.
-    Pass{"assume-unsigned", [](Compilation& c) { assume_unsigned(c.kernel, c.decisions.assumptions); }},
-    // Every choice is made here. The passes below carry it out.
-    Pass{"plan",
-         [](Compilation& c) { c.plan = choose_plan(c.kernel, c.streams, c.not_raised, c.decisions); }},
+    Pass{"assume-vectors", assume_vectors},
+    Pass{"stage-operands", [](Compilation& c) { c.streams = stage_operands(c.kernel, c.loads, c.team, c.decisions); }},
+    Pass{"plan", [](Compilation& c) { c.plan = choose_plan(c.kernel, c.team, c.streams, c.not_raised, c.decisions); }},
+    // One of these two gives the streams their channels.
     Pass{"split-roles", [](Compilation& c) { split_roles(c.kernel, c.plan); }},
-    Pass{"stage-operands", [](Compilation& c) { stage_operands(c.kernel, c.plan); }},
-    Pass{"pipeline-dots", [](Compilation& c) { pipeline_dots(c.kernel); }},
+    Pass{"prefetch-loops", [](Compilation& c) { prefetch_loops(c.kernel, c.plan); }},
+    // What overlaps what, within a program and then across programs.
+    Pass{"rotate-loops", [](Compilation& c) { rotate_loops(c.kernel, c.plan, c.decisions); }},
+    Pass{"pipeline-dots", [](Compilation& c) { pipeline_dots(c.kernel, c.plan, c.decisions); }},
     // Before the loop over programs exists, because different programs need no order.
     Pass{"order-memory", [](Compilation& c) { order_memory(c.kernel, c.decisions.assumptions); }},
     Pass{"make-persistent", [](Compilation& c) { make_persistent(c.kernel, c.plan); }},
     Pass{"defer-store", [](Compilation& c) { defer_store(c.kernel, c.plan); }},
     Pass{"clean-up", [](Compilation& c) { simplify(c.kernel); }},
-    Pass{"assign-layouts",
-         [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.plan.compute_warps); }},
-    // Last, because the rings get the memory that conversions and reductions leave.
-    Pass{"allocate-shared",
-         [](Compilation& c) { c.memory = allocate_shared(c.kernel, c.layouts, c.plan.compute_warps); }},
+    Pass{"assign-layouts", [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.team.warps); }},
+    Pass{"take-turns", [](Compilation& c) { take_turns(c.kernel, c.plan, c.layouts, c.decisions); }},
+    // Late, because the rings get the memory that conversions and reductions leave.
+    Pass{"allocate-shared", [](Compilation& c) { c.memory = allocate_shared(c.kernel, c.layouts, c.plan, c.decisions.options.sm); }},
+    Pass{"check", check_schedule},
 };
+// clang-format on
 
 /// Runs one step, and turns anything but the user's error into a report of our own bug.
 void guarded(const char* name, const Kernel& kernel, const std::function<void()>& step) {
@@ -94,9 +124,27 @@ void run(const Pass& pass, Compilation& compilation) {
   guarded(pass.name, compilation.kernel, [&] { pass.run(compilation); });
 }
 
+/// Runs the first `passes` of the native pipeline, and starts again with a plainer plan if one does not fit.
+Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t passes = kNative.size()) {
+  for (Limits limits;;) {
+    Compilation c(clone(kernel), options, limits);
+    try {
+      for (size_t i = 0; i < passes; ++i) run(kNative[i], c);
+      return c;
+    } catch (const RolesFailed& failure) {
+      limits.no_roles = failure.why;
+    } catch (const OutOfResources&) {
+      if (c.streams.empty()) throw;
+      if (limits.prefetch == Prefetch::DotOperands)
+        limits.no_roles = {"two of each tile do not fit in shared memory"};
+      limits.prefetch = limits.prefetch == Prefetch::All ? Prefetch::DotOperands : Prefetch::None;
+    }
+  }
+}
+
 std::string describe_memory(const Compilation& c) {
   std::string text;
-  for (const auto& op : c.kernel.body->ops) {
+  for (const Op* op : all_ops(*c.kernel.body)) {
     if (op->opcode != Opcode::MakeChannel) continue;
     std::string tiles;
     for (const Type& tile : op->result()->type.members)
@@ -115,11 +163,9 @@ Kernel prepare(Kernel kernel) {
   return std::move(c.kernel);
 }
 
-NativeProgram compile_native(Kernel kernel, const NativeOptions& options) {
-  if (options.sm != 90)
-    throw Unsupported(cat("the native backend compiles for sm_90 only, not sm_", options.sm));
-  Compilation c(std::move(kernel), options);
-  for (const Pass& pass : kNative) run(pass, c);
+NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options) {
+  if (options.sm < 80) throw Unsupported(cat("the native backend needs sm_80 or later, not sm_", options.sm));
+  Compilation c = schedule(kernel, options);
 
   NativeProgram program;
   guarded("emit", c.kernel, [&] {
@@ -132,6 +178,7 @@ NativeProgram compile_native(Kernel kernel, const NativeOptions& options) {
   program.remarks = std::move(c.decisions.remarks);
   std::ranges::stable_sort(program.remarks, {}, [](const Remark& remark) { return remark.location.line; });
   program.entry_registers = c.plan.entry_registers;
+  program.has_frugal_plan = c.decisions.spends_registers && !options.frugal;
   return program;
 }
 
@@ -147,9 +194,12 @@ Kernel run_pass(Kernel kernel, std::string_view name, const NativeOptions& optio
   const bool prepares = std::ranges::any_of(kPrepare, named);
   if (!prepares && std::ranges::none_of(kNative, named))
     throw UserError(cat("there is no pass named '", name, "'"));
-  Compilation c(prepares ? std::move(kernel) : prepare(std::move(kernel)), options);
-  if (prepares) run(*std::ranges::find_if(kPrepare, named), c);
-  for (size_t i = 0; !prepares && (i == 0 || !named(kNative[i - 1])); ++i) run(kNative[i], c);
+  if (!prepares)
+    return schedule(prepare(std::move(kernel)), options,
+                    std::ranges::find_if(kNative, named) - kNative.begin() + 1)
+        .kernel;
+  Compilation c(std::move(kernel), options);
+  run(*std::ranges::find_if(kPrepare, named), c);
   return std::move(c.kernel);
 }
 

@@ -18,13 +18,15 @@ struct NativeProgram {
   std::vector<Remark> remarks;
   /// If not 0, the roles trade registers, and would hang unless ptxas gave each thread this many.
   int entry_registers = 0;
+  /// Whether NativeOptions::frugal would give code that needs fewer registers.
+  bool has_frugal_plan = false;
 };
 
 /// The target-neutral clean-up that every backend starts with.
 Kernel prepare(Kernel kernel);
 
 /// Compiles one variant of a prepared kernel.
-NativeProgram compile_native(Kernel kernel, const NativeOptions& options);
+NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options);
 
 /// The native pipeline's passes, in order.
 std::vector<std::string> pass_names();

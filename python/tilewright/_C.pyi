@@ -15,8 +15,16 @@ class NativeOptions:
     persistent: bool | None
     multicast: bool | None
     defer_store: bool | None
+    wgmma: bool | None
+    rotate: bool | None
+    overlap: bool | None
+    ping_pong: bool | None
+    resident: bool | None
+    max_registers: int
+    frugal: bool
 
 class NativeProgram:
+    has_frugal_plan: bool
     ir: str
     cuda: str
     schedule: str

@@ -10,7 +10,18 @@ HOST_BACKENDS = ("cpu", "sim")
 BACKENDS = ("native", *HOST_BACKENDS, STOCK)
 AUTOMATIC = "1"
 _RESERVED = ("tileir", "auto")
-TECHNIQUES = ("specialize", "tma", "persistent", "multicast", "defer_store")
+TECHNIQUES = (
+    "specialize",
+    "tma",
+    "persistent",
+    "multicast",
+    "defer_store",
+    "wgmma",
+    "rotate",
+    "overlap",
+    "ping_pong",
+    "resident",
+)
 """What the planner decides, unless told by the option of that name."""
 
 

@@ -53,7 +53,18 @@ void Alignment::visit(const Block& block) {
       visit(*region);
     }
     for (const auto& result : op->results) facts_[result.get()] = transfer(*op, *result);
+    if (op->attributes.contains("divisors") && op->results.size() == 1) trust_hint(*op);
   }
+}
+
+// tl.multiple_of speaks of the runs that stock Triton finds. They are ours only where there is just one.
+void Alignment::trust_hint(const Op& op) {
+  const Type& type = op.result()->type;
+  const std::vector<int64_t>& divisors = op.integers("divisors");
+  Facts& facts = facts_.at(op.result());
+  for (size_t axis = 0; axis < std::min(facts.size(), divisors.size()); ++axis)
+    if (divisors[axis] > 0 && (type.is_scalar() || facts[axis].consecutive == type.shape[axis]))
+      facts[axis].divisor = std::max(facts[axis].divisor, divisor_of(divisors[axis]));
 }
 
 // Carried values start from what is known of their initial values, and lose facts until nothing changes.
@@ -221,12 +232,15 @@ int Alignment::dense_axis(const Value& pointers) const {
   return best;
 }
 
-int Alignment::vector_width(const Value& pointers, const Value& mask, int axis) const {
+int Alignment::vector_width(const Value& pointers, int axis) const {
   const AxisFacts& facts = of(pointers, axis);
   const int64_t bytes = bytes_of(pointers.type.scalar);
-  const int64_t width =
-      std::min({facts.consecutive, facts.divisor / bytes, of(mask, axis).equal, 16 / bytes});
-  return static_cast<int>(std::max<int64_t>(width, 1));
+  return static_cast<int>(
+      std::max<int64_t>(1, std::min({facts.consecutive, facts.divisor / bytes, 16 / bytes})));
+}
+
+int Alignment::vector_width(const Value& pointers, const Value& mask, int axis) const {
+  return static_cast<int>(std::min<int64_t>(vector_width(pointers, axis), of(mask, axis).equal));
 }
 
 }  // namespace tilewright

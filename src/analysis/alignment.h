@@ -26,12 +26,14 @@ class Alignment {
   int dense_axis(const Value& pointers) const;
   /// How many elements along `axis` one aligned access of at most 16 bytes may move.
   int vector_width(const Value& pointers, const Value& mask, int axis) const;
+  int vector_width(const Value& pointers, int axis) const;
 
  private:
   using Facts = std::vector<AxisFacts>;
 
   void visit(const Block& block);
   void visit_control_flow(const Op& op);
+  void trust_hint(const Op& op);
   bool merge_sources(const Value& value);
   Facts transfer(const Op& op, const Value& result) const;
   AxisFacts elementwise(const Op& op, int axis) const;

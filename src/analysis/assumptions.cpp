@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/slice.h"
+#include "analysis/uses.h"
 
 namespace tilewright {
 namespace {
@@ -25,13 +26,9 @@ std::optional<Kind> arithmetic_of(Opcode opcode) {
 /// An i1 is 0 or 1 to the host but 0 or -1 to signed ops, so it stays out of arithmetic.
 bool is_number(const Type& type) { return type.is_integer() && type.scalar != Scalar::I1; }
 
-bool is_kernel_parameter(const Value& value) {
-  return value.block != nullptr && value.block->parent == nullptr;
-}
-
 bool is_launch_constant(const Value& value, std::unordered_set<const Value*>& known) {
   if (!value.type.is_scalar() || !is_number(value.type)) return false;
-  if (value.op == nullptr) return is_kernel_parameter(value);
+  if (value.op == nullptr) return is_parameter(value);
   if (!known.insert(&value).second) return true;
   const Opcode opcode = value.op->opcode;
   if (opcode == Opcode::Constant || opcode == Opcode::NumPrograms) return true;
@@ -83,7 +80,7 @@ std::optional<ExprId> Assumptions::range_of(const Value& value, Cache& cache) {
 }
 
 std::optional<ExprId> Assumptions::compute_range(const Value& value, Cache& cache) {
-  if (is_kernel_parameter(value) && !value.type.is_float()) return intern({Kind::Argument, value.index});
+  if (is_parameter(value) && !value.type.is_float()) return intern({Kind::Argument, value.index});
   if (!is_number(value.type)) return std::nullopt;
   const Op& op = value.op != nullptr ? *value.op : *value.block->parent;
   const auto operand = [&](size_t i) {

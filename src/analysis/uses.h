@@ -29,6 +29,9 @@ std::vector<Use> sources_of(const Value& value);
 /// The reverse: the arguments and results that this operand is handed to.
 Values destinations_of(const Use& use);
 
+inline bool is_parameter(const Value& value) {
+  return value.block != nullptr && value.block->parent == nullptr;
+}
 inline Value* value_of(const Use& use) { return use.op->operands[use.operand]; }
 inline bool is_loop(const Op& op) { return op.opcode == Opcode::For || op.opcode == Opcode::While; }
 inline bool is_control_flow(const Op& op) { return is_loop(op) || op.opcode == Opcode::If; }

@@ -11,8 +11,6 @@ namespace {
 /// A constant step of this many elements starts an axis of its own, to keep coordinates small.
 constexpr int64_t kLongestInnerStep = 1 << 16;
 
-bool is_parameter(const Value& value) { return value.op == nullptr && value.block->parent == nullptr; }
-
 /// Such a start needs its constant origin too, if it is to stay at or above zero.
 bool walks_backwards(const Polynomial& start) {
   return std::ranges::any_of(start.terms(), [](const auto& term) { return term.second < 0; });
@@ -28,7 +26,7 @@ class ViewFinder {
     const auto pointers = forms_.pointers(access_.operands[0]);
     if (!pointers) return Declined{"its pointers are not a base plus a stride along each axis"};
     if (!is_parameter(*pointers->base)) return Declined{"its base pointer is not a kernel argument"};
-    if (is_load && !fills_with_zero(*access_.operands[2]))
+    if (is_load && !is_zero(*access_.operands[2]))
       return Declined{"masked elements are not filled with zero"};
     mask_ = forms_.mask(access_.operands[is_load ? 1 : 2]);
     view_.base = pointers->base;
@@ -55,14 +53,6 @@ class ViewFinder {
   }
   Polynomial varying_part(const Polynomial& polynomial) const {
     return polynomial.terms_with([&](int id) { return forms_.varies(id); });
-  }
-
-  bool fills_with_zero(const Value& fill) {
-    if (is_zero(fill)) return true;
-    if (!fill.is(Opcode::Splat) || !fill.op->operands[0]->is(Opcode::Select)) return false;
-    const Values& choice = fill.op->operands[0]->op->operands;
-    view_.nonzero_fill = choice[0];
-    return is_parameter(*choice[0]) && is_zero(*choice[2]);
   }
 
   std::optional<Declined> find_strides(const Polynomial& offset) {

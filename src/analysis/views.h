@@ -25,8 +25,6 @@ struct View {
   std::vector<Fit> fits;
   /// Like `fits`, but needed only for elements that exist in the view.
   std::vector<Fit> address_fits;
-  /// For a load whose fill is chosen by a flag: the parameter that must be false for it to be zero.
-  Value* nonzero_fill = nullptr;
 };
 
 /// `access` is a load or a store.

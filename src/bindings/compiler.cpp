@@ -48,11 +48,19 @@ void bind_native_types(nb::module_& module) {
       .def_rw("tma", &NativeOptions::tma)
       .def_rw("persistent", &NativeOptions::persistent)
       .def_rw("multicast", &NativeOptions::multicast)
-      .def_rw("defer_store", &NativeOptions::defer_store);
+      .def_rw("defer_store", &NativeOptions::defer_store)
+      .def_rw("wgmma", &NativeOptions::wgmma)
+      .def_rw("rotate", &NativeOptions::rotate)
+      .def_rw("overlap", &NativeOptions::overlap)
+      .def_rw("ping_pong", &NativeOptions::ping_pong)
+      .def_rw("resident", &NativeOptions::resident)
+      .def_rw("max_registers", &NativeOptions::max_registers)
+      .def_rw("frugal", &NativeOptions::frugal);
   nb::class_<NativeProgram>(module, "NativeProgram")
       .def_ro("ir", &NativeProgram::ir)
       .def_ro("cuda", &NativeProgram::cuda)
       .def_ro("schedule", &NativeProgram::schedule)
+      .def_ro("has_frugal_plan", &NativeProgram::has_frugal_plan)
       .def_ro("entry_registers", &NativeProgram::entry_registers)
       .def_prop_ro("plan", [](const NativeProgram& program) { return plan_to_python(program.launch); })
       .def_prop_ro("remarks", remarks_of);

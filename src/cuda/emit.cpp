@@ -5,6 +5,7 @@
 
 #include "analysis/effects.h"
 #include "cuda/emitter.h"
+#include "schedule/tensor_cores.h"
 
 namespace tilewright {
 namespace {
@@ -53,18 +54,21 @@ void emit_op(Emitter& e, const Op& op) {
     case Opcode::Dot: return emit_dot(e, op);
     case Opcode::DotWait: return emit_dot_wait(e, op);
     case Opcode::ToShared: return emit_to_shared(e, op);
-    case Opcode::Acquire:
+    case Opcode::FromShared: return emit_from_shared(e, op);
     case Opcode::CopyView:
-    case Opcode::Copy:
+    case Opcode::Copy: return emit_copy(e, op);
+    case Opcode::Lead:
+    case Opcode::Acquire:
     case Opcode::Put:
     case Opcode::Get:
-    case Opcode::Release: return emit_channel_op(e, op);
+    case Opcode::Release: return (e.role == nullptr ? emit_local_ring_op : emit_channel_op)(e, op);
+    case Opcode::TakeTurn:
+    case Opcode::PassTurn: return emit_turn(e, op);
     case Opcode::StoreView:
     case Opcode::MakeQueue:
     case Opcode::DeferStore:
     case Opcode::DrainStore: return emit_tile_store(e, op);
-    case Opcode::MakeChannel:
-    case Opcode::Role: return;  // emit_roles writes these.
+    case Opcode::MakeChannel: return emit_local_ring_op(e, op);
     default:
       if (!op.has(kElementwise))
         throw Unsupported(op.location, cat("the native backend cannot compile '", op.name(), "' here"));
@@ -182,17 +186,18 @@ std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& lay
 
   Emitter e(kernel, layouts, memory, plan.warps(), decisions.options.line_info);
   e.persistent = plan.persistent;
+  e.uses_wgmma = std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) { return is_wgmma(*op); });
   e.sm = decisions.options.sm;
   const std::vector<std::string> parameters = declare_parameters(e, kernel, decisions.assumptions, launch);
   e.out.set_location(kernel.location);
-  e.out.open("TW_KERNEL(", launch.threads, ", 1) void ", plan.paired ? "TW_CLUSTER(2) " : "", launch.entry,
-             "(\n    ", join(parameters, ",\n    "), ")");
+  e.out.open("TW_KERNEL(", launch.threads, ", ", plan.blocks_per_sm, ") void ",
+             plan.paired ? "TW_CLUSTER(2) " : "", launch.entry, "(\n    ", join(parameters, ",\n    "), ")");
   if (memory.bytes > 0) e.out.line("const u32 shared = shared_base();");
-  if (plan.specialized()) {
+  if (plan.team.roles) {
     emit_roles(e, kernel, plan);
   } else {
-    e.out.line("const u32 thread = thread_index(), warp = ",
-               plan.tensor_cores ? "warp_index()" : "thread / 32", ";");
+    e.out.line("const u32 thread = thread_index(), warp = ", e.uses_wgmma ? "warp_index()" : "thread / 32",
+               ";");
     emit_block(e, *kernel.body);
   }
   e.out.close();

@@ -31,6 +31,13 @@ void hand_over(Emitter& e, Op& giver) {
   }
   for (size_t k = 0; k < moves.size(); ++k) {
     const Value& to = *moves[k].first;
+    // Whole, so that narrow elements stay packed in their registers.
+    if (const std::string* whole = e.storage(*moves[k].second);
+        whole != nullptr && sources[k] == *whole + "[i]" && to.type.element_bytes() < 4 &&
+        to.type.scalar != Scalar::I1) {
+      e.out.line("copy_packed(", e.name(to), ", ", *whole, ");");
+      continue;
+    }
     e.out.line(to.type.is_tensor() ? cat("TW_EACH(i, ", e.registers(to), ") ") : "", e.element(to, "i"),
                " = ", sources[k], ";");
   }

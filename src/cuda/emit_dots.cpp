@@ -1,18 +1,20 @@
-// Dots: on wgmma where an operand is shared, and otherwise by plain arithmetic.
+// Dots, on each of the three units.
 #include <algorithm>
 
 #include "cuda/emitter.h"
-#include "schedule/scratch.h"
-#include "schedule/stage_operands.h"
+#include "schedule/tensor_cores.h"
 
 namespace tilewright {
 namespace {
 
 /// The array that holds the addend and will hold the result: the addend's own, if nothing else needs it.
 std::string accumulator(Emitter& e, const Op& dot) {
+  // The first wgmma of a sum from zero ignores what the registers held.
+  if (is_wgmma(dot) && is_zero(*dot.operands[2])) return e.declare(*dot.result());
   const Value& addend = *dot.operands[2];
   const std::string* stored = e.storage(addend);
-  if (stored != nullptr && addend.home() == dot.parent && e.uses.of(&addend).size() == 1)
+  if (stored != nullptr && addend.home() == dot.parent && e.uses.of(&addend).size() == 1 &&
+      !addend.is(Opcode::ConvertLayout))
     e.bind(*dot.result(), *stored);
   else
     e.define(*dot.result(), [&](const std::string& i) { return e.element(addend, i); });
@@ -80,20 +82,20 @@ void emit_wgmma(Emitter& e, const Op& dot) {
   const BitMap blocks = multiples(columns, width);
   BitMap bands = layout.registers.then(row_of);
   std::erase_if(bands.images, [](uint32_t rows) { return rows < kWgmmaRows; });
-  const BitMap steps = multiples(kWgmmaDepth, a.type.shape[1]);
+  const BitMap steps = multiples(kInstructionDepthBytes / a.type.element_bytes(), a.type.shape[1]);
 
   const std::string sums = accumulator(e, dot);
   const bool async = dot.flag("async");
   const Descriptor second(b, 0);
   e.out.open();
   e.out.line("const u64 b = ", second.make(e.name(b), groups.then(column_of)), ";");
-  std::string call = cat("<", columns, ", ", name_of(b.type.scalar), ", ");
+  std::string call = cat("<", columns, ", ", name_of(a.type.scalar), ", ");
   std::string first_operand;
   if (a.type.is_tensor()) {
-    const std::string halves = e.array(a);
-    e.out.line("u32 a[", e.registers(a) / 2, "]; TW_EACH(i, ", e.registers(a) / 2, ") a[i] = pack(&", halves,
-               "[2 * i]);");
-    pin(e, "a", e.registers(a) / 2);
+    const int words = e.registers(a) * a.type.element_bytes() / 4;
+    const std::string elements = e.array(a);
+    e.out.line("u32 a[", words, "]; memcpy(a, ", elements, ", sizeof a);");
+    pin(e, "a", words);
     call = "wgmma_from_registers" + call;
     first_operand = cat("&a[4 * (", 1 << steps.bits(), " * m + k)]");
   } else {
@@ -103,10 +105,14 @@ void emit_wgmma(Emitter& e, const Op& dot) {
     first_operand = "a + " + first.moved(steps, bands, "m");
   }
   const bool from_zero = is_zero(*dot.operands[2]);
-  if (!async && !from_zero) pin(e, sums, layout.register_count());
+  // Arithmetic on the addend must stay above the fence.
+  const Op* source = dot.operands[2]->op;
+  if (!from_zero && (!async || (source != nullptr && !source->flag("async"))))
+    pin(e, sums, layout.register_count());
   e.out.line("wgmma_fence();");
   e.out.line("TW_EACH(k, ", 1 << steps.bits(), ") TW_EACH(m, ", 1 << bands.bits(), ") TW_EACH(n, ",
-             1 << blocks.bits(), ") ", call, second.transposed() ? "true" : "false", ">(&", sums, "[",
+             1 << blocks.bits(), ") ", call, second.transposed() ? "true" : "false",
+             a.type.scalar == b.type.scalar ? "" : cat(", ", name_of(b.type.scalar)), ">(&", sums, "[",
              width / 2, " * m + ", columns / 2, " * n], ", first_operand, ", b + ",
              second.moved(steps, blocks, "n"), from_zero ? ", k > 0);" : ", true);");
   e.out.line("wgmma_commit();");
@@ -118,73 +124,82 @@ void emit_wgmma(Emitter& e, const Op& dot) {
 }
 
 /// An operand's element, as the type in which its products are summed.
-std::string factor(const std::string& x, const Op& dot) {
-  const Type& type = dot.operands[0]->type;
-  if (type.is_integer()) return cat(c_type(dot.result()->type), "(", name_of(type.scalar), "(", x, "))");
+std::string as_summand(const std::string& x, const Op& dot, size_t factor) {
+  const Type& type = dot.operands[factor]->type;
+  const std::string sum = c_type(dot.result()->type);
+  if (type.is_integer()) return cat(sum, "(", name_of(type.scalar), "(", x, "))");
   if (bits_of(type.scalar) < 32) return cat("widen(", x, ")");
   const bool tf32 =
       type.scalar == Scalar::F32 && dot.attributes.contains("precision") && dot.text("precision") == "tf32";
   return tf32 ? cat("bit_cast<f32>(bit_cast<u32>(", x, ") & 0xFFFFE000U)") : x;
 }
 
-void emit_plain_dot(Emitter& e, const Op& dot) {
+/// From the registers of an instruction's layout to those of the value, which holds no copies.
+BitMap value_registers(const LinearLayout& layout) {
+  BitMap map;
+  int next = 0;
+  for (const uint32_t image : layout.registers.images) map.images.push_back(image == 0 ? 0 : 1U << next++);
+  return map;
+}
+
+/// Declares `array`, with this thread's part of step `k` of a factor.
+void take_step(Emitter& e, const char* array, const Value& factor, const LinearLayout& layout,
+               int step_bits) {
+  if (!factor.type.is_tensor())
+    return load_from_shared(e, array, shared_tile(e, factor), layout, step_bits, "k");
+  const int count = layout.register_count() >> step_bits;
+  const std::string element = e.element(factor, mapping(value_registers(layout), cat(count, " * k + i")));
+  e.out.line(c_type(factor.type), " ", array, "[", count, "]; TW_EACH(i, ", count, ") ", array,
+             "[i] = ", element, ";");
+}
+
+// Each step takes its fragments of both factors, then multiplies every pair of them.
+void emit_by_steps(Emitter& e, const Op& dot) {
+  const DotLayouts layouts = dot_layouts(dot, e.warps);
   const Type& a = dot.operands[0]->type;
-  const Type& b = dot.operands[1]->type;
   const Value& result = *dot.result();
-  const int second_at = array_bytes(a, a.elements());
-  e.sync();
-  store_to_shared(e, *dot.operands[0], e.scratch(), dense_offsets(a));
-  store_to_shared(e, *dot.operands[1], e.scratch(second_at), dense_offsets(b));
-  e.sync();
-
-  // From an element of the result to the start of its row of a, and of its column of b.
-  const int64_t depth = a.shape.back();
-  const int64_t columns = b.shape.back();
-  const int64_t rows = a.shape[a.rank() - 2];
-  BitMap row_start;
-  BitMap column_start;
-  for (int64_t bit = 1; bit < result.type.elements(); bit *= 2) {
-    row_start.images.push_back(bit / columns * depth * a.element_bytes());
-    column_start.images.push_back((bit % columns + bit / (rows * columns) * depth * columns) *
-                                  b.element_bytes());
-  }
-  const LinearLayout layout = e.layout(result);
-  const auto read = [&](const Type& type, int base, const BitMap& start, int64_t stride) {
-    return factor(cat("read_shared<", c_type(type), ">(", e.scratch(base), " + ",
-                      Emitter::position(layout, start, "i"), " + ", stride * type.element_bytes(), " * k)"),
-                  dot);
-  };
-
-  const bool narrow = result.type.is_float() && bits_of(result.type.scalar) < 32;
+  const BitMap own = value_registers(layouts.sums);
+  const int count = layouts.sums.register_count();
   const std::string sums = e.fresh_name(result);
-  const int count = layout.register_count();
-  e.out.line(narrow ? "f32" : c_type(result.type), " ", sums, "[", count, "]; TW_EACH(i, ", count, ") ", sums,
-             "[i] = ", narrow ? "widen(" : "(", e.element(*dot.operands[2], "i"), ");");
-  e.out.open("TW_ROLLED for (int k = 0; k < ", depth, "; ++k)");
-  // Each distinct row and column is read once.
-  std::vector<std::string> factors;
-  for (const bool first : {true, false}) {
-    const BitMap& start = first ? row_start : column_start;
-    const uint32_t repeats = layout.registers.then(start).free_bits();
-    const char* name = first ? "a" : "b";
-    e.out.line(narrow ? "f32" : c_type(result.type), " ", name, "[", count, "]; TW_EACH(i, ", count,
-               ") if ((i & ", repeats, ") == 0) ", name,
-               "[i] = ", first ? read(a, 0, start, 1) : read(b, second_at, start, columns), ";");
-    factors.push_back(cat(name, "[i & ~", repeats, "]"));
+  e.out.line(c_type(result.type), " ", sums, "[", count, "]; TW_EACH(i, ", count, ") ", sums,
+             "[i] = ", e.element(*dot.operands[2], mapping(own, "i")), ";");
+
+  const int steps = 1 << layouts.step_bits;
+  const std::string of_a = mapping(layouts.a_fragment, "i");
+  const std::string of_b = mapping(layouts.b_fragment, "i");
+  // Unrolled, a long sum of plain products would only cost compile time and instruction cache.
+  const bool rolled = unit_of(dot) == Unit::Fma && steps * count > 128;
+  e.out.open(rolled ? cat("TW_ROLLED for (u32 k = 0; k < ", steps, "; ++k)")
+                    : cat("TW_EACH(k, ", steps, ")"));
+  take_step(e, "a", *dot.operands[0], layouts.a, layouts.step_bits);
+  take_step(e, "b", *dot.operands[1], layouts.b, layouts.step_bits);
+  if (unit_of(dot) == Unit::Mma) {
+    e.out.line(
+        "u32 a_words[sizeof a / 4], b_words[sizeof b / 4]; memcpy(a_words, a, sizeof a); memcpy(b_words, b, "
+        "sizeof b);");
+    e.out.line("TW_EACH(i, ", count / 4, ") mma<", name_of(a.scalar), ", ",
+               name_of(dot.operands[1]->type.scalar), ">(&", sums, "[4 * i], &a_words[4 * ", of_a,
+               "], &b_words[2 * ", of_b, "]);");
+  } else {
+    const int64_t depth = dot_shape(dot).depth / steps;
+    const std::string x = as_summand(cat("a[", depth, " * ", of_a, " + j]"), dot, 0);
+    const std::string y = as_summand(cat("b[", depth, " * ", of_b, " + j]"), dot, 1);
+    e.out.line("TW_EACH(j, ", depth, ") TW_EACH(i, ", count, ") ", sums, "[i] ",
+               result.type.is_float() ? cat("= fma(", x, ", ", y, ", ", sums, "[i]);")
+                                      : cat("+= ", x, " * ", y, ";"));
   }
-  e.out.line("TW_EACH(i, ", count, ") ", sums, "[i] ",
-             result.type.is_float() ? cat("= fma(", join(factors), ", ", sums, "[i]);")
-                                    : cat("+= ", join(factors, " * "), ";"));
   e.out.close();
-  if (!narrow) return e.bind(result, sums);
-  e.define(result, [&](const std::string& i) {
-    return cat("narrow<", c_type(result.type), ">(", sums, "[", i, "])");
-  });
+
+  if (own.free_bits() == 0) return e.bind(result, sums);
+  BitMap first_copy;
+  for (int bit = 0; bit < own.bits(); ++bit)
+    if (own.images[bit] != 0) first_copy.images.push_back(1U << bit);
+  e.define(result, [&](const std::string& i) { return cat(sums, "[", mapping(first_copy, i), "]"); });
 }
 
 }  // namespace
 
-void emit_dot(Emitter& e, const Op& op) { (is_wgmma(op) ? emit_wgmma : emit_plain_dot)(e, op); }
+void emit_dot(Emitter& e, const Op& op) { (is_wgmma(op) ? emit_wgmma : emit_by_steps)(e, op); }
 
 void emit_dot_wait(Emitter& e, const Op& op) {
   e.out.line("wgmma_wait<", op.integer("pending"), ">();");
@@ -192,16 +207,6 @@ void emit_dot_wait(Emitter& e, const Op& op) {
     e.bind(*result, e.array(*op.operands[result->index]));
     pin(e, e.name(*result), e.registers(*result));
   }
-}
-
-void emit_to_shared(Emitter& e, const Op& op) {
-  const Value& tile = *op.result();
-  e.bind(tile, e.fresh_name(tile));
-  e.out.line("const u32 ", e.name(tile), " = shared + ", e.memory.buffers.at(&tile), ";");
-  if (in_loop(op)) e.sync();
-  store_to_shared(e, *op.operands[0], e.name(tile), shared_layout_of(tile.type).offsets);
-  e.out.line("fence_shared_for_async();");
-  e.sync();
 }
 
 }  // namespace tilewright

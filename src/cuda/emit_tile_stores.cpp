@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cuda/emitter.h"
+#include "layout/dot_layouts.h"
 
 namespace tilewright {
 namespace {

@@ -33,12 +33,15 @@ class Emitter {
   /// Definitions that must precede the kernel.
   std::vector<std::string> declarations;
   bool persistent = false;
+  bool uses_wgmma = false;
   int sm = 90;
 
   // ---- The role being written. Its code sees `thread` and `warp`, counted from its own first. ----
   const Op* role = nullptr;
   int warps;
   void sync();
+  /// The start of a statement that only one of the role's threads runs.
+  std::string once() const { return role->flag("one_thread") ? "" : "if (warp == 0 && elect_one()) "; }
   /// The address `offset` bytes into the role's scratch area.
   std::string scratch(int offset = 0) const;
 
@@ -106,15 +109,34 @@ void emit_control_flow(Emitter& e, const Op& op);
 void emit_dot(Emitter& e, const Op& op);
 void emit_dot_wait(Emitter& e, const Op& op);
 void emit_to_shared(Emitter& e, const Op& op);
+void emit_from_shared(Emitter& e, const Op& op);
+void emit_copy(Emitter& e, const Op& op);
+void emit_local_ring_op(Emitter& e, const Op& op);
+void emit_turn(Emitter& e, const Op& op);
 void emit_channel_op(Emitter& e, const Op& op);
 void emit_tile_store(Emitter& e, const Op& op);
 
 /// Writes all of `tile` to shared memory, element n at `base + offsets(n)`.
 void store_to_shared(Emitter& e, const Value& tile, const std::string& base, const BitMap& offsets);
+/// Element n is at `base + offsets(n)`.
+struct SharedTile {
+  Type element;
+  std::string base;
+  BitMap offsets;
+};
+SharedTile shared_tile(const Emitter& e, const Value& tile);
+/// Declares `array` and reads this thread's elements into it. With `step_bits`, it reads only those registers
+/// whose index has the expression `step` in that many high bits.
+void load_from_shared(Emitter& e, const std::string& array, const SharedTile& tile,
+                      const LinearLayout& layout, int step_bits = 0, const std::string& step = "");
 /// Row-major, without padding.
 BitMap dense_offsets(const Type& type);
 
 // What the kernel's frame needs from channels and tile stores.
+/// Whether the threads' `copy` is a cp.async.
+bool is_asynchronous(const Emitter& e, const Op& copy);
+/// Binds the results of an acquire or get to the tiles of the slot that `cursor` is at.
+void bind_tiles(Emitter& e, const Op& op, const std::string& cursor);
 void declare_channel(Emitter& e, const Op& channel);
 void initialize_channel(Emitter& e, const Op& channel);
 void enter_role(Emitter& e, const Op& role);

@@ -32,6 +32,21 @@ TW_DEVICE u32 pack(const T* pair) {
   return word;
 }
 
+// Copies narrow elements a word at a time.
+template <class T, int N>
+TW_DEVICE void copy_packed(T (&to)[N], const T (&from)[N]) {
+  constexpr int kStep = sizeof to < 4 ? N : 4 / sizeof(T);
+  TW_EACH_STEP(i, N, kStep) memcpy(&to[i], &from[i], kStep * sizeof(T));
+}
+
+// load_matrices, into elements of any type.
+template <int Count, bool Transposed, class T>
+TW_DEVICE void read_matrices(T* elements, u32 row_address) {
+  u32 words[Count];
+  load_matrices<Count, Transposed>(words, row_address);
+  TW_EACH(i, Count) memcpy(elements + i * (4 / sizeof(T)), &words[i], 4);
+}
+
 template <class T>
 TW_DEVICE T read_shared(u32 address) {
   T value{};

@@ -414,7 +414,8 @@ void Rules::check() const {
       require(integer("first_warp") >= 0 && integer("warps") > 0, "needs a range of warps");
       return region(0, {}, {});
     case MakeChannel:
-      require(integer("depth") > 0 && integer("readers") > 0, "needs slots and readers");
+      require(integer("depth") > 0 && (op_.flag("local") || integer("readers") > 0),
+              "needs slots and readers");
       return require(out().kind == Kind::Channel, "the result must be a channel");
     case Acquire:
     case Get: takes(0, Kind::Channel, "needs a channel"); return gives(in(0).members);
@@ -427,6 +428,12 @@ void Rules::check() const {
     case ToShared:
       require(in(0).is_tensor(), "needs a tensor");
       return gives(Type::shared(in(0).scalar, in(0).shape, out().inner_axis));
+    case FromShared:
+      takes(0, Kind::Shared, "needs a shared tile");
+      return gives(Type::of(in(0).scalar, in(0).shape));
+    case Lead: takes(0, Kind::Channel, "needs a channel"); return gives(i32);
+    case TakeTurn:
+    case PassTurn: return;
     case DotWait: integer("pending"); return gives(types_of(op_.operands));
     case MakeQueue: return require(out().kind == Kind::Queue, "the result must be a queue");
     case DeferStore: takes(0, Kind::Queue, "needs a queue"); return view_store(1);

@@ -150,6 +150,8 @@ void fuse_dots_with_sums(Kernel& kernel) {
       if (!is_zero(*dot.operands[2]) || !dot.operands[0]->type.is_tensor() ||
           !dot.operands[1]->type.is_tensor())
         continue;
+      // Hopper sums fp8 products in few bits, so kernels add them up outside the dot on purpose.
+      if (dot.operands[0]->type.is_float() && dot.operands[0]->type.element_bytes() == 1) continue;
       Builder builder = Builder::before(*sum);
       builder.location = dot.location;
       Value* whole = builder.value(Opcode::Dot, {dot.operands[0], dot.operands[1], sum->operands[1 - side]},

@@ -49,8 +49,6 @@ class GuardWriter {
     }
     for (const Fit& fit : view_.fits) within(fit, "indices neither overflow nor wrap around");
     for (const Fit& fit : view_.address_fits) within(fit, "offsets do not overflow", true);
-    if (const auto flag = view_.nonzero_fill != nullptr ? host_.range_of(*view_.nonzero_fill) : std::nullopt)
-      add(Guard::Kind::Within, *flag, 0, 0, "the padding is zero");
     if (declined_) return *declined_;
     return guards_;
   }

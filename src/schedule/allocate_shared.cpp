@@ -1,9 +1,11 @@
 #include "schedule/allocate_shared.h"
 
 #include <algorithm>
+#include <bit>
+#include <climits>
 
-#include "analysis/uses.h"
-#include "schedule/plan.h"
+#include "schedule/channel_ops.h"
+#include "schedule/find_streams.h"
 #include "schedule/scratch.h"
 
 namespace tilewright {
@@ -11,8 +13,13 @@ namespace {
 
 /// The period of the widest swizzle.
 constexpr int kTileAlignment = 1024;
+/// What the driver keeps of an SM's shared memory for each block.
+constexpr int kReservedBytes = 1024;
 
 int round_up(int bytes, int alignment) { return (bytes + alignment - 1) / alignment * alignment; }
+int alignment_for(int bytes) {
+  return std::clamp(static_cast<int>(std::bit_floor(static_cast<unsigned>(bytes))), 16, kTileAlignment);
+}
 
 const Op* role_of(const Op& op) {
   const Op* outer = op.enclosing();
@@ -20,9 +27,190 @@ const Op* role_of(const Op& op) {
   return outer;
 }
 
+/// Something that needs bytes, between two positions in the program.
+struct Area {
+  enum class Kind : uint8_t { Lasting, Buffer, Ring, Scratch };
+
+  Kind kind;
+  int* offset;
+  int bytes;
+  int first = 0;
+  int last = INT_MAX;
+  const Value* value = nullptr;
+
+  /// Only a ring ends with a barrier, so only it may leave its bytes to the scratch area.
+  bool may_share_with(const Area& other) const {
+    if (kind == Kind::Lasting || other.kind == Kind::Lasting || (first <= other.last && other.first <= last))
+      return false;
+    return kind == Kind::Ring || other.kind == Kind::Ring ||
+           (kind == Kind::Buffer && other.kind == Kind::Buffer);
+  }
+  bool overlaps(const Area& other) const {
+    return *offset < *other.offset + other.bytes && *other.offset < *offset + bytes;
+  }
+};
+
+/// How far a channel's depth may fall at each of three levels of need.
 struct Demand {
   Op* channel;
-  int floor;
+  int wanted;
+  std::array<int, 3> floors;
+  bool in_flight;  ///< A wgmma may still read a slot when the next is taken.
+};
+
+class Allocator {
+ public:
+  Allocator(Kernel& kernel, const Layouts& layouts, const Plan& plan) : plan_(plan), uses_(*kernel.body) {
+    const std::vector<Op*> ops = all_ops(*kernel.body);
+    for (const Op* op : ops) {
+      const int position = static_cast<int>(starts_.size());
+      starts_[op] = position;
+      for (const Op* outer = op; outer != nullptr; outer = outer->enclosing()) ends_[outer] = position;
+    }
+    for (Op* op : ops) survey(*op, layouts);
+  }
+
+  SharedMemory run(int limit) {
+    const int half = (limit + kReservedBytes) / 2 - kReservedBytes;
+    const bool pairs_up = plan_.blocks_per_sm > 1 || !plan_.team.roles;
+    if (!pairs_up || !shrink(half, 0)) {
+      if (plan_.blocks_per_sm > 1 && shrink(half, 1)) return finish();
+      if (plan_.team.roles)
+        for (const Demand& demand : demands_) ring_of(demand).depth = demand.wanted;
+      if (!shrink(limit, 0) && !shrink(limit, 1) && !shrink(limit, 2))
+        throw OutOfResources("shared memory", memory_.bytes, limit);
+    }
+    return finish();
+  }
+
+ private:
+  Ring& ring_of(const Demand& demand) { return memory_.rings[demand.channel->result()]; }
+
+  void survey(Op& op, const Layouts& layouts) {
+    if (op.opcode == Opcode::MakeChannel) add_channel(op);
+    if (op.opcode == Opcode::ToShared) {
+      const int last = ends_.at(span_of(readers_of(*op.result(), uses_), *op.parent).second);
+      fixed_.push_back({Area::Kind::Buffer, &memory_.buffers[op.result()],
+                        shared_layout_of(op.result()->type).bytes(), starts_.at(&op), last, op.result()});
+    }
+    if (op.opcode == Opcode::StoreView || op.opcode == Opcode::DeferStore) {
+      // Slots are used in turn, which a store of a single piece would put out of step.
+      const Value* tile = op.operands.back();
+      memory_.store_slots =
+          memory_.store_slots == 1 ? 1 : std::min(2, piece_count(tile->type, layouts.at(tile)));
+    }
+    if (const int bytes = scratch_bytes(op, layouts); bytes > 0) {
+      int* offset = &memory_.scratch[role_of(op)];
+      auto area = std::ranges::find(fixed_, offset, &Area::offset);
+      if (area == fixed_.end())
+        area = fixed_.insert(
+            area, {plan_.team.roles ? Area::Kind::Lasting : Area::Kind::Scratch, offset, 0, starts_.at(&op)});
+      area->bytes = std::max(area->bytes, bytes);
+      area->last = starts_.at(&op);
+    }
+  }
+
+  void add_channel(Op& channel) {
+    bool repeats = false;
+    bool in_flight = false;
+    for (const Use& use : uses_.of(channel.result())) {
+      if (use.op->opcode != Opcode::Get) continue;
+      for (const Op* outer = use.op->enclosing(); outer != nullptr; outer = outer->enclosing()) {
+        repeats |= is_loop(*outer) && !(outer->attributes.contains("site") && outer->integer("site") == 0);
+        in_flight |= outer->flag("in_flight");
+      }
+    }
+    const auto depth = static_cast<int>(channel.integer("depth"));
+    Demand demand{&channel, depth, {2, 1, 1}, in_flight};
+    if (repeats) demand.floors = {in_flight ? 3 : 2, in_flight ? 3 : 2, 2};
+    if (is_local(*channel.result()))
+      demand = {&channel, depth + (in_flight ? 1 : 0), {depth, 2, 2}, in_flight};
+    demands_.push_back(demand);
+
+    Ring& ring = ring_of(demand);
+    ring.depth = demand.wanted;
+    int alignment = 16;
+    for (const Type& tile : channel.result()->type.members) {
+      const int bytes = shared_layout_of(tile).bytes();
+      ring.tiles.push_back(round_up(ring.slot_bytes, alignment_for(bytes)));
+      ring.slot_bytes = ring.tiles.back() + bytes;
+      alignment = std::max(alignment, alignment_for(bytes));
+    }
+    ring.slot_bytes = round_up(ring.slot_bytes, alignment);
+  }
+
+  /// Lowers depths no further than this level's floors, and gives whether all then fits.
+  bool shrink(int limit, size_t level) {
+    for (place(); memory_.bytes > limit; place()) {
+      const auto spare = [&](const Demand& demand) {
+        return (ring_of(demand).depth - demand.floors[level]) * ring_of(demand).slot_bytes;
+      };
+      const auto largest = std::ranges::max_element(demands_, {}, spare);
+      if (largest != demands_.end() && spare(*largest) > 0)
+        --ring_of(*largest).depth;
+      else if (level == 2 && memory_.store_slots > 1)
+        memory_.store_slots = 1;
+      else
+        return false;
+    }
+    return true;
+  }
+
+  // First fit, the largest first.
+  void place() {
+    areas_ = fixed_;
+    if (memory_.store_slots > 0)
+      areas_.push_back({Area::Kind::Lasting, &memory_.store_staging,
+                        plan_.team.warps * memory_.store_slots * kPieceBytes});
+    for (const Demand& demand : demands_) {
+      Ring& ring = ring_of(demand);
+      const Value* channel = demand.channel->result();
+      if (is_local(*channel)) {
+        const int last = starts_.at(uses_.of(channel).back().op);
+        areas_.push_back({Area::Kind::Ring, &ring.slots, ring.depth * ring.slot_bytes,
+                          starts_.at(demand.channel), last, channel});
+      } else {
+        areas_.push_back({Area::Kind::Lasting, &ring.slots, ring.depth * ring.slot_bytes});
+        areas_.push_back({Area::Kind::Lasting, &ring.barriers, 16 * ring.depth});
+      }
+    }
+    std::ranges::stable_sort(areas_, std::greater<>(), &Area::bytes);
+    memory_.bytes = 0;
+    for (auto area = areas_.begin(); area != areas_.end(); ++area) {
+      *area->offset = 0;
+      const auto is_in_the_way = [&](const Area& other) {
+        return area->overlaps(other) && !area->may_share_with(other);
+      };
+      for (auto other = area; (other = std::find_if(areas_.begin(), area, is_in_the_way)) != area;)
+        *area->offset = round_up(*other->offset + other->bytes, alignment_for(area->bytes));
+      memory_.bytes = std::max(memory_.bytes, *area->offset + area->bytes);
+    }
+  }
+
+  SharedMemory finish() {
+    for (const Demand& demand : demands_) {
+      Ring& ring = ring_of(demand);
+      demand.channel->attributes["depth"] = int64_t{ring.depth};
+      ring.lead = std::max(1, ring.depth - (demand.in_flight ? 2 : 1));
+    }
+    for (const Area& area : areas_) {
+      const auto comes_first = [&](const Area& other) {
+        return other.first < area.first && area.overlaps(other);
+      };
+      if (area.value != nullptr && (in_loop(*area.value->op) || std::ranges::any_of(areas_, comes_first)))
+        memory_.reused.insert(area.value);
+    }
+    return std::move(memory_);
+  }
+
+  const Plan& plan_;
+  const Uses uses_;
+  std::unordered_map<const Op*, int> starts_;  ///< An op's position, and that of the last op inside it.
+  std::unordered_map<const Op*, int> ends_;
+  std::vector<Area> fixed_;
+  std::vector<Demand> demands_;
+  std::vector<Area> areas_;
+  SharedMemory memory_;
 };
 
 }  // namespace
@@ -40,65 +228,8 @@ int piece_count(const Type& tile, const LinearLayout& layout) {
   return layout.register_count() * kWarpSize / (kPieceRows * piece_layout(tile).panel_columns);
 }
 
-SharedMemory allocate_shared(Kernel& kernel, const Layouts& layouts, int compute_warps) {
-  SharedMemory memory;
-  const auto take = [&](int bytes, int alignment) {
-    memory.bytes = round_up(memory.bytes, alignment) + bytes;
-    return memory.bytes - bytes;
-  };
-
-  std::vector<Demand> channels;
-  std::vector<std::pair<const Op*, int>> scratch;
-  for (Op* op : all_ops(*kernel.body)) {
-    if (op->opcode == Opcode::MakeChannel) channels.push_back({op, 1});
-    if (op->opcode == Opcode::ToShared)
-      memory.buffers[op->result()] = take(shared_layout_of(op->result()->type).bytes(), kTileAlignment);
-    if (op->opcode == Opcode::StoreView || op->opcode == Opcode::DeferStore) {
-      // Slots are used in turn, which a store of a single piece would put out of step.
-      const Value* tile = op->operands.back();
-      memory.store_slots =
-          memory.store_slots == 1 ? 1 : std::min(2, piece_count(tile->type, layouts.at(tile)));
-    }
-    // A slot that is read by a wgmma in flight is held until the next one has been taken.
-    if (op->flag("async"))
-      for (Value* operand : op->operands)
-        if (const Value* tile = untransposed(operand);
-            tile->is(Opcode::Get) && tile->op->parent == op->parent)
-          std::ranges::find(channels, tile->op->operands[0]->op, &Demand::channel)->floor = 2;
-    if (const int bytes = scratch_bytes(*op, layouts); bytes > 0) {
-      if (scratch.empty() || scratch.back().first != role_of(*op)) scratch.emplace_back(role_of(*op), 0);
-      scratch.back().second = std::max(scratch.back().second, bytes);
-    }
-  }
-  if (memory.store_slots > 0)
-    memory.store_staging = take(compute_warps * memory.store_slots * kPieceBytes, kTileAlignment);
-
-  const auto ring_of = [&](const Demand& demand) -> Ring& { return memory.rings[demand.channel->result()]; };
-  for (const Demand& demand : channels) {
-    Ring& ring = ring_of(demand);
-    ring.depth = static_cast<int>(demand.channel->integer("depth"));
-    for (const Type& tile : demand.channel->result()->type.members) {
-      ring.tiles.push_back(ring.slot_bytes);
-      ring.slot_bytes += round_up(shared_layout_of(tile).bytes(), kTileAlignment);
-    }
-  }
-
-  for (const int fixed = memory.bytes;; memory.bytes = fixed) {
-    for (const Demand& demand : channels)
-      ring_of(demand).slots = take(ring_of(demand).depth * ring_of(demand).slot_bytes, kTileAlignment);
-    for (const auto& [role, bytes] : scratch) memory.scratch[role] = take(bytes, 128);
-    for (const Demand& demand : channels) ring_of(demand).barriers = take(16 * ring_of(demand).depth, 8);
-    if (memory.bytes <= kSharedMemoryLimit) break;
-    const auto spare = [&](const Demand& demand) {
-      return (ring_of(demand).depth - demand.floor) * ring_of(demand).slot_bytes;
-    };
-    const auto largest = std::ranges::max_element(channels, {}, spare);
-    if (largest == channels.end() || spare(*largest) == 0)
-      throw OutOfResources("shared memory", memory.bytes, kSharedMemoryLimit);
-    --ring_of(*largest).depth;
-  }
-  for (const Demand& demand : channels) demand.channel->attributes["depth"] = int64_t{ring_of(demand).depth};
-  return memory;
+SharedMemory allocate_shared(Kernel& kernel, const Layouts& layouts, const Plan& plan, int sm) {
+  return Allocator(kernel, layouts, plan).run(shared_memory_limit(sm));
 }
 
 }  // namespace tilewright

@@ -3,6 +3,7 @@
 
 #include "layout/hardware_layouts.h"
 #include "schedule/choose_layouts.h"
+#include "schedule/plan.h"
 
 namespace tilewright {
 
@@ -16,21 +17,25 @@ struct Ring {
   int slot_bytes = 0;
   std::vector<int> tiles;  ///< Offsets within a slot.
   int barriers = 0;        ///< The offset of `depth` full barriers, which as many empty ones follow.
+  int lead = 0;            ///< For a local ring, which has no barriers: how many slots are on their way.
 };
 
 /// Byte offsets from the start of the block's shared memory.
 struct SharedMemory {
   std::unordered_map<const Value*, Ring> rings;   ///< By channel.
   std::unordered_map<const Value*, int> buffers;  ///< By result of to_shared.
-  std::unordered_map<const Op*, int>
-      scratch;          ///< By role, or null outside roles: where threads exchange values.
+  /// By role, or null outside roles: where threads exchange values.
+  std::unordered_map<const Op*, int> scratch;
+  /// The buffers and local rings whose bytes may still be read for an earlier purpose when they are made.
+  std::unordered_set<const Value*> reused;
   int store_slots = 0;  ///< For each compute warp.
   int store_staging = 0;
   int bytes = 0;
 };
 
-/// Lowers the depth of channels, the largest first, until all fits. Throws OutOfResources if it cannot.
-SharedMemory allocate_shared(Kernel& kernel, const Layouts& layouts, int compute_warps);
+/// Buffers and local rings that are never live at once share bytes. Channels lose slots, the largest first,
+/// until all fits. Throws OutOfResources if it cannot.
+SharedMemory allocate_shared(Kernel& kernel, const Layouts& layouts, const Plan& plan, int sm);
 
 SharedLayout shared_layout_of(const Type& type);
 /// The layout of one piece of a tile that leaves by TMA.

@@ -4,8 +4,9 @@
 
 #include "analysis/alignment.h"
 #include "analysis/effects.h"
+#include "analysis/uses.h"
 #include "layout/hardware_layouts.h"
-#include "schedule/stage_operands.h"
+#include "schedule/tensor_cores.h"
 
 namespace tilewright {
 namespace {
@@ -111,21 +112,41 @@ class Chooser {
     return {accumulator_layout(type.shape[0], type.shape[1], warps_of(where)), Strength::TensorCore};
   }
 
+  static Wish for_dot(const LinearLayout& layout) { return {without_copies(layout), Strength::TensorCore}; }
+  /// Whole chunks of the shared tile for each thread.
+  Wish for_shared(const Op& where, const Type& shared, int lane_axis) const {
+    return {crossed_layout(shared.shape, shared.inner_axis, 16 / shared.element_bytes(), lane_axis,
+                           warps_of(where))};
+  }
+
   Wish coalesced(const Op& access, const Value& pointers, const Value& mask, int axis) const {
     return {coalesced_layout(pointers.type.shape, axis, alignment_.vector_width(pointers, mask, axis),
                              warps_of(access)),
             Strength::Memory};
   }
 
+  /// Whether a warp that makes this access in `layout` uses whole sectors, or could not in any layout.
+  bool fills_sectors(const Value& pointers, int axis, const LinearLayout& layout, int sector_bytes) const {
+    const BitMap along = coordinate_map(pointers.type.shape, axis);
+    const AxisFacts& facts = alignment_.of(pointers, axis);
+    const int64_t vector = std::min<int64_t>(layout.run_along(pointers.type.shape, axis), 16);
+    const int64_t run = (layout.lanes.then(along).reach() | (vector - 1)) + 1;
+    const int64_t possible = facts.dense ? pointers.type.shape[axis] : facts.consecutive;
+    return (run & -run) >= std::min<int64_t>(possible, sector_bytes / bytes_of(pointers.type.scalar));
+  }
+
   /// `other` if going against it would cost more, or if it is coalesced too.
   Wish for_access(const Op& access, const std::optional<Wish>& other) const {
     const Value& pointers = *access.operands[0];
+    const bool is_load = access.opcode == Opcode::Load;
     const int axis = alignment_.dense_axis(pointers);
-    if (other &&
-        (other->strength > Strength::Memory ||
-         (other->strength == Strength::Memory && other->layout.fastest_axis(pointers.type.shape) == axis)))
-      return *other;
-    return coalesced(access, pointers, *access.operands[access.opcode == Opcode::Load ? 1 : 2], axis);
+    const Wish own = coalesced(access, pointers, *access.operands[is_load ? 1 : 2], axis);
+    if (!other || other->strength < Strength::Memory) return own;
+    if (other->strength == Strength::Memory)
+      return other->layout.fastest_axis(pointers.type.shape) == axis ? *other : own;
+    // L1 keeps the rest of a sector for the next load, but a store of part of one goes to L2 by itself.
+    const bool small = other->layout.register_count() <= 4 || other->layout.threads().free_bits() != 0;
+    return small || fills_sectors(pointers, axis, other->layout, is_load ? 16 : 32) ? *other : own;
   }
 
   void prefer(Op& op) {
@@ -138,15 +159,18 @@ class Chooser {
     const std::optional<Wish> wish = preference_of(op);
     for (const auto& result : op.results) {
       preferred_.erase(result.get());
-      raise(preferred_, result.get(), wish);
+      raise(preferred_, result.get(),
+            op.opcode == Opcode::DotWait ? find(preferred_, op.operands[result->index]) : wish);
     }
   }
 
   std::optional<Wish> preference_of(const Op& op) const {
-    if (is_wgmma(op)) return accumulators(op.result()->type, op);
+    if (op.opcode == Opcode::Dot) return for_dot(dot_layouts(op, warps_of(op)).sums);
+    if (op.opcode == Opcode::FromShared)
+      return for_shared(op, op.operands[0]->type, op.operands[0]->type.inner_axis);
     if (is_access(op))
       return for_access(op, op.opcode == Opcode::Load ? std::nullopt : find(preferred_, op.operands[1]));
-    if (is_pointwise(op) || op.opcode == Opcode::DotWait) return strongest_preference(op.operands);
+    if (is_pointwise(op)) return strongest_preference(op.operands);
     const auto carried = [](Wish wish, const LinearLayout& layout) { return Wish{layout, wish.strength}; };
     const Wish source = preference_or_default(
         op.opcode == Opcode::Reduce || op.opcode == Opcode::Join ? op.operands : Values{op.operands[0]}, op);
@@ -229,6 +253,7 @@ class Chooser {
           wishes[i] = find(settled_, group[0]);
       return wishes;
     }
+    if (op.opcode == Opcode::FromShared) settle({op.result()}, free_choice({op.result()}, op));
     if (std::ranges::none_of(op.operands, [](const Value* value) { return value->type.is_tensor(); }))
       return wishes;
 
@@ -246,15 +271,19 @@ class Chooser {
       case Opcode::DeferStore: return all(accumulators(op.operands.back()->type, op));
       case Opcode::DotWait:
         for (size_t i = 0; i < wishes.size(); ++i)
-          settle({results[i]}, wishes[i].emplace(accumulators(results[i]->type, op)));
+          settle({results[i]}, wishes[i].emplace(preference_or_default({op.operands[i]}, op)));
         return wishes;
       case Opcode::Dot: {
-        const Shape& first = op.operands[0]->type.shape;
-        if (is_wgmma(op))
-          wishes[0] = {first_operand_layout(first[0], first[1], warps_of(op)), Strength::TensorCore};
-        settle(results, wishes[2].emplace(is_wgmma(op) ? accumulators(results[0]->type, op)
-                                                       : free_choice(results, op)));
-        return wishes;
+        const DotLayouts layouts = dot_layouts(op, warps_of(op));
+        settle(results, for_dot(layouts.sums));
+        return {for_dot(layouts.a), for_dot(layouts.b), for_dot(layouts.sums)};
+      }
+      case Opcode::ToShared: {
+        const Wish source = preference_or_default(op.operands, op);
+        if (source.strength > Strength::Default) return all(source);
+        // A vector that covers its whole axis leaves the lanes to the next, which does as well.
+        return all(for_shared(op, results[0]->type,
+                              std::max(0, source.layout.fastest_axis(results[0]->type.shape))));
       }
       case Opcode::Reduce: {
         const Wish wish = preference_or_default(op.operands, op);

@@ -4,89 +4,165 @@
 
 #include "analysis/effects.h"
 #include "analysis/slice.h"
+#include "schedule/cost_model.h"
 #include "schedule/tensor_cores.h"
 
 namespace tilewright {
 namespace {
 
-bool is_wgmma_operand(const Use& use) { return fits_wgmma(*use.op) && use.operand < 2; }
-
-/// The guards under which `load` may run ahead.
-OrDeclined<std::vector<Guard>> may_run_ahead(const Op& load, const Uses& uses, const Effects& effects,
-                                             const Assumptions& assumptions) {
-  if (!std::ranges::all_of(readers_of(*load.result(), uses), is_wgmma_operand))
-    return Declined{"other ops read the tile too"};
-  Slice slice;
-  slice.add(load);
-  if (slice.find([](const Op& op) { return op.opcode == Opcode::Dot; }) != nullptr)
-    return Declined{"it depends on the result of a dot"};
-  if (const Op* effect = slice.find(has_effect))
-    return Declined{cat("it depends on an op with effects (", effect->name(), ")")};
-
-  // The tile may land at any time until its first use.
-  const Op& first_use = *span_of_readers(load, uses).first;
-  std::vector<Guard> guards;
-  for (const Op* other : effects.accesses()) {
-    const bool comes_first =
-        effects.may_precede(*other, first_use) && !(other->is_inside(first_use) && !in_loop(first_use));
-    if (orders_memory(*other) && comes_first)
-      return Declined{cat("it may not pass the ", other->name(), " on line ", other->location.line)};
-    if (!other->has(kWrites)) continue;
-    for (const Op* read : slice.ops()) {
-      // Both roles repeat the loads that the address depends on, at different times, and must agree.
-      if (!read->has(kReads) || (read == &load && !comes_first)) continue;
-      const auto apart = effects.separate(*read, *other, assumptions);
-      if (!apart)
-        return Declined{cat("the write on line ", other->location.line, " may change what it reads")};
-      guards.insert(guards.end(), apart->begin(), apart->end());
-    }
+class StreamFinder {
+ public:
+  StreamFinder(const Kernel& kernel, const Team& team, Decisions& decisions)
+      : team_(team), decisions_(decisions), uses_(*kernel.body), effects_(kernel) {
+    walk(*kernel.body, [&](const Op& op) {
+      if (op.opcode != Opcode::Dot) return;
+      for (size_t factor = 0; factor < 2; ++factor) feeds_dots_.add(*op.operands[factor]);
+    });
   }
-  return guards;
-}
+
+  std::vector<Op*> run() {
+    std::vector<Op*> candidates = effects_.accesses();
+    std::erase_if(candidates, [&](const Op* op) { return !is_candidate(*op); });
+    // What another load's address needs must be in registers by then.
+    Slice addresses;
+    for (const Op* load : candidates) {
+      addresses.add_control_of(*load);
+      for (const Value* operand : load->operands) addresses.add(*operand);
+    }
+
+    std::vector<Op*> streams;
+    for (Op* load : candidates) {
+      auto guards = addresses.contains(*load) ? Declined{"the address of another load depends on it"}
+                                              : may_run_ahead(*load);
+      if (const auto* why = std::get_if<Declined>(&guards)) {
+        decisions_.decline(load->location, "load", "not prefetched, because " + why->reason);
+        continue;
+      }
+      for (Guard& guard : std::get<0>(guards)) decisions_.assumptions.add(std::move(guard));
+      streams.push_back(load);
+    }
+    return streams;
+  }
+
+ private:
+  static bool holds_dots(const Op& loop) {
+    return std::ranges::any_of(loop.regions.back()->ops,
+                               [](const auto& op) { return op->opcode == Opcode::Dot; });
+  }
+
+  bool is_candidate(const Op& load) const {
+    if (load.opcode != Opcode::Load || load.flag("volatile") || !load.result()->type.is_tensor())
+      return false;
+    const bool factor = std::ranges::any_of(readers_of(*load.result(), uses_), is_factor);
+    if (!factor && decisions_.limits.prefetch != Prefetch::All) return false;
+    const Op* loop = load.enclosing();
+    const bool feeds_dot = feeds_dots_.contains(load);
+    if (team_.roles) {
+      const bool beside_dots = loop != nullptr && is_loop(*loop) && holds_dots(*loop);
+      return factor || beside_dots || (feeds_dot && load.result()->type.rank() > 1 && !is_index(load));
+    }
+    if (loop == nullptr || loop->opcode != Opcode::For || stages_of(*loop, decisions_.options) < 2)
+      return false;
+    return loop->attributes.contains("num_stages") ? !holds_loops(*loop) || factor
+                                                   : feeds_dot && holds_dots(*loop);
+  }
+
+  static bool is_index(const Op& load) {
+    return load.result()->type.is_integer() && load.result()->type.element_bytes() >= 4;
+  }
+  static bool holds_loops(const Op& loop) {
+    return std::ranges::any_of(all_ops(loop.region()), [](const Op* op) { return is_loop(*op); });
+  }
+
+  static bool holds_only(const Op& op, const Slice& slice) {
+    return std::ranges::all_of(op.regions,
+                               [&](const auto& region) {
+                                 return std::ranges::all_of(region->ops, [&](const auto& inner) {
+                                   return inner->has(kTerminator) || slice.contains(*inner);
+                                 });
+                               }) &&
+           (!is_control_flow(op) ||
+            std::ranges::all_of(op.results, [&](const auto& result) { return slice.contains(*result); }));
+  }
+
+  /// The guards under which `load` may run ahead.
+  OrDeclined<std::vector<Guard>> may_run_ahead(const Op& load) const {
+    // Without roles, only the load's own loop is repeated, and all that precedes it has happened.
+    const Op* scope = team_.roles ? nullptr : load.enclosing();
+    const auto in_scope = [&](const Op& op) { return scope == nullptr || op.is_inside(*scope); };
+    Slice slice([&](const Value& value) { return scope != nullptr && !defined_inside(value, *scope); });
+    slice.add(load);
+    if (slice.find([&](const Op& op) { return op.opcode == Opcode::Dot; }) != nullptr)
+      return Declined{"it depends on the result of a dot"};
+    if (const Op* effect = slice.find(has_effect))
+      return Declined{cat("it depends on an op with effects (", effect->name(), ")")};
+    // prefetch_loops repeats whole ops.
+    const auto is_busy = [&](const Op& op) {
+      return scope != nullptr && op.is_inside(*scope) && !holds_only(op, slice);
+    };
+    if (slice.find(is_busy) != nullptr)
+      return Declined{"it depends on a branch or loop that does other work too"};
+
+    // The tile may land at any time until its first use.
+    const Op& first_use = *span_of(readers_of(*load.result(), uses_), *load.parent).first;
+    std::vector<Guard> guards;
+    for (const Op* other : effects_.accesses()) {
+      if (!in_scope(*other)) continue;
+      const bool comes_first =
+          effects_.may_precede(*other, first_use) && !(other->is_inside(first_use) && !in_loop(first_use));
+      if (orders_memory(*other) && comes_first)
+        return Declined{cat("it may not pass the ", other->name(), " on line ", other->location.line)};
+      if (!other->has(kWrites)) continue;
+      for (const Op* read : slice.ops()) {
+        // The loads that the address depends on are repeated, at different times, and must agree.
+        if (!read->has(kReads) || (read == &load && !comes_first)) continue;
+        const auto apart = effects_.separate(*read, *other, decisions_.assumptions);
+        if (!apart)
+          return Declined{cat("the write on line ", other->location.line, " may change what it reads")};
+        guards.insert(guards.end(), apart->begin(), apart->end());
+      }
+    }
+    return guards;
+  }
+
+  const Team& team_;
+  Decisions& decisions_;
+  const Uses uses_;
+  const Effects effects_;
+  Slice feeds_dots_;
+};
 
 }  // namespace
+
+int stages_of(const Op& loop, const NativeOptions& options) {
+  const int64_t asked =
+      loop.attributes.contains("num_stages") ? loop.integer("num_stages") : options.num_stages;
+  const int64_t trips = trip_count(loop).value_or(asked);
+  return static_cast<int>(trips < 2 ? 1 : std::min({asked, trips + 1, int64_t{16}}));
+}
 
 std::vector<Use> readers_of(const Value& tile, const Uses& uses) {
   std::vector<Use> readers;
   for (const Use& use : uses.of(&tile)) {
-    const std::vector<Use> found =
-        use.op->opcode == Opcode::Transpose ? readers_of(*use.op->result(), uses) : std::vector{use};
+    const bool looks_through = use.op->opcode == Opcode::Transpose && tile.type.rank() == 2;
+    const std::vector<Use> found = looks_through ? readers_of(*use.op->result(), uses) : std::vector{use};
     readers.insert(readers.end(), found.begin(), found.end());
   }
   return readers;
 }
 
-std::pair<Op*, Op*> span_of_readers(const Op& load, const Uses& uses) {
+std::pair<Op*, Op*> span_of(const std::vector<Use>& readers, const Block& block) {
   std::unordered_set<const Op*> holders;
-  for (const Use& use : readers_of(*load.result(), uses)) holders.insert(ancestor_in(*load.parent, *use.op));
+  for (const Use& use : readers) holders.insert(ancestor_in(block, *use.op));
   std::pair<Op*, Op*> span{nullptr, nullptr};
-  for (const auto& op : load.parent->ops)
+  for (const auto& op : block.ops)
     if (holders.contains(op.get())) span = {span.first != nullptr ? span.first : op.get(), op.get()};
   return span;
 }
 
-std::vector<Op*> find_streams(const Kernel& kernel, Decisions& decisions) {
-  const Uses uses(*kernel.body);
-  const Effects effects(kernel);
-  std::optional<Declined> forbidden;
-  if (decisions.options.specialize == false) forbidden = {"tw_specialize is off"};
-  if (decisions.options.cooperative || needs_own_block(kernel))
-    forbidden = {"each program needs a block of its own"};
-
-  std::vector<Op*> streams;
-  for (Op* load : effects.accesses()) {
-    if (load->opcode != Opcode::Load ||
-        std::ranges::none_of(readers_of(*load->result(), uses), is_wgmma_operand))
-      continue;
-    auto guards = forbidden ? *forbidden : may_run_ahead(*load, uses, effects, decisions.assumptions);
-    if (const auto* why = std::get_if<Declined>(&guards)) {
-      decisions.decline(load->location, "load", "not prefetched, because " + why->reason);
-      continue;
-    }
-    for (Guard& guard : std::get<0>(guards)) decisions.assumptions.add(std::move(guard));
-    streams.push_back(load);
-  }
-  return streams;
+std::vector<Op*> find_streams(const Kernel& kernel, const Team& team, Decisions& decisions) {
+  if (decisions.limits.prefetch == Prefetch::None) return {};
+  return StreamFinder(kernel, team, decisions).run();
 }
 
 }  // namespace tilewright

@@ -1,18 +1,24 @@
-// find_streams.h: the loads that a producer role may issue ahead of the code that uses them.
+// find_streams.h: the loads that may be copied to shared memory ahead of the code that uses them.
 #pragma once
 
 #include "analysis/uses.h"
-#include "schedule/plan.h"
+#include "schedule/choose_team.h"
 
 namespace tilewright {
 
-/// A load is a stream if only wgmma reads its tile, if its address and the control flow around it need no
-/// dot, and if no write or barrier that may come first can affect it. Adds the guards that this relies on.
-std::vector<Op*> find_streams(const Kernel& kernel, Decisions& decisions);
+/// A load is a stream if it feeds a dot or stands in a loop that asks for stages, if its address and the
+/// control flow around it need no dot, and if no write or barrier that it would pass can affect it. A
+/// producer role may pass anything that precedes the load; without one, only earlier iterations of its loop.
+/// Adds the guards that this relies on.
+std::vector<Op*> find_streams(const Kernel& kernel, const Team& team, Decisions& decisions);
+
+/// How many slots the user's `num_stages` asks for in this loop.
+int stages_of(const Op& loop, const NativeOptions& options);
 
 /// Every use of `tile`, looking through transposes.
 std::vector<Use> readers_of(const Value& tile, const Uses& uses);
-/// The first and the last op of the load's block that read its tile, or hold an op that does.
-std::pair<Op*, Op*> span_of_readers(const Op& load, const Uses& uses);
+/// The first and the last op of `block` that are among `readers`, or hold one.
+std::pair<Op*, Op*> span_of(const std::vector<Use>& readers, const Block& block);
+inline bool is_factor(const Use& use) { return use.op->opcode == Opcode::Dot && use.operand < 2; }
 
 }  // namespace tilewright

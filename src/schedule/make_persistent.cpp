@@ -5,20 +5,43 @@
 namespace tilewright {
 namespace {
 
-void loop_over_programs(Block& role, const Location& location) {
+/// Gives the block that runs one program, and that program's index.
+std::pair<Block*, Value*> add_loop(Builder& builder, Value* count, bool balanced) {
+  const Type index = Type::of(Scalar::I32);
+  Value* block = builder.value(Opcode::BlockId, {}, index);
+  Value* blocks = builder.value(Opcode::NumBlocks, {}, index);
+  const Attributes site{{"site", int64_t{0}}};
+  if (!balanced) {
+    Block& body = builder.create(Opcode::For, {block, count, blocks}, {}, site).add_region();
+    return {&body, body.add_argument(index, "program")};
+  }
+  // Where lengths rise or fall along the grid, a block's place in one round offsets that in the next.
+  Value* last = builder.binary(Opcode::Sub, blocks, builder.i32(1));
+  Block& round =
+      builder.create(Opcode::For, {builder.i32(0), count, blocks, block}, {index}, site).add_region();
+  Value* first = round.add_argument(index, "round");
+  Value* place = round.add_argument(index, "place");
+  Builder inside(round, builder.location);
+  Value* program = inside.binary(Opcode::Add, first, place);
+  Op& branch = inside.create(Opcode::If, {inside.compare("slt", program, count)}, {}, site);
+  Block& body = branch.add_region();
+  Builder(branch.add_region()).create(Opcode::Yield, {});
+  inside.create(Opcode::Yield, {inside.binary(Opcode::Sub, last, place)});
+  return {&body, program};
+}
+
+void loop_over_programs(Block& role, const Location& location, bool balanced) {
   OpList program;
   program.splice(program.end(), role.ops);
-  const Type index = Type::of(Scalar::I32);
   Builder builder(role, location);
   Values grid;
   for (int64_t axis = 0; axis < 3; ++axis)
-    grid.push_back(builder.value(Opcode::NumPrograms, {}, index, {{"axis", axis}}));
-  Value* count = builder.binary(Opcode::Mul, builder.binary(Opcode::Mul, grid[0], grid[1]), grid[2]);
-  Value* first = builder.value(Opcode::BlockId, {}, index);
-  Block& body =
-      builder.create(Opcode::For, {first, count, builder.value(Opcode::NumBlocks, {}, index)}).add_region();
+    grid.push_back(builder.value(Opcode::NumPrograms, {}, Type::of(Scalar::I32), {{"axis", axis}}));
+  const auto loop = add_loop(
+      builder, builder.binary(Opcode::Mul, builder.binary(Opcode::Mul, grid[0], grid[1]), grid[2]), balanced);
+  Block& body = *loop.first;
+  Value* program_index = loop.second;
   builder.create(Opcode::Yield, {});
-  Value* program_index = body.add_argument(index, "program");
   body.ops.splice(body.ops.end(), program);
   for (const auto& op : body.ops) op->parent = &body;
 
@@ -42,7 +65,7 @@ void loop_over_programs(Block& role, const Location& location) {
 void make_persistent(Kernel& kernel, const Plan& plan) {
   if (!plan.persistent) return;
   for (const auto& op : kernel.body->ops)
-    if (op->opcode == Opcode::Role) loop_over_programs(op->region(), kernel.location);
+    if (op->opcode == Opcode::Role) loop_over_programs(op->region(), kernel.location, plan.balanced);
 }
 
 }  // namespace tilewright

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "ir/builder.h"
-#include "schedule/stage_operands.h"
+#include "schedule/channel_ops.h"
+#include "schedule/delay_waits.h"
+#include "schedule/tensor_cores.h"
 
 namespace tilewright {
 namespace {
@@ -30,15 +31,17 @@ std::vector<Op*> chain_of(const Op& loop, size_t index, const Uses& uses) {
   return {};
 }
 
-void release_if(Builder& builder, Value* condition, const Values& channels) {
-  Op& branch = builder.create(Opcode::If, {condition});
+void release_if(Builder& builder, Value* condition, const Op& loop, const char* test,
+                const Values& channels) {
+  Op& branch = builder.create(Opcode::If, {condition}, {}, {{"site", loop.integer("site")}, {"test", test}});
   Builder then(branch.add_region(), builder.location);
   for (Value* channel : channels) then.create(Opcode::Release, {channel});
   then.create(Opcode::Yield, {});
   Builder(branch.add_region()).create(Opcode::Yield, {});
 }
 
-void pipeline(Op& loop, const Uses& uses) {
+/// Gives whether the loop is of that kind.
+bool keep_in_flight(Op& loop, const Uses& uses) {
   std::vector<Op*> dots;
   Values sums;
   for (size_t index = 0; index < loop.results.size(); ++index) {
@@ -49,12 +52,13 @@ void pipeline(Op& loop, const Uses& uses) {
   // Waiting for any other wgmma would retire these too.
   const std::vector<Op*> inside = all_ops(loop.region());
   const auto count = std::ranges::count_if(inside, [](const Op* op) { return is_wgmma(*op); });
-  if (count == 0 || count != static_cast<int64_t>(dots.size())) return;
+  if (count == 0 || count != static_cast<int64_t>(dots.size())) return false;
 
   for (Op* dot : dots) dot->attributes["async"] = int64_t{1};
+  loop.attributes["in_flight"] = int64_t{1};
   Values channels;
   for (Op* op : inside) {
-    if (op->opcode != Opcode::Release) continue;
+    if (op->opcode != Opcode::Release || op->parent != &loop.region()) continue;
     channels.push_back(op->operands[0]);
     op->erase();
   }
@@ -67,17 +71,29 @@ void pipeline(Op& loop, const Uses& uses) {
   for (const Value* sum : sums) finished[sum] = wait.add_result(sum->type);
   replace_uses(*loop.parent, finished);
   wait.operands = sums;
-  if (channels.empty()) return;
-  release_if(end, end.compare("ne", loop.region().argument(0), loop.operands[0]), channels);
-  release_if(after, after.compare("slt", loop.operands[0], loop.operands[1]), channels);
+  if (channels.empty()) return true;
+  release_if(end, end.compare("ne", loop.region().argument(0), loop.operands[0]), loop, "later", channels);
+  release_if(after, after.compare("slt", loop.operands[0], loop.operands[1]), loop, "runs", channels);
+  return true;
 }
 
 }  // namespace
 
-void pipeline_dots(Kernel& kernel) {
+void pipeline_dots(Kernel& kernel, const Plan& plan, Decisions& decisions) {
   std::vector<Op*> loops = all_ops(*kernel.body);
-  std::erase_if(loops, [](const Op* op) { return op->opcode != Opcode::For; });
-  for (Op* loop : loops) pipeline(*loop, Uses(loop->region()));
+  std::erase_if(loops, [](const Op* op) {
+    return !is_loop(*op) ||
+           std::ranges::none_of(op->regions.back()->ops, [](const auto& inner) { return is_wgmma(*inner); });
+  });
+  for (Op* loop : loops) {
+    if (!decisions.adopt(kOverlap, loop->location, std::nullopt)) continue;
+    if (loop->opcode == Opcode::For && !loop->flag("skip") && keep_in_flight(*loop, Uses(loop->region())))
+      continue;
+    Block& body = *loop->regions.back();
+    if (!decisions.options.frugal)
+      decisions.spends_registers |= start_dots_early(body, plan.team.warps, plan.budget());
+    delay_waits(body);
+  }
 }
 
 }  // namespace tilewright

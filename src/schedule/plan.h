@@ -1,8 +1,8 @@
-// plan.h: every scheduling decision for one variant of a kernel.
+// plan.h: how one variant of a kernel gets its tiles, and how its programs are laid on blocks.
 //
-// choose_plan makes the decisions, and the passes after it only carry them out. A specialized kernel has
-// two roles. The producer runs ahead and copies dot operands into rings of shared memory. The consumers
-// do everything else. Between them is a channel for each set of tiles that are first needed together:
+// A specialized kernel has two roles. The producer runs ahead and copies tiles into rings of shared memory.
+// The consumers do everything else. Between them is a channel for each set of tiles that are first needed
+// together:
 //
 //     producer                          consumers
 //     slot = acquire channel            slot = get channel
@@ -10,67 +10,47 @@
 //     put channel                       release channel
 //
 // Each role keeps its own copy of the control flow and index arithmetic that it needs, so both make the
-// same sequence of visits to every channel. This cannot deadlock. A consumer waits only for a load that
-// precedes it in the original program, and the producer waits only for the release of a tile from an
-// earlier visit, which precedes that load.
+// same sequence of visits to every channel. Later passes delay releases, and check_channels shows that
+// the result still cannot deadlock. Without roles, each loop with streams has one channel, which the same
+// threads fill some iterations before they read it.
 #pragma once
 
-#include "analysis/assumptions.h"
 #include "passes/raise_views.h"
-#include "schedule/options.h"
+#include "schedule/stage_operands.h"
 
 namespace tilewright {
 
-/// What a Hopper SM offers one block.
-constexpr int kSharedMemoryLimit = 227 * 1024;
 constexpr int kProducerWarps = 4;
-
-struct Stream {
-  Op* load = nullptr;  ///< A load or load_view whose result only tensor cores read.
-  int inner_axis = 1;
-  int copy_bytes = 0;  ///< How much a thread copies at once; 0 for TMA.
-};
 
 struct ChannelPlan {
   std::vector<Stream> streams;  ///< In program order, all in one block.
   Op* first_use = nullptr;      ///< These two are in that block too.
   Op* last_use = nullptr;
   int depth = 0;  ///< At most: allocate_shared gives fewer slots if memory is short.
+  int ring = 0;   ///< Channels that are never open at once share one, named by the first of them.
 };
 
 /// Its ops belong to the kernel as it was before split_roles.
 struct Plan {
-  int compute_warps = 4;
-  bool tensor_cores = false;
-  std::vector<ChannelPlan> channels;  ///< None for a kernel without roles.
-  int entry_registers = 0;            ///< These three are 0 unless the roles trade registers.
+  Team team;
+  std::vector<ChannelPlan> channels;
+  int entry_registers = 0;  ///< These three are 0 unless the roles trade registers.
   int producer_registers = 0;
   int consumer_registers = 0;
+  int blocks_per_sm = 0;     ///< What registers and rings must leave room for; 0 leaves it to ptxas.
   bool persistent = false;   ///< A block runs many programs, and the producer fetches across them.
+  bool balanced = false;     ///< Programs differ in length, so blocks take them back and forth.
   bool paired = false;       ///< Two blocks run in step, and share the tiles that both load.
   bool defer_store = false;  ///< A finished tile leaves during the next one's dots.
 
-  bool specialized() const { return !channels.empty(); }
-  int warps() const { return compute_warps + (specialized() ? kProducerWarps : 0); }
+  int warps() const { return team.warps + (team.roles ? kProducerWarps : 0); }
+  /// The registers that a computing thread may use.
+  int budget() const { return consumer_registers != 0 ? consumer_registers : register_budget(team); }
   std::string str() const;
 };
 
-/// What the stages of one compilation share.
-struct Decisions {
-  const NativeOptions& options;
-  Assumptions assumptions;
-  std::vector<Remark> remarks;
-
-  void note(const Location& where, std::string topic, std::string text) {
-    remarks.push_back({where, std::move(topic), std::move(text), false});
-  }
-  void decline(const Location& where, std::string topic, std::string text) {
-    remarks.push_back({where, std::move(topic), std::move(text), true});
-  }
-};
-
-/// `loads` come from find_streams, and `not_raised` from raise_views.
-Plan choose_plan(const Kernel& kernel, const std::vector<Op*>& loads, const DeclinedAccesses& not_raised,
-                 Decisions& decisions);
+/// `not_raised` comes from raise_views. Throws RolesFailed if the team has a producer with nothing to do.
+Plan choose_plan(const Kernel& kernel, const Team& team, const std::vector<Stream>& streams,
+                 const DeclinedAccesses& not_raised, Decisions& decisions);
 
 }  // namespace tilewright

@@ -4,7 +4,6 @@
 
 #include "analysis/effects.h"
 #include "layout/conversion.h"
-#include "schedule/stage_operands.h"
 
 namespace tilewright {
 
@@ -50,7 +49,7 @@ int scratch_bytes(const Op& op, const Layouts& layouts) {
       for (const Value* operand : op.operands) bytes += array_bytes(operand->type, count);
       return bytes;
     }
-    case Opcode::Dot: return is_wgmma(op) ? 0 : whole(op.operands[0]) + whole(op.operands[1]);
+
     case Opcode::Gather: return whole(op.operands[0]);
     case Opcode::Histogram: return whole(op.result());
     default: return shares_result(op, layouts) ? whole(op.result()) : 0;

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "ir/builder.h"
 #include "passes/remove_dead_code.h"
-#include "schedule/find_streams.h"
-#include "schedule/stage_operands.h"
+#include "schedule/channel_ops.h"
 
 namespace tilewright {
 namespace {
@@ -31,36 +29,34 @@ Value* in_partner(Value* value, ValueMap& twins) {
   return twins[value] = twin;
 }
 
-void insert_channel(Kernel& kernel, const ChannelPlan& channel, const Plan& plan, const Uses& uses,
-                    Builder& top, ValueMap& twins) {
-  std::vector<Type> tiles;
-  for (const Stream& stream : channel.streams) {
-    const Type& tile = stream.load->result()->type;
-    tiles.push_back(Type::shared(tile.scalar, tile.shape, stream.inner_axis));
-  }
-  Attributes attributes{{"depth", int64_t{channel.depth}}, {"readers", int64_t{plan.compute_warps}}};
-  if (plan.paired) attributes["paired"] = int64_t{1};
-  top.location = kernel.location;
-  Value* ring = top.value(Opcode::MakeChannel, {}, Type::channel(tiles), attributes);
-  ring->name = "ring";
+/// Each block of a pair fetches half of a tile, and a half must keep whole periods of the swizzle.
+bool can_multicast(const ChannelPlan& channel) {
+  const auto by_tma = [](const Stream& stream) { return stream.copy_bytes == 0; };
+  return std::ranges::any_of(channel.streams, by_tma) &&
+         std::ranges::all_of(channel.streams, [&](const Stream& stream) {
+           const Type& tile = stream.staged->result()->type;
+           return !by_tma(stream) || tile.shape[1 - tile.inner_axis] >= 16;
+         });
+}
 
-  Builder fill = Builder::before(*channel.streams.back().load);
-  const Op& empty = fill.create(Opcode::Acquire, {ring}, tiles);
-  const Op& full = Builder::before(*channel.first_use).create(Opcode::Get, {ring}, tiles);
+void insert_visit(const ChannelPlan& channel, Value* ring, ValueMap& twins, ValueMap& tiles) {
+  Builder fill = Builder::before(channel.streams.back().load());
+  const Op& empty = fill.create(Opcode::Acquire, {ring}, ring->type.members);
+  // Before the transposes of its tiles, which stand just in front of their dot.
+  Op* first = channel.first_use;
+  while (first->position != first->parent->ops.begin() &&
+         (*std::prev(first->position))->opcode == Opcode::Transpose)
+    first = std::prev(first->position)->get();
+  const Op& full = Builder::before(*first).create(Opcode::Get, {ring}, ring->type.members);
   Builder::after(*channel.last_use).create(Opcode::Release, {ring});
-  for (size_t i = 0; i < tiles.size(); ++i) {
-    const Op& load = *channel.streams[i].load;
-    empty.result(i)->name = full.result(i)->name = load.operands[0]->name + "_tile";
-    Values operands{empty.result(i)};
-    operands.insert(operands.end(), load.operands.begin(), load.operands.end());
-    if (plan.paired)
+  for (size_t i = 0; i < channel.streams.size(); ++i) {
+    const Op& load = channel.streams[i].load();
+    Op& copy = copy_into(fill, empty.result(i), load);
+    if (ring->op->flag("paired") && load.opcode == Opcode::LoadView)
       for (size_t start = 1; start < load.operands.size(); ++start)
-        operands.push_back(in_partner(load.operands[start], twins));
-    fill.location = load.location;
-    const bool by_tma = load.opcode == Opcode::LoadView;
-    fill.create(by_tma ? Opcode::CopyView : Opcode::Copy, operands, {},
-                by_tma ? load.attributes : Attributes{});
-    for (const Use& use : readers_of(*load.result(), uses)) read_from_shared(use, full.result(i));
+        copy.operands.push_back(in_partner(load.operands[start], twins));
+    full.result(i)->name = empty.result(i)->name;
+    tiles[channel.streams[i].staged->result()] = full.result(i);
   }
   fill.create(Opcode::Put, {ring});
 }
@@ -83,17 +79,26 @@ Op& add_role(Builder& top, const Block& program, bool producer, int warps, int r
 }  // namespace
 
 void split_roles(Kernel& kernel, const Plan& plan) {
-  if (!plan.specialized()) return;
-  const Uses uses(*kernel.body);
+  if (!plan.team.roles) return;
+  number_sites(kernel);
   Block program;
   program.ops.splice(program.ops.end(), kernel.body->ops);
   for (const auto& op : program.ops) op->parent = &program;
 
-  Builder top(*kernel.body);
+  Builder top(*kernel.body, kernel.location);
+  std::map<int, Value*> rings;
   ValueMap twins;
-  for (const ChannelPlan& channel : plan.channels) insert_channel(kernel, channel, plan, uses, top, twins);
+  ValueMap tiles;
+  for (const ChannelPlan& channel : plan.channels) {
+    Attributes attributes{{"readers", int64_t{plan.team.warps}}};
+    if (plan.paired && can_multicast(channel)) attributes["paired"] = int64_t{1};
+    Value*& ring = rings[channel.ring];
+    if (ring == nullptr) ring = make_channel(top, channel, attributes);
+    insert_visit(channel, ring, twins, tiles);
+  }
+  replace_uses(program, tiles);
   Op& producer = add_role(top, program, true, kProducerWarps, plan.producer_registers);
-  add_role(top, program, false, plan.compute_warps, plan.consumer_registers);
+  add_role(top, program, false, plan.team.warps, plan.consumer_registers);
   top.create(Opcode::Yield, {});
 
   const auto holds_tensor = [](const Op* op) {

@@ -1,48 +1,242 @@
 #include "schedule/stage_operands.h"
 
+#include <algorithm>
+
 #include "analysis/alignment.h"
 #include "ir/builder.h"
+#include "layout/hardware_layouts.h"
+#include "passes/remove_dead_code.h"
+#include "schedule/cost_model.h"
+#include "schedule/find_streams.h"
 #include "schedule/tensor_cores.h"
 
 namespace tilewright {
+namespace {
 
-void read_from_shared(const Use& operand, Value* shared) {
+/// A factor, as a tile and whether the dot sees it transposed.
+std::pair<Value*, bool> tile_behind(const Use& factor) {
+  Value* tile = value_of(factor);
   bool flipped = false;
-  for (const Value* value = value_of(operand); value->is(Opcode::Transpose); value = value->op->operands[0])
-    flipped ^= value->op->integers("order")[0] == 1;
-  if (flipped) {
-    const Type& type = shared->type;
-    shared = Builder::before(*operand.op)
-                 .value(Opcode::Transpose, {shared},
-                        Type::shared(type.scalar, {type.shape[1], type.shape[0]}, 1 - type.inner_axis),
-                        {{"order", std::vector<int64_t>{1, 0}}});
-  }
-  operand.op->operands[operand.operand] = shared;
+  for (; tile->is(Opcode::Transpose) && tile->type.rank() == 2; tile = tile->op->operands[0])
+    flipped ^= tile->op->integers("order")[0] == 1;
+  return {tile, flipped};
 }
 
-void stage_operands(Kernel& kernel, const Plan& plan) {
-  if (!plan.tensor_cores) return;
-  const Alignment alignment(kernel);
-  ValueMap staged;
-  for (Op* dot : all_ops(*kernel.body)) {
-    if (!fits_wgmma(*dot)) continue;
-    for (size_t operand = 0; operand < 2; ++operand) {
-      Value* tile = untransposed(dot->operands[operand]);
-      const bool loaded = tile->is(Opcode::Load);
-      if (!tile->type.is_tensor() || (operand == 0 && !loaded && tile == dot->operands[0])) continue;
-      Value*& shared = staged[tile];
-      if (shared == nullptr) {
-        // Where it is defined, so that a tile from outside a loop is staged once.
-        Builder builder =
-            tile->op != nullptr ? Builder::after(*tile->op) : Builder::before(*tile->block->ops.front());
-        builder.location = dot->location;
-        const int inner_axis = loaded ? alignment.dense_axis(*tile->op->operands[0]) : 1;
-        shared = builder.value(Opcode::ToShared, {tile},
-                               Type::shared(tile->type.scalar, tile->type.shape, inner_axis));
+bool can_read(const Use& use, int inner_axis) {
+  return is_factor(use) &&
+         reads_shared(*use.op, use.operand, tile_behind(use).second ? 1 - inner_axis : inner_axis);
+}
+
+/// Makes a dot read `shared`, a copy of the tile behind its factor, instead.
+void read_from_shared(const Use& factor, Value* shared) {
+  if (tile_behind(factor).second) {
+    const Type& type = shared->type;
+    const Type flipped = Type::shared(type.scalar, {type.shape[1], type.shape[0]}, 1 - type.inner_axis);
+    shared = Builder::before(*factor.op)
+                 .value(Opcode::Transpose, {shared}, flipped, {{"order", std::vector<int64_t>{1, 0}}});
+  }
+  factor.op->operands[factor.operand] = shared;
+}
+
+Value* to_shared(Builder builder, Value* tile, int inner_axis) {
+  Value* shared =
+      builder.value(Opcode::ToShared, {tile}, Type::shared(tile->type.scalar, tile->type.shape, inner_axis));
+  shared->name = tile->name;
+  return shared;
+}
+
+Value* from_shared(Builder& builder, Value* shared) {
+  Value* tile =
+      builder.value(Opcode::FromShared, {shared}, Type::of(shared->type.scalar, shared->type.shape));
+  tile->name = shared->name;
+  return tile;
+}
+
+class Stager {
+ public:
+  Stager(Kernel& kernel, const Team& team, Decisions& decisions)
+      : kernel_(kernel), team_(team), decisions_(decisions), alignment_(kernel) {}
+
+  std::vector<Stream> run(const std::vector<Op*>& loads) {
+    const Uses before(*kernel_.body);
+    for (Op* load : loads) stage_stream(*load, before);
+    remove_dead_code_but_streams();
+    const Uses left(*kernel_.body);
+    for (const Stream& stream : streams_) serve_other_readers(stream, left);
+    stage_factors();
+    remove_dead_code(kernel_);
+    keep_resident();
+    remove_dead_code(kernel_);
+    return streams_;
+  }
+
+ private:
+  void remove_dead_code_but_streams() {
+    Slice live = live_code(*kernel_.body);
+    for (const Stream& stream : streams_) live.add(*stream.staged);
+    keep_only(*kernel_.body, live);
+  }
+
+  // ---- Streams ----
+
+  void stage_stream(Op& load, const Uses& uses) {
+    const bool by_tma = load.opcode == Opcode::LoadView;
+    const int axis =
+        by_tma ? (load.integers("axes")[0] == 0 ? 0 : 1) : alignment_.dense_axis(*load.operands[0]);
+    const std::vector<Use> readers = readers_of(*load.result(), uses);
+    const bool only_dots = std::ranges::all_of(readers, [&](const Use& use) { return can_read(use, axis); });
+
+    Stream stream;
+    if (!by_tma) {
+      stream.copy_bytes = alignment_.vector_width(*load.operands[0], *load.operands[1], axis) *
+                          load.result()->type.element_bytes();
+      stream.asynchronous =
+          stream.copy_bytes >= 4 && (is_zero(*load.operands[2]) || !(team_.roles && only_dots));
+      // A producer can pass a tile through its registers, but that pays only if it must go to shared memory.
+      if (!stream.asynchronous && !(team_.roles && only_dots))
+        return decisions_.decline(load.location, "load",
+                                  "not prefetched, because it is not known to be 4-byte aligned");
+    }
+    stream.staged = to_shared(Builder::after(load), load.result(), axis)->op;
+    streams_.push_back(stream);
+    if (fills_afterwards(stream)) return;
+    for (const Use& use : readers)
+      if (can_read(use, axis)) read_from_shared(use, stream.staged->result());
+  }
+
+  /// cp.async fills with zeros only.
+  static bool fills_afterwards(const Stream& stream) {
+    return stream.copy_bytes != 0 && stream.asynchronous && !is_zero(*stream.load().operands[2]);
+  }
+
+  static void serve_other_readers(const Stream& stream, const Uses& uses) {
+    Op& load = stream.load();
+    std::vector<Use> others = uses.of(load.result());
+    std::erase_if(others, [&](const Use& use) { return use.op == stream.staged; });
+    if (others.empty()) return;
+    Builder builder = Builder::before(*span_of(others, *load.parent).first);
+    builder.location = load.location;
+    Value* tile = from_shared(builder, stream.staged->result());
+    if (fills_afterwards(stream)) {
+      tile = builder.value(Opcode::Select, {load.operands[1], tile, load.operands[2]}, tile->type);
+      load.operands[2] = Builder::before(load).zero(tile->type);
+    }
+    for (const Use& use : others) use.op->operands[use.operand] = tile;
+  }
+
+  // ---- Other factors ----
+
+  /// Whether any thread can compute any element of `tile` for itself.
+  bool is_free(const Value& tile) {
+    if (const auto known = free_.find(&tile); known != free_.end()) return known->second;
+    using enum Opcode;
+    const Op* op = tile.op;
+    bool free =
+        tile.is(FromShared) || tile.is(Splat) || tile.is(Iota) || tile.is(Broadcast) || tile.type.is_scalar();
+    if (!free && op != nullptr &&
+        (op->has(kElementwise) || tile.is(Reshape) || tile.is(Transpose) || tile.is(Join) ||
+         tile.is(InlineAsm)))
+      free = std::ranges::all_of(op->operands, [&](const Value* operand) { return is_free(*operand); });
+    return free_[&tile] = free;
+  }
+
+  bool stays_in_registers(const Use& factor) {
+    const Op& dot = *factor.op;
+    if (unit_of(dot) == Unit::Fma || (is_wgmma(dot) && factor.operand == 1)) return false;
+    if (is_free(*value_of(factor))) return true;
+    const Op* source = factor.operand == 0 ? dot_behind(*value_of(factor)) : nullptr;
+    return source != nullptr &&
+           dot_layouts(*source, team_.warps).sums.threads() == dot_layouts(dot, team_.warps).a.threads();
+  }
+
+  int inner_axis_for(const Use& factor) const {
+    const auto [tile, flipped] = tile_behind(factor);
+    const int natural =
+        tile->is(Opcode::Load) ? alignment_.dense_axis(*tile->op->operands[0]) : tile->type.rank() - 1;
+    return can_read(factor, natural) ? natural : 1 - natural;
+  }
+
+  void stage_factors() {
+    std::map<std::pair<const Value*, int>, Value*> staged;
+    for (Op* dot : all_ops(*kernel_.body)) {
+      if (dot->opcode != Opcode::Dot) continue;
+      dot->attributes["staged"] = int64_t{1};
+      for (size_t operand = 0; operand < 2; ++operand) {
+        const Use factor{dot, operand};
+        if (!value_of(factor)->type.is_tensor() || stays_in_registers(factor)) continue;
+        Value* tile = tile_behind(factor).first;
+        const int axis = inner_axis_for(factor);
+        Value*& shared = staged[{tile, axis}];
+        // As late as its block allows: once for a loop, and with a dot's other factor, after both are loaded.
+        if (shared == nullptr)
+          shared =
+              to_shared(Builder::before(first_of_factors(*ancestor_in(*tile->home(), *dot))), tile, axis);
+        read_from_shared(factor, shared);
       }
-      read_from_shared({dot, operand}, shared);
     }
   }
+
+  /// Before the transposes that read_from_shared has put in front of `op`, so that stagings are neighbours.
+  static Op& first_of_factors(Op& op) {
+    if (op.position == op.parent->ops.begin()) return op;
+    Op& previous = **std::prev(op.position);
+    return previous.opcode == Opcode::Transpose && previous.result()->type.kind == Type::Kind::Shared
+               ? previous
+               : op;
+  }
+
+  // ---- First factors that a loop does not change ----
+
+  void keep_resident() {
+    const Uses uses(*kernel_.body);
+    for (Op* op : all_ops(*kernel_.body)) {
+      if (op->opcode != Opcode::ToShared) continue;
+      const std::vector<Use>& readers = uses.of(op->result());
+      const auto repeats = [&](const Use& use) {
+        return is_factor(use) && use.operand == 0 && unit_of(*use.op) != Unit::Fma &&
+               use.op->parent != op->parent && is_loop(*use.op->enclosing());
+      };
+      if (!std::ranges::all_of(readers, repeats)) continue;
+      if (!decisions_.adopt(kResident, readers[0].op->location, std::nullopt, why_not_resident(readers)))
+        continue;
+      decisions_.note(readers[0].op->location, "dot",
+                      "keeps its first factor in registers throughout the loop");
+      decisions_.spends_registers = true;
+      Builder builder = Builder::before(*span_of(readers, *op->parent).first);
+      Value* tile = from_shared(builder, op->result());
+      for (const Use& use : readers) use.op->operands[0] = tile;
+    }
+  }
+
+  std::optional<Declined> why_not_resident(const std::vector<Use>& readers) const {
+    if (decisions_.options.frugal) return Declined{"ptxas ran out of registers"};
+    const Op& dot = *readers[0].op;
+    if (is_wgmma(dot) && !team_.roles) return Declined{"more resident blocks are worth more"};
+    const int words =
+        dot_layouts(dot, team_.warps).a.register_count() * dot.operands[0]->type.element_bytes() / 4;
+    for (const Use& use : readers)
+      if (register_pressure(*use.op->parent, team_.warps) + words + kArithmeticRegisters >
+          register_budget(team_))
+        return Declined{"it does not fit beside the sums"};
+    return std::nullopt;
+  }
+
+  /// Room for the arithmetic between dots.
+  static constexpr int kArithmeticRegisters = 16;
+
+  Kernel& kernel_;
+  const Team& team_;
+  Decisions& decisions_;
+  const Alignment alignment_;
+  std::vector<Stream> streams_;
+  std::unordered_map<const Value*, bool> free_;
+};
+
+}  // namespace
+
+std::vector<Stream> stage_operands(Kernel& kernel, const std::vector<Op*>& loads, const Team& team,
+                                   Decisions& decisions) {
+  return Stager(kernel, team, decisions).run(loads);
 }
 
 }  // namespace tilewright

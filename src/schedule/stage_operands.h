@@ -1,20 +1,27 @@
-// stage_operands.h: puts the wgmma operands that no producer delivers into shared memory.
+// stage_operands.h: decides what passes through shared memory on its way to a dot, or to any other reader.
+//
+//   a = load ...; dot a, b          becomes     s = to_shared (load ...); dot s, t
+//   x = load ...; y = fmul x, c                 s = to_shared (load ...); y = fmul (from_shared s), c
+//
+// A dot reads a factor from shared memory, unless the factor is computed in just the registers that the
+// instruction wants. Later passes replace the `to_shared` of a stream by a slot of a ring.
 #pragma once
 
 #include "analysis/uses.h"
-#include "schedule/plan.h"
+#include "schedule/choose_team.h"
 
 namespace tilewright {
 
-/// From here on, a dot runs on wgmma exactly if its second operand is shared. A first operand that is
-/// computed stays in registers.
-void stage_operands(Kernel& kernel, const Plan& plan);
+struct Stream {
+  Op* staged = nullptr;  ///< A to_shared, and the only user of its load or load_view.
+  int copy_bytes = 0;    ///< How much a thread copies at once; 0 for TMA.
+  bool asynchronous = true;
 
-/// Makes a dot read `shared`, a copy of its untransposed operand, instead.
-void read_from_shared(const Use& operand, Value* shared);
+  Op& load() const { return *staged->operands[0]->op; }
+};
 
-inline bool is_wgmma(const Op& op) {
-  return op.opcode == Opcode::Dot && op.operands[1]->type.kind == Type::Kind::Shared;
-}
+/// `loads` come from find_streams. Those that turn out not to be worth a ring stay ordinary loads.
+std::vector<Stream> stage_operands(Kernel& kernel, const std::vector<Op*>& loads, const Team& team,
+                                   Decisions& decisions);
 
 }  // namespace tilewright

@@ -1,48 +1,74 @@
 #include "schedule/tensor_cores.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 
 #include "analysis/uses.h"
-#include "layout/hardware_layouts.h"
 
 namespace tilewright {
+namespace {
 
-std::optional<std::string> why_not_wgmma(const Op& dot) {
-  const Type& a = dot.operands[0]->type;
-  const Type& result = dot.result()->type;
-  if (result.rank() != 2) return "it is batched";
-  if ((a.scalar != Scalar::F16 && a.scalar != Scalar::BF16) || dot.operands[1]->type.scalar != a.scalar ||
-      result.scalar != Scalar::F32)
-    return "only f16 and bf16 operands with f32 sums use wgmma";
-  if (result.shape[0] < kWgmmaRows || result.shape[1] < 16 || a.shape[1] < kWgmmaDepth)
-    return "it is smaller than 64x16x16";
-  return std::nullopt;
+constexpr std::array kUnitNames{"fma", "mma", "wgmma"};
+
+}  // namespace
+
+Unit unit_of(const Op& dot) {
+  return static_cast<Unit>(std::ranges::find(kUnitNames, dot.text("unit")) - kUnitNames.begin());
+}
+void set_unit(Op& dot, Unit unit) {
+  dot.attributes["unit"] = std::string(kUnitNames[static_cast<size_t>(unit)]);
 }
 
-bool stores_accumulators(const Op& op) {
-  if (op.opcode != Opcode::Store) return false;
-  const int bytes = op.operands[1]->type.element_bytes();
-  if (bytes != 2 && bytes != 4) return false;
+DotShape dot_shape(const Op& dot) {
+  const Type& a = dot.operands[0]->type;
+  const int rank = a.rank();
+  return {rank == 3 ? a.shape[0] : 1, a.shape[rank - 2], dot.result()->type.shape[rank - 1],
+          a.shape[rank - 1], a.element_bytes()};
+}
+
+DotLayouts dot_layouts(const Op& dot, int warps) {
+  switch (unit_of(dot)) {
+    case Unit::Wgmma: return wgmma_layouts(dot_shape(dot), warps);
+    case Unit::Mma: return mma_layouts(dot_shape(dot), warps, dot.flag("whole_rows"));
+    default: return fma_layouts(dot_shape(dot), warps);
+  }
+}
+
+bool reads_shared(const Op& dot, size_t factor, int inner_axis) {
+  if (!is_wgmma(dot) || inner_axis == depth_axis(dot, factor)) return true;
+  const Type& type = dot.operands[factor]->type;
+  return type.element_bytes() == 2 && type.shape[inner_axis] >= 16;
+}
+
+const Op* dot_behind(const Value& tile) {
   std::unordered_set<const Value*> seen;
-  Values pending{op.operands[1]};
+  std::vector<const Value*> pending{&tile};
   while (!pending.empty()) {
     const Value* value = pending.back();
     pending.pop_back();
     if (!seen.insert(value).second) continue;
-    if (value->op != nullptr && fits_wgmma(*value->op)) return true;
+    if (value->is(Opcode::Dot)) return value->op;
     if (value->op != nullptr && value->op->has(kElementwise))
       pending.insert(pending.end(), value->op->operands.begin(), value->op->operands.end());
     for (const Use& source : sources_of(*value)) pending.push_back(value_of(source));
   }
-  return false;
+  return nullptr;
+}
+
+bool stores_accumulators(const Op& op) {
+  if (op.opcode != Opcode::Store) return false;
+  const Type& tile = op.operands[1]->type;
+  if (tile.element_bytes() != 2 && tile.element_bytes() != 4) return false;
+  const Op* dot = dot_behind(*op.operands[1]);
+  return dot != nullptr && is_wgmma(*dot) && tile.shape[1] >= 16;
 }
 
 Op* dot_loop_before(const Op& store) {
   for (auto position = store.position; position != store.parent->ops.begin();) {
     Op& op = **--position;
     if (op.opcode == Opcode::For &&
-        std::ranges::any_of(op.region().ops, [](const auto& inner) { return fits_wgmma(*inner); }))
+        std::ranges::any_of(op.region().ops, [](const auto& inner) { return is_wgmma(*inner); }))
       return &op;
   }
   return nullptr;

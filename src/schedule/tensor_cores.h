@@ -1,15 +1,31 @@
-// tensor_cores.h: which dots can run on wgmma, and which ops are near them.
+// tensor_cores.h: which unit computes a dot, and which ops are near it.
 #pragma once
 
 #include "ir/ir.h"
+#include "layout/dot_layouts.h"
 
 namespace tilewright {
 
-/// Why wgmma cannot compute this dot, or nothing if it can.
-std::optional<std::string> why_not_wgmma(const Op& dot);
-inline bool fits_wgmma(const Op& op) { return op.opcode == Opcode::Dot && !why_not_wgmma(op); }
+enum class Unit : uint8_t { Fma, Mma, Wgmma };
 
-/// Whether `op` is a store of a tile that is computed, element by element, from a wgmma's accumulators.
+/// What choose_units recorded on the dot.
+Unit unit_of(const Op& dot);
+void set_unit(Op& dot, Unit unit);
+inline bool is_wgmma(const Op& op) { return op.opcode == Opcode::Dot && unit_of(op) == Unit::Wgmma; }
+
+DotShape dot_shape(const Op& dot);
+DotLayouts dot_layouts(const Op& dot, int warps);
+
+/// Whether `dot` can read its factor from a shared tile that is dense along `inner_axis` of that factor.
+bool reads_shared(const Op& dot, size_t factor, int inner_axis);
+/// The axis of a factor that the dot sums over.
+inline int depth_axis(const Op& dot, size_t factor) {
+  return dot.result()->type.rank() - 1 - static_cast<int>(factor);
+}
+
+/// The first dot from whose sums `tile` is computed element by element, or null.
+const Op* dot_behind(const Value& tile);
+/// Whether `op` is a store of a tile that is so computed from a wgmma's, and that TMA could take.
 bool stores_accumulators(const Op& op);
 
 /// The last loop before `store`, in its block, with a wgmma directly in its body; or null.

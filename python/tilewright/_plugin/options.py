@@ -22,6 +22,11 @@ class Options(CUDAOptions):
     tw_persistent: bool | None = None
     tw_multicast: bool | None = None
     tw_defer_store: bool | None = None
+    tw_wgmma: bool | None = None
+    tw_rotate: bool | None = None
+    tw_overlap: bool | None = None
+    tw_ping_pong: bool | None = None
+    tw_resident: bool | None = None
     tw_denied: str = ""
     """Set by the launcher: the assumptions that this variant may not make, joined by commas."""
 
@@ -58,6 +63,7 @@ class Options(CUDAOptions):
         native.sm = self.sm
         native.num_warps = self.num_warps
         native.num_stages = self.num_stages
+        native.max_registers = self.maxnreg or 0
         native.cooperative = bool(self.launch_cooperative_grid)
         native.line_info = not knobs.compilation.disable_line_info
         native.denied = set(filter(None, self.tw_denied.split(",")))

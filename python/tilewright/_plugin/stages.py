@@ -118,14 +118,9 @@ def _compile(source: Any, options: Options, metadata: Metadata) -> dict[str, str
         metadata.update(name=_C.kernel_name(prepared, "<tile IR>"), shared=1, tw_requested="cpu")
         return {"tir": prepared, BINARY_STAGE: prepared.encode()}
 
-    program = _C.compile_native(prepared, "<tile IR>", options.native())
+    program, products, report = _best_plan(prepared, options, metadata["hash"])
     plan = program.plan
-    try:
-        products = _build(program, plan["entry"], options, metadata)
-    except InternalError as error:
-        saved = get_cache_manager(metadata["hash"]).put(program.cuda, "failed.cu")
-        error.add_note(f"The CUDA source is in {saved}")
-        raise
+    metadata.update(report)
     metadata.update(
         name=plan["entry"],
         shared=plan["shared_bytes"],
@@ -138,6 +133,32 @@ def _compile(source: Any, options: Options, metadata: Metadata) -> dict[str, str
         tw_remarks=program.remarks,
     )
     return {"tir": program.ir, "cuda": program.cuda, **products}
+
+
+def _best_plan(
+    prepared: str, options: Options, key: str
+) -> tuple[_C.NativeProgram, dict[str, str | bytes], Metadata]:
+    """The compiler's first plan, unless ptxas spills or serializes it and does better with the frugal one."""
+
+    def attempt(frugal: bool) -> tuple[_C.NativeProgram, dict[str, str | bytes], Metadata]:
+        native = options.native()
+        native.frugal = frugal
+        program = _C.compile_native(prepared, "<tile IR>", native)
+        report: Metadata = {}
+        try:
+            return program, _build(program, program.plan["entry"], options, report), report
+        except InternalError as error:
+            error.add_note(f"The CUDA source is in {get_cache_manager(key).put(program.cuda, 'failed.cu')}")
+            raise
+
+    def harm(report: Metadata) -> tuple[bool, int]:
+        serialized = any("serialized" in remark for remark in report.get("tw_ptxas_remarks", ()))
+        return serialized, report.get("tw_spill_bytes", 0)
+
+    first = attempt(frugal=False)
+    if not (first[0].has_frugal_plan and any(harm(first[2]))):
+        return first
+    return min(first, attempt(frugal=True), key=lambda each: harm(each[2]))
 
 
 def _build(

@@ -1,0 +1,34 @@
+// Rings that the reading threads fill themselves. Each put commits a group of cp.async copies, and a get
+// waits for the oldest group. Its barrier also tells that every thread is done with the slot before.
+#include "cuda/emitter.h"
+
+namespace tilewright {
+
+void emit_local_ring_op(Emitter& e, const Op& op) {
+  const Value& channel = op.opcode == Opcode::MakeChannel ? *op.result() : *op.operands[0];
+  const Ring& ring = e.memory.rings.at(&channel);
+  if (op.opcode == Opcode::MakeChannel) e.bind(channel, e.fresh_name(channel));
+  const std::string& name = e.name(channel);
+  switch (op.opcode) {
+    case Opcode::MakeChannel:
+      if (e.memory.reused.contains(&channel)) e.sync();
+      e.out.line("// ", ring.depth, " slots of ", channel.type.str());
+      e.out.line("const u32 ", name, " = shared + ", ring.slots, "; Cursor<", ring.depth, "> ", name,
+                 "_put, ", name, "_get;");
+      return;
+    case Opcode::Lead: return e.bind_uniform(*op.result(), cat(ring.lead, "U"));
+    case Opcode::Acquire: return bind_tiles(e, op, name + "_put");
+    case Opcode::Put: return e.out.line("commit_copies(); ", name, "_put.advance();");
+    case Opcode::Get:
+      // With no slot to spare, the next copies overwrite what the last wgmma reads.
+      if (op.enclosing()->flag("in_flight") && ring.lead == ring.depth - 1) e.out.line("wgmma_wait<0>();");
+      e.out.line("wait_for_copy_groups<", ring.lead - 1, ">();",
+                 e.uses_wgmma ? " fence_shared_for_async();" : "");
+      e.sync();
+      bind_tiles(e, op, name + "_get");
+      return e.out.line(name, "_get.advance();");
+    default: return e.sync();
+  }
+}
+
+}  // namespace tilewright

@@ -1,0 +1,131 @@
+#include "schedule/choose_team.h"
+
+#include <algorithm>
+
+#include "analysis/effects.h"
+#include "analysis/uses.h"
+#include "layout/hardware_layouts.h"
+#include "schedule/cost_model.h"
+#include "schedule/tensor_cores.h"
+
+namespace tilewright {
+namespace {
+
+/// Below these, barriers and set-up cost more than a producer saves, and more resident blocks do better.
+constexpr int64_t kLeastCyclesInStep = 128;
+constexpr int64_t kLeastCyclesInLoop = 1024;
+
+std::optional<Declined> why_no_tensor_cores(const Op& dot) {
+  const Scalar factor = dot.operands[0]->type.scalar;
+  const DotShape shape = dot_shape(dot);
+  if (factor == Scalar::F32 && !(dot.attributes.contains("precision") && dot.text("precision") == "tf32"))
+    return Declined{"it asks for full f32 precision"};
+  if ((!is_float(factor) && factor != Scalar::I8) || dot.result()->type.element_bytes() != 4 ||
+      shape.element_bytes > 4)
+    return Declined{
+        cat("they do not sum ", name_of(factor), " products as ", name_of(dot.result()->type.scalar))};
+  if (shape.depth * shape.element_bytes < kInstructionDepthBytes)
+    return Declined{"its sums are shorter than one instruction's"};
+  return std::nullopt;
+}
+
+std::optional<Declined> why_not_wgmma(const Op& dot, const NativeOptions& options) {
+  if (auto why = why_no_tensor_cores(dot)) return why;
+  if (options.sm != 90) return Declined{"only sm_90 has it"};
+  if (options.wgmma == false) return Declined{"tw_wgmma is off"};
+  if (dot.result()->type.rank() != 2) return Declined{"the dot is batched"};
+  const DotShape shape = dot_shape(dot);
+  if (shape.rows < kWgmmaRows || shape.columns < 16) return Declined{"the result is smaller than 64x16"};
+  return std::nullopt;
+}
+
+const Op* loop_around(const Op& op) {
+  const Op* outer = op.enclosing();
+  while (outer != nullptr && !is_loop(*outer)) outer = outer->enclosing();
+  return outer;
+}
+
+bool is_long(const Op& loop) {
+  if (loop.flag("warp_specialize")) return true;
+  int64_t cycles = cycles_of(*loop.regions.back()).tensor;
+  if (cycles < kLeastCyclesInStep) return false;
+  for (const Op* outer = &loop; outer != nullptr && cycles < kLeastCyclesInLoop; outer = loop_around(*outer))
+    cycles *= std::min(trip_count(*outer).value_or(kLeastCyclesInLoop), kLeastCyclesInLoop);
+  return cycles >= kLeastCyclesInLoop;
+}
+
+int consumer_warps(const std::vector<Op*>& wgmmas, int num_warps) {
+  const bool two_groups = std::ranges::any_of(wgmmas, [&](const Op* dot) {
+    const DotShape shape = dot_shape(*dot);
+    return shape.rows > kWgmmaRows || shape.columns > kWgmmaMaxColumns ||
+           (shape.columns > 64 && num_warps > kWarpsInGroup);
+  });
+  return kWarpsInGroup * (two_groups ? 2 : 1);
+}
+
+bool wants_roles(const Kernel& kernel, const std::vector<Op*>& wgmmas, Decisions& decisions) {
+  const NativeOptions& options = decisions.options;
+  std::optional<Declined> impossible = decisions.limits.no_roles;
+  if (options.max_registers > 0) impossible = {"maxnreg is set"};
+  if (options.cooperative || needs_own_block(kernel)) impossible = {"each program needs a block of its own"};
+  if (wgmmas.empty()) impossible = {"no dot runs on wgmma"};
+
+  std::optional<Declined> unwise;
+  const Team team{consumer_warps(wgmmas, options.num_warps), true};
+  if (options.num_warps > team.warps && register_pressure(kernel, team.warps) > register_budget(team))
+    unwise = {"its tiles need the registers of all its warps"};
+  const auto in_long_loop = [](const Op* dot) {
+    return loop_around(*dot) != nullptr && is_long(*loop_around(*dot));
+  };
+  const bool needed = options.tma == true || options.persistent == true || options.multicast == true ||
+                      options.defer_store == true || options.ping_pong == true || options.rotate == true;
+  if (!needed && std::ranges::none_of(wgmmas, in_long_loop))
+    unwise = {"its loops of dots are too short, or their tiles too small, to beat more resident blocks"};
+  return decisions.adopt(kSpecialize, kernel.location, impossible, unwise);
+}
+
+/// Whether rows of some dot's result are reduced or multiplied again, which is cheapest within a warp.
+bool needs_whole_rows(const Kernel& kernel) {
+  return std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) {
+    const bool along_rows =
+        op->opcode == Opcode::Reduce && op->integer("axis") == op->operands[0]->type.rank() - 1;
+    return (along_rows || op->opcode == Opcode::Dot) && dot_behind(*op->operands[0]) != nullptr;
+  });
+}
+
+}  // namespace
+
+Team choose_team(Kernel& kernel, Decisions& decisions) {
+  Team team{decisions.options.num_warps};
+  std::vector<Op*> dots = all_ops(*kernel.body);
+  std::erase_if(dots, [](const Op* op) { return op->opcode != Opcode::Dot; });
+  if (dots.empty()) return team;
+
+  std::vector<Op*> wgmmas = dots;
+  std::erase_if(wgmmas, [&](const Op* dot) { return why_not_wgmma(*dot, decisions.options).has_value(); });
+  team.roles = wants_roles(kernel, wgmmas, decisions);
+  if (team.roles) team.warps = consumer_warps(wgmmas, team.warps);
+
+  const bool whole_rows = needs_whole_rows(kernel);
+  for (Op* dot : dots) {
+    std::optional<Declined> why = why_no_tensor_cores(*dot);
+    if (why) {
+      set_unit(*dot, Unit::Fma);
+      decisions.decline(dot->location, "dot", "multiplied without tensor cores, because " + why->reason);
+      continue;
+    }
+    why = team.warps < kWarpsInGroup ? Declined{"it takes 4 warps"} : why_not_wgmma(*dot, decisions.options);
+    const bool wgmma = decisions.adopt(kWgmma, dot->location, why);
+    set_unit(*dot, wgmma ? Unit::Wgmma : Unit::Mma);
+    decisions.note(dot->location, "dot", wgmma ? "wgmma" : "mma.sync");
+    if (!wgmma && (whole_rows || !wgmmas.empty())) dot->attributes["whole_rows"] = int64_t{1};
+  }
+  return team;
+}
+
+int register_budget(const Team& team) {
+  if (team.roles) return team.warps > kWarpsInGroup ? 240 : 232;
+  return std::min(168, 65536 / (team.warps * kWarpSize));
+}
+
+}  // namespace tilewright

@@ -1,0 +1,19 @@
+// choose_team.h: how many warps run a program, whether a producer feeds them, and which unit does each dot.
+#pragma once
+
+#include "schedule/decisions.h"
+
+namespace tilewright {
+
+struct Team {
+  int warps = 4;       ///< Those that compute. Their layouts partition each tile among them.
+  bool roles = false;  ///< A further warpgroup only fetches.
+};
+
+/// Also records each dot's unit on it.
+Team choose_team(Kernel& kernel, Decisions& decisions);
+
+/// How many registers each computing thread can have without costing residency that the plan counts on.
+int register_budget(const Team& team);
+
+}  // namespace tilewright

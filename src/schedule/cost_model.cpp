@@ -1,0 +1,111 @@
+#include "schedule/cost_model.h"
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/uses.h"
+#include "layout/hardware_layouts.h"
+#include "schedule/tensor_cores.h"
+
+namespace tilewright {
+namespace {
+
+// What an SM does in a cycle. The tensor cores multiply 4096 bytes of either factor, whatever their type.
+constexpr int64_t kTensorBytes = 4096;
+constexpr int64_t kArithmeticLanes = 128;
+constexpr int64_t kSpecialLanes = 16;
+/// Descriptors, cursors and indices.
+constexpr int kIndexRegisters = 24;
+
+bool is_special(Opcode opcode) {
+  using enum Opcode;
+  return std::ranges::count(std::array{Exp, Exp2, Log, Log2, Sin, Cos, Erf, Sqrt, SqrtPrecise, Rsqrt, FDiv,
+                                       FDivPrecise, Extern},
+                            opcode) > 0;
+}
+
+/// Integers and pointers that come from ranges mostly turn into views, or leave the loop.
+bool is_data(const Op& op) { return op.result()->type.is_float() || op.operands.back()->type.is_float(); }
+
+}  // namespace
+
+Cycles& Cycles::operator+=(const Cycles& other) {
+  tensor += other.tensor;
+  special += other.special;
+  arithmetic += other.arithmetic;
+  return *this;
+}
+
+Cycles cycles_of(const Op& op) {
+  if (op.opcode == Opcode::Dot) {
+    const DotShape shape = dot_shape(op);
+    const int64_t products = shape.batch * shape.rows * shape.columns * shape.depth;
+    if (op.attributes.contains("unit") && unit_of(op) == Unit::Fma)
+      return {.arithmetic = products / kArithmeticLanes};
+    return {.tensor = products * shape.element_bytes / kTensorBytes};
+  }
+  if (op.opcode == Opcode::Reduce || op.opcode == Opcode::Scan) {
+    const auto steps = static_cast<int64_t>(op.region().ops.size()) - 1;
+    return {.arithmetic = op.operands[0]->type.elements() * steps / kArithmeticLanes};
+  }
+  if (!op.has(kElementwise) || op.operands.empty() || !is_data(op)) return {};
+  const int64_t elements = op.result()->type.elements();
+  return {.special = is_special(op.opcode) ? elements / kSpecialLanes : 0,
+          .arithmetic = elements / kArithmeticLanes};
+}
+
+Cycles cycles_of(const Block& block) {
+  Cycles total;
+  walk(block, [&](const Op& op) { total += cycles_of(op); });
+  return total;
+}
+
+std::optional<int64_t> trip_count(const Op& loop) {
+  if (loop.opcode != Opcode::For) return std::nullopt;
+  const auto lower = constant_integer(*loop.operands[0]);
+  const auto upper = constant_integer(*loop.operands[1]);
+  const auto step = constant_integer(*loop.operands[2]);
+  int64_t distance = 0;
+  if (!lower || !upper || !step || *step <= 0 || __builtin_sub_overflow(*upper, *lower, &distance))
+    return std::nullopt;
+  return distance <= 0 ? 0 : (distance - 1) / *step + 1;
+}
+
+int registers_of(const Type& tile, int warps) {
+  return static_cast<int>(
+      std::max<int64_t>(1, tile.elements() * tile.element_bytes() / 4 / kWarpSize / warps));
+}
+
+int register_pressure(const Block& block, int warps) {
+  std::set<const Value*> held;
+  const std::function<void(const Block&)> visit = [&](const Block& inner) {
+    for (const auto& op : inner.ops) {
+      if (op->opcode == Opcode::If)
+        for (const auto& region : op->regions) visit(*region);
+      if (op->opcode != Opcode::Dot) continue;
+      // Sums that feed another dot's stay in the same registers, as do those that a loop carries.
+      if (!op->operands[2]->is(Opcode::Dot)) held.insert(op->result());
+      for (const Value* factor : {op->operands[0], op->operands[1]})
+        if (factor->type.is_tensor() && op->attributes.contains("staged")) held.insert(factor);
+    }
+  };
+  visit(block);
+  // A carried tile that is no dot's result is live beside them.
+  for (const Value* carried : block.terminator().operands)
+    if (carried->type.is_tensor() && carried->type.is_float() && !carried->is(Opcode::Dot) &&
+        carried->op != nullptr && !is_control_flow(*carried->op))
+      held.insert(carried);
+  int registers = kIndexRegisters;
+  for (const Value* value : held) registers += registers_of(value->type, warps);
+  return registers;
+}
+
+int register_pressure(const Kernel& kernel, int warps) {
+  int most = register_pressure(*kernel.body, warps);
+  walk(*kernel.body, [&](const Op& op) {
+    if (is_loop(op)) most = std::max(most, register_pressure(*op.regions.back(), warps));
+  });
+  return most;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,72 @@
+// decisions.h: what the stages of one compilation share.
+#pragma once
+
+#include "analysis/assumptions.h"
+#include "schedule/options.h"
+#include "support/remark.h"
+
+namespace tilewright {
+
+enum class Prefetch : uint8_t { All, DotOperands, None };
+
+/// What earlier attempts at the same variant have ruled out.
+struct Limits {
+  Prefetch prefetch = Prefetch::All;  ///< Lowered when shared memory runs out.
+  std::optional<Declined> no_roles;
+};
+
+/// A pass throws this to have the compilation start again, without roles.
+struct RolesFailed {
+  Declined why;
+};
+
+/// A technique that the option `tw_NAME` forces or forbids.
+struct Technique {
+  const char* name;
+  std::optional<bool> NativeOptions::*option;
+  const char* topic;
+  const char* what;
+};
+
+struct Decisions {
+  const NativeOptions& options;
+  Assumptions assumptions;
+  Limits limits;
+  std::vector<Remark> remarks;
+  /// Whether the plan holds something that a frugal one would not.
+  bool spends_registers = false;
+
+  void note(const Location& where, std::string topic, std::string text) {
+    remarks.push_back({where, std::move(topic), std::move(text), false});
+  }
+  void decline(const Location& where, std::string topic, std::string text) {
+    remarks.push_back({where, std::move(topic), std::move(text), true});
+  }
+
+  bool forces(const Technique& technique) const { return options.*technique.option == true; }
+  /// Whether to use `technique` at `where`. `impossible` always rules it out, and `unwise` unless it is
+  /// forced. Records why not.
+  bool adopt(const Technique& technique, const Location& where, std::optional<Declined> impossible,
+             const std::optional<Declined>& unwise = std::nullopt);
+  /// Throws if a technique is forced but was adopted nowhere.
+  void check_forced(const Location& where) const;
+
+  /// By technique: nothing if it was adopted somewhere, else the first reason against it.
+  std::map<std::string, std::optional<Declined>> outcomes;
+};
+
+// clang-format off
+inline constexpr Technique kWgmma{"wgmma", &NativeOptions::wgmma, "dot", "wgmma"};
+inline constexpr Technique kSpecialize{"specialize", &NativeOptions::specialize, "roles", "a producer role"};
+inline constexpr Technique kPersistent{"persistent", &NativeOptions::persistent, "grid", "a persistent grid"};
+inline constexpr Technique kMulticast{"multicast", &NativeOptions::multicast, "grid", "multicast between pairs of blocks"};
+inline constexpr Technique kDeferStore{"defer_store", &NativeOptions::defer_store, "store", "a deferred store"};
+inline constexpr Technique kRotate{"rotate", &NativeOptions::rotate, "loop", "moving its last dot into the next iteration"};
+inline constexpr Technique kOverlap{"overlap", &NativeOptions::overlap, "loop", "overlapping dots with arithmetic"};
+inline constexpr Technique kPingPong{"ping_pong", &NativeOptions::ping_pong, "loop", "ping-pong"};
+inline constexpr Technique kResident{"resident", &NativeOptions::resident, "dot", "keeping its first factor in registers"};
+// clang-format on
+inline constexpr std::array kTechniques{kWgmma,  kSpecialize, kPersistent, kMulticast, kDeferStore,
+                                        kRotate, kOverlap,    kPingPong,   kResident};
+
+}  // namespace tilewright

@@ -1,0 +1,12 @@
+// legalize_dots.h: rewrites the dots that no tensor core takes as they stand.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tilewright {
+
+/// Afterwards sums are at least 32 bits wide and no dot is tf32x3. fp8 factors are left only where `sm` has
+/// instructions for them and the kernel accepts the few bits in which Hopper's sum them.
+void legalize_dots(Kernel& kernel, int sm);
+
+}  // namespace tilewright
