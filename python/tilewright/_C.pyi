@@ -50,6 +50,7 @@ def read_bytecode(
 def describe_bytecode(data: bytes, file: str, /) -> str: ...
 def run_on_cpu(ir: str, grid: Sequence[int], arguments: Sequence[tuple[int, int, int]], /) -> None:
     """Each argument is its bits, and the first and the end address of its storage."""
+
 def quick_methods(**from_triton: object) -> tuple[Any, Any, Any]: ...
 
 class Assembly:

@@ -50,6 +50,21 @@ void Slice::close() {
   }
 }
 
+bool is_computed_from(const Value& value, const std::function<bool(const Op&)>& test) {
+  std::unordered_set<const Value*> seen;
+  std::vector<const Value*> pending{&value};
+  while (!pending.empty()) {
+    const Value& next = *pending.back();
+    pending.pop_back();
+    if (!seen.insert(&next).second) continue;
+    if (next.op != nullptr && test(*next.op)) return true;
+    const Op* owner = next.op != nullptr ? next.op : next.block->parent;
+    if (owner != nullptr) pending.insert(pending.end(), owner->operands.begin(), owner->operands.end());
+    for (const Use& source : sources_of(next)) pending.push_back(value_of(source));
+  }
+  return false;
+}
+
 bool has_effect(const Op& op) { return op.has(kWrites | kOrders | kEffect) || op.flag("volatile"); }
 
 Slice live_code(const Block& block, std::function<bool(const Value&)> ignore) {

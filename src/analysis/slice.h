@@ -37,6 +37,10 @@ class Slice {
   std::vector<const Value*> pending_;
 };
 
+/// Whether `value` is computed from the result of an op for which `test` holds. Unlike a slice, this does not
+/// follow the conditions under which it is computed.
+bool is_computed_from(const Value& value, const std::function<bool(const Op&)>& test);
+
 /// Whether `op` itself must run even if nothing uses its results.
 bool has_effect(const Op& op);
 

@@ -52,6 +52,10 @@ void emit_for(Emitter& e, Op& loop) {
   const Block& body = loop.region();
   for (const auto& result : loop.results) e.bind(*result, e.declare(*body.argument(result->index + 1)));
   hand_over(e, loop);
+  // Set before the loop on every path, or ptxas takes a loop of no trips to define sums that are in flight.
+  for (const auto& result : loop.results)
+    if (loop.flag("in_flight") && body.terminator().operands[result->index]->is(Opcode::Dot))
+      e.out.line("TW_EACH(i, ", e.registers(*result), ") pin(", e.name(*result), "[i]);");
   const Value& index = *body.argument(0);
   const std::string name = e.fresh_name(index);
   const std::string_view as_signed = name_of(index.type.scalar);

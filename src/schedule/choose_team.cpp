@@ -54,13 +54,17 @@ bool is_long(const Op& loop) {
   return cycles >= kLeastCyclesInLoop;
 }
 
-int consumer_warps(const std::vector<Op*>& wgmmas, int num_warps) {
-  const bool two_groups = std::ranges::any_of(wgmmas, [&](const Op* dot) {
+// A second group needs rows or columns of its own in most of the work, or else it repeats the first's.
+int consumer_warps(const Kernel& kernel, const std::vector<Op*>& wgmmas, int num_warps) {
+  int64_t balance = 0;
+  for (const Op* dot : wgmmas) {
     const DotShape shape = dot_shape(*dot);
-    return shape.rows > kWgmmaRows || shape.columns > kWgmmaMaxColumns ||
-           (shape.columns > 64 && num_warps > kWarpsInGroup);
-  });
-  return kWarpsInGroup * (two_groups ? 2 : 1);
+    const bool splits = shape.rows > kWgmmaRows || shape.columns > kWgmmaMaxColumns ||
+                        (shape.columns > 64 && num_warps > kWarpsInGroup);
+    balance += (splits ? 1 : -1) * cycles_of(*dot).tensor;
+  }
+  const bool crowded = register_pressure(kernel, kWarpsInGroup) > register_budget({kWarpsInGroup, true});
+  return kWarpsInGroup * (balance > 0 || crowded ? 2 : 1);
 }
 
 bool wants_roles(const Kernel& kernel, const std::vector<Op*>& wgmmas, Decisions& decisions) {
@@ -71,7 +75,7 @@ bool wants_roles(const Kernel& kernel, const std::vector<Op*>& wgmmas, Decisions
   if (wgmmas.empty()) impossible = {"no dot runs on wgmma"};
 
   std::optional<Declined> unwise;
-  const Team team{consumer_warps(wgmmas, options.num_warps), true};
+  const Team team{consumer_warps(kernel, wgmmas, options.num_warps), true};
   if (options.num_warps > team.warps && register_pressure(kernel, team.warps) > register_budget(team))
     unwise = {"its tiles need the registers of all its warps"};
   const auto in_long_loop = [](const Op* dot) {
@@ -104,7 +108,7 @@ Team choose_team(Kernel& kernel, Decisions& decisions) {
   std::vector<Op*> wgmmas = dots;
   std::erase_if(wgmmas, [&](const Op* dot) { return why_not_wgmma(*dot, decisions.options).has_value(); });
   team.roles = wants_roles(kernel, wgmmas, decisions);
-  if (team.roles) team.warps = consumer_warps(wgmmas, team.warps);
+  if (team.roles) team.warps = consumer_warps(kernel, wgmmas, team.warps);
 
   const bool whole_rows = needs_whole_rows(kernel);
   for (Op* dot : dots) {

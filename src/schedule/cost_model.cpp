@@ -16,6 +16,8 @@ constexpr int64_t kArithmeticLanes = 128;
 constexpr int64_t kSpecialLanes = 16;
 /// Descriptors, cursors and indices.
 constexpr int kIndexRegisters = 24;
+/// The indices and predicates behind a mask on a tile of sums.
+constexpr int kMaskRegisters = 16;
 
 bool is_special(Opcode opcode) {
   using enum Opcode;
@@ -95,7 +97,11 @@ int register_pressure(const Block& block, int warps) {
     if (carried->type.is_tensor() && carried->type.is_float() && !carried->is(Opcode::Dot) &&
         carried->op != nullptr && !is_control_flow(*carried->op))
       held.insert(carried);
-  int registers = kIndexRegisters;
+  const bool masks = std::ranges::any_of(all_ops(block), [](const Op* op) {
+    return op->opcode == Opcode::Select && op->result()->type.rank() > 1;
+  });
+  int registers =
+      kIndexRegisters + (masks && block.parent != nullptr && is_loop(*block.parent) ? kMaskRegisters : 0);
   for (const Value* value : held) registers += registers_of(value->type, warps);
   return registers;
 }

@@ -70,6 +70,8 @@ std::vector<ChannelPlan> group_channels(const Kernel& kernel, const Team& team,
                                  : std::pair(block.ops.front().get(), &block.terminator());
     auto channel = std::ranges::find_if(
         channels, [&](const ChannelPlan& each) { return std::pair(each.first_use, each.last_use) == span; });
+    // Outside loops a barrier costs nothing, and rings of single tiles are easier to share.
+    if (!in_loop(stream.load())) channel = channels.end();
     if (channel == channels.end()) channel = channels.insert(channel, {{}, span.first, span.second});
     channel->depth = std::max(channel->depth, wanted_depth(stream, team, uses, options));
     channel->streams.push_back(stream);

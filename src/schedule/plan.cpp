@@ -25,8 +25,7 @@ class Planner {
       : kernel_(kernel), streams_(streams), not_raised_(not_raised), decisions_(decisions), effects_(kernel) {
     for (const Stream& stream : streams) {
       for (const Op* outer = stream.load().enclosing(); outer != nullptr; outer = outer->enclosing())
-        if (outer->opcode == Opcode::For)
-          for (size_t bound = 0; bound < kLoopBounds; ++bound) lengths_.add(*outer->operands[bound]);
+        if (is_loop(*outer)) loops_.insert(outer);
       control_.add_control_of(stream.load());
     }
   }
@@ -45,7 +44,7 @@ class Planner {
     const Location& where = kernel_.location;
     plan_.persistent =
         decisions_.adopt(kPersistent, where, why_not_persistent(), why_hardware_should_schedule());
-    plan_.balanced = plan_.persistent && lengths_.find(is_program_id) != nullptr;
+    plan_.balanced = plan_.persistent && lengths_vary_with(is_program_id);
     const bool small = team.warps == kWarpsInGroup;
     plan_.paired =
         decisions_.adopt(kMulticast, where, why_not_paired(),
@@ -57,6 +56,14 @@ class Planner {
   }
 
  private:
+  bool lengths_vary_with(bool (*source)(const Op&)) const {
+    return std::ranges::any_of(loops_, [&](const Op* loop) {
+      if (loop->opcode == Opcode::While)
+        return is_computed_from(*loop->region(0).terminator().operands[0], source);
+      return is_computed_from(*loop->operands[0], source) || is_computed_from(*loop->operands[1], source);
+    });
+  }
+
   std::string first_not_raised() const {
     const Op* op = *std::ranges::find_if(effects_.accesses(),
                                          [&](const Op* each) { return not_raised_.contains(each); });
@@ -90,7 +97,7 @@ class Planner {
   }
 
   std::optional<Declined> why_hardware_should_schedule() const {
-    if (lengths_.find(reads_memory) == nullptr) return std::nullopt;
+    if (!lengths_vary_with(reads_memory)) return std::nullopt;
     return Declined{"the lengths of its programs are loaded, and no fixed order balances them"};
   }
 
@@ -214,8 +221,8 @@ class Planner {
   const DeclinedAccesses& not_raised_;
   Decisions& decisions_;
   const Effects effects_;
-  Slice control_;  ///< What decides whether and how often the streams' loads run.
-  Slice lengths_;  ///< The part of that which sets trip counts.
+  Slice control_;              ///< What decides whether and how often the streams' loads run.
+  std::set<const Op*> loops_;  ///< Those around them.
   Plan plan_;
 };
 

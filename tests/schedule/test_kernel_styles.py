@@ -1,10 +1,9 @@
 """Products written in other ways, and with other work around them."""
 
-import pytest
 import torch
 import triton
 import triton.language as tl
-from products import assert_exact, by_tma, ints, poisoned, product, remarks
+from products import assert_exact, by_tma, ints, poisoned, product
 
 T = tl.constexpr(128)
 BK = tl.constexpr(64)
@@ -120,39 +119,6 @@ def test_prefetch_across_a_store_needs_separate_storage(device, launches):
 
 
 @triton.jit
-def attention_kernel(q, k, v, out, S, D: tl.constexpr):
-    rows, dims = span(tl.program_id(0), T), tl.arange(0, D)
-    query = tl.load(tile(q, D, rows, dims))
-    acc, total, peak = (
-        tl.zeros((T, D), tl.float32),
-        tl.zeros((T,), tl.float32),
-        tl.full((T,), -1e30, tl.float32),
-    )
-    for n in range(0, (tl.program_id(0) + 1) * T, BK):
-        cols = n + tl.arange(0, BK)
-        scores = tl.dot(query, tl.load(tile(k, D, cols, dims)).T) * 0.125
-        scores = tl.where(rows[:, None] >= cols[None, :], scores, float("-inf"))
-        new_peak = tl.maximum(peak, tl.max(scores, 1))
-        weights, decay = tl.exp(scores - new_peak[:, None]), tl.exp(peak - new_peak)
-        total = total * decay + tl.sum(weights, 1)
-        acc = tl.dot(weights.to(tl.float16), tl.load(tile(v, D, cols, dims)), acc * decay[:, None])
-        peak = new_peak
-    tl.store(tile(out, D, rows, dims), acc / total[:, None])
-
-
-def test_a_dot_feeds_a_dot_through_registers(device):
-    q, k, v = (torch.randn(384, 64, device=device).half() for _ in range(3))
-    out = poisoned(device, 384, 64)
-    kernel = attention_kernel[(3,)](q, k, v, out, 384, 64)
-    wanted = torch.nn.functional.scaled_dot_product_attention(
-        q.float()[None], k.float()[None], v.float()[None], is_causal=True
-    )[0]
-    torch.testing.assert_close(out, wanted, atol=2e-3, rtol=0)
-    assert by_tma(kernel) == [True] * 4
-    assert "convert_layout" not in kernel.asm["tir"]
-
-
-@triton.jit
 def two_stores_kernel(a, b, c, keep):
     r, ks = tl.arange(0, T), tl.arange(0, BK)
     acc = tl.dot(tl.load(tile(a, BK, r, ks)), tl.load(tile(b, T, ks, r)))
@@ -163,23 +129,8 @@ def two_stores_kernel(a, b, c, keep):
 
 def test_accesses_after_a_tma_store_see_it(device):
     a, b, c = ints(device, 128, 64), ints(device, 64, 128), poisoned(device, 129, 128)
-    kernel = two_stores_kernel[(1,)](a, b, c, 100)
+    kernel = two_stores_kernel[(1,)](a, b, c, 100, tw_specialize=True)
     wanted = product(a, b)
     wanted[100:] = -1
     assert_exact(c, torch.cat([wanted, wanted.diag()[None]]))
     assert by_tma(kernel) == [True] * 3
-
-
-@triton.jit
-def small_kernel(a, b, c, M: tl.constexpr):
-    rows, r = tl.arange(0, M), tl.arange(0, 32)
-    tl.store(tile(c, 32, rows, r), tl.dot(tl.load(tile(a, 32, rows, r)), tl.load(tile(b, 32, r, r))))
-
-
-@pytest.mark.parametrize(("rows", "dtype"), [(16, torch.float16), (64, torch.float32), (64, torch.int8)])
-def test_dots_that_wgmma_does_not_take_say_so(device, rows, dtype):
-    a, b = ints(device, rows, 32, dtype=dtype), ints(device, 32, 32, dtype=dtype)
-    c = poisoned(device, rows, 32)
-    kernel = small_kernel[(1,)](a, b, c, rows)
-    assert_exact(c, product(a, b))
-    assert "wgmma" not in kernel.metadata.tw_schedule and "because" in remarks(kernel, "dot")[0]

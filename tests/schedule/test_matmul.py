@@ -24,10 +24,9 @@ def test_either_major_order(device, order, tma):
     a, b = operands(device, dtype=torch.bfloat16 if order[0] == order[1] else torch.float16)
     a, b = (m if letter == "r" else column_major(m) for m, letter in zip((a, b), order, strict=True))
     kernel = check_matmul(a, b, TILE, tw_tma=tma)
-    assert ("cp.async.bulk.tensor" if tma else "16-byte cp.async") in (
-        kernel.asm["cuda"] if tma else remarks(kernel, "load")[0]
-    )
-    assert all(by_tma(kernel)) == tma
+    how = "TMA" if tma else "16-byte cp.async"
+    assert [text.split(" by ")[1] for text in remarks(kernel, "load")] == [how, how]
+    assert ("bulk_store<" in kernel.asm["cuda"].split("TW_KERNEL(")[-1]) == tma
 
 
 @pytest.mark.parametrize(
@@ -45,7 +44,7 @@ def test_either_major_order(device, order, tma):
 def test_tile_shapes(device, tile, warps, order):
     a, b = operands(device)
     a, b = (m if letter == "r" else column_major(m) for m, letter in zip((a, b), order, strict=True))
-    assert all(by_tma(check_matmul(a, b, tile, num_warps=warps)))
+    assert all(by_tma(check_matmul(a, b, tile, num_warps=warps, tw_specialize=True)))
 
 
 @pytest.mark.parametrize("option", ["tw_specialize", "tw_persistent", "tw_multicast", "tw_defer_store"])
@@ -59,7 +58,7 @@ def test_each_technique_can_be_switched_off(device, option):
 
 def test_a_forced_technique_that_cannot_apply_is_an_error(device):
     with pytest.raises(
-        tilewright.UserError, match="tw_multicast=True cannot be met, because not every operand comes by TMA"
+        tilewright.UserError, match="tw_multicast=True cannot be met, because no tile comes by TMA"
     ):
         check_matmul(*operands(device), TILE, tw_multicast=True, tw_tma=False)
 
@@ -113,9 +112,15 @@ def test_nothing_is_aligned(device):
     assert (whole[:, [0, -1]] == POISON).all()
 
 
-def test_a_ring_that_cannot_hold_two_slots_is_out_of_resources(device):
+def test_tiles_that_fit_only_once_are_not_prefetched(device):
+    kernel = check_matmul(*operands(device), (128, 256, 256), num_warps=8)
+    assert "ring" not in kernel.metadata.tw_schedule
+    assert "do not fit in shared memory" in remarks(kernel, "roles")[0]
+
+
+def test_tiles_that_do_not_fit_even_once_are_out_of_resources(device):
     with pytest.raises(triton.OutOfResources, match="shared memory"):
-        check_matmul(*operands(device), (128, 256, 256), num_warps=8)
+        check_matmul(*operands(device), (128, 256, 512), num_warps=8)
 
 
 def test_stages_that_do_not_fit_become_fewer(device):

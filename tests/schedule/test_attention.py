@@ -1,0 +1,112 @@
+"""Loops in which one dot feeds another: rotation, late waits, ping-pong and shared rings."""
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from products import by_tma, poisoned, remarks
+
+
+@triton.jit
+def attend(state, query, rows, k, v, start, stop, D: tl.constexpr, BN: tl.constexpr, MASKED: tl.constexpr):
+    acc, total, peak = state
+    dims = tl.arange(0, D)[None, :]
+    for n in range(start, stop, BN):
+        cols = n + tl.arange(0, BN)
+        scores = tl.dot(query, tl.load(k + cols[:, None] * D + dims).T) * 0.125
+        if MASKED:
+            scores = tl.where(rows[:, None] >= cols[None, :], scores, float("-inf"))
+        new_peak = tl.maximum(peak, tl.max(scores, 1))
+        weights, decay = tl.exp(scores - new_peak[:, None]), tl.exp(peak - new_peak)
+        total = total * decay + tl.sum(weights, 1)
+        acc = tl.dot(weights.to(tl.float16), tl.load(v + cols[:, None] * D + dims), acc * decay[:, None])
+        peak = new_peak
+    return acc, total, peak
+
+
+@triton.jit
+def causal_kernel(q, k, v, out, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    """The first program's first loop has no trips."""
+    top = tl.program_id(0) * BM
+    rows = top + tl.arange(0, BM)
+    mine = rows[:, None] * D + tl.arange(0, D)[None, :]
+    query = tl.load(q + mine)
+    state = tl.zeros((BM, D), tl.float32), tl.zeros((BM,), tl.float32), tl.full((BM,), -1e30, tl.float32)
+    state = attend(state, query, rows, k, v, 0, top, D, BN, False)
+    acc, total, _ = attend(state, query, rows, k, v, top, top + BM, D, BN, True)
+    tl.store(out + mine, acc / total[:, None])
+
+
+def check_causal(device, BM=128, BN=64, S=640, **options):
+    torch.manual_seed(0)
+    q, k, v = (torch.randn(S, 64, device=device).half() for _ in range(3))
+    out = poisoned(device, S, 64)
+    kernel = causal_kernel[(S // BM,)](q, k, v, out, 64, BM, BN, **options)
+    wide = (x.float()[None] for x in (q, k, v))
+    wanted = torch.nn.functional.scaled_dot_product_attention(*wide, is_causal=True)[0]
+    torch.testing.assert_close(out, wanted, atol=2e-3, rtol=0)
+    return kernel, out
+
+
+def test_the_default_schedule(device):
+    kernel, _ = check_causal(device)
+    assert by_tma(kernel) == [True] * 6
+    assert "convert_layout" not in kernel.asm["tir"]
+    assert "its last dot runs during the next iteration's arithmetic" in remarks(kernel, "loop")
+    assert "back and forth" in kernel.metadata.tw_schedule
+    # One for the queries, and one each for the keys and the values of both loops.
+    assert kernel.metadata.tw_schedule.count("ring:") == 3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        dict(tw_rotate=False, tw_ping_pong=True),
+        dict(tw_rotate=True, tw_ping_pong=True, tw_resident=False),
+        dict(tw_overlap=False, tw_persistent=False),
+        dict(tw_tma=False),
+        dict(tw_specialize=False, num_warps=8),
+    ],
+    ids=str,
+)
+def test_no_schedule_changes_a_bit(device, options):
+    assert torch.equal(check_causal(device, **options)[1], check_causal(device)[1])
+
+
+@pytest.mark.parametrize(("BM", "warps"), [(64, 4), (16, 4), (32, 1)])
+def test_without_wgmma(device, BM, warps):
+    kernel, _ = check_causal(device, BM, 16, 192, num_warps=warps, tw_wgmma=False)
+    assert remarks(kernel, "dot").count("mma.sync") == 4
+
+
+def test_one_group_of_consumers(device):
+    assert "consumers: 4 warps" in check_causal(device, 64, 64, 320)[0].metadata.tw_schedule
+
+
+@triton.jit
+def gradient_kernel(k, v, q, d_out, shift, dk, dv, S, D: tl.constexpr, OWN: tl.constexpr, STEP: tl.constexpr):
+    dims = tl.arange(0, D)[None, :]
+    mine = (tl.program_id(0) * OWN + tl.arange(0, OWN))[:, None] * D + dims
+    key, value = tl.load(k + mine), tl.load(v + mine)
+    d_key, d_value = tl.zeros((OWN, D), tl.float32), tl.zeros((OWN, D), tl.float32)
+    for m in range(0, S, STEP):
+        rows = m + tl.arange(0, STEP)
+        queries, grads = tl.load(q + rows[:, None] * D + dims), tl.load(d_out + rows[:, None] * D + dims)
+        p = tl.sigmoid(tl.dot(key, queries.T) - tl.load(shift + rows, rows < S - 16, 1.0)[None, :])
+        d_value += tl.dot(p.to(tl.float16), grads)
+        d_key += tl.dot((p * tl.dot(value, grads.T)).to(tl.float16), queries)
+    tl.store(dk + mine, d_key)
+    tl.store(dv + mine, d_value)
+
+
+@pytest.mark.parametrize("options", [{}, dict(tw_specialize=False, num_warps=8)], ids=str)
+def test_four_dots_that_share_tiles(device, options):
+    k, v, q, d_out = (torch.randn(384, 64, device=device).half() / 4 for _ in range(4))
+    shift = torch.randn(384, device=device)
+    dk, dv = poisoned(device, 384, 64), poisoned(device, 384, 64)
+    kernel = gradient_kernel[(3,)](k, v, q, d_out, shift, dk, dv, 384, 64, 128, 32, **options)
+    shift[-16:] = 1
+    p = (k.float() @ q.float().T - shift).sigmoid()
+    torch.testing.assert_close(dv, p @ d_out.float(), atol=5e-3, rtol=0)
+    torch.testing.assert_close(dk, p * (v.float() @ d_out.float().T) @ q.float(), atol=5e-3, rtol=0)
+    assert any(text.startswith("32xf32 prefetched") for text in remarks(kernel, "load"))

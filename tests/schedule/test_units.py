@@ -1,0 +1,142 @@
+"""Each type of dot on each unit, with its factors from rings, from buffers and from registers."""
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from products import assert_exact, check_matmul, ints, matmul_kernel, poisoned, product, remarks
+
+import tilewright
+
+F8 = torch.float8_e4m3fn
+
+
+def column_major(matrix):
+    return matrix.T.contiguous().T
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tile", "order", "options", "unit"),
+    [
+        (F8, (128, 128, 128), "rc", {}, "wgmma"),
+        (F8, (64, 64, 64), "cr", {}, "wgmma"),
+        (F8, (32, 32, 64), "rc", {}, "mma.sync"),
+        (torch.float32, (128, 64, 32), "rr", {}, "wgmma"),
+        (torch.float32, (64, 64, 16), "cc", dict(tw_specialize=False), "wgmma"),
+        (torch.float32, (32, 64, 16), "rr", {}, "mma.sync"),
+        (torch.float16, (128, 128, 32), "rr", dict(tw_wgmma=False), "mma.sync"),
+        (torch.float16, (64, 32, 64), "cc", dict(num_warps=2), "mma.sync"),
+        (torch.bfloat16, (16, 64, 64), "rr", dict(num_stages=4), "mma.sync"),
+        (torch.bfloat16, (4, 4, 16), "cr", dict(num_warps=8), "mma.sync"),
+        (torch.float16, (64, 64, 32), "rr", dict(num_stages=2), "wgmma"),
+        (torch.float16, (64, 64, 32), "rc", dict(num_stages=1), "wgmma"),
+    ],
+    ids=str,
+)
+def test_products(device, dtype, tile, order, options, unit):
+    M, N = (min(144, 4 * extent) for extent in tile[:2])
+    a, b = ints(device, M, 208, dtype=dtype), ints(device, 208, N, dtype=dtype)
+    a, b = (m if letter == "r" else column_major(m) for m, letter in zip((a, b), order, strict=True))
+    assert unit in remarks(check_matmul(a, b, tile, poisoned(device, M, N), **options), "dot")
+
+
+@triton.jit
+def one_dot_kernel(
+    a, b, c, B: tl.constexpr, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, HOW: tl.constexpr
+):
+    x, y = tl.load(a + tl.arange(0, B * M * K)), tl.load(b + tl.arange(0, B * K * N))
+    if B == 1:
+        x, y = x.reshape(M, K), y.reshape(K, N)
+    else:
+        x, y = x.reshape(B, M, K), y.reshape(B, K, N)
+    sums = tl.dot(x, y, input_precision=HOW, out_dtype=c.dtype.element_ty)
+    tl.store(c + tl.arange(0, B * M * N), sums.reshape(B * M * N))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "sums", "shape", "how", "unit"),
+    [
+        (torch.int8, torch.int32, (1, 64, 32, 64), "ieee", "wgmma"),
+        (torch.int8, torch.int32, (2, 16, 32, 32), "ieee", "mma.sync"),
+        (torch.float16, torch.float16, (8, 32, 16, 16), "ieee", "mma.sync"),
+        (torch.float32, torch.float32, (1, 64, 128, 32), "ieee", "full f32 precision"),
+        (torch.float32, torch.float32, (4, 2, 8, 16), "ieee", "full f32 precision"),
+        (torch.float64, torch.float64, (1, 32, 16, 16), "ieee", "do not sum f64"),
+    ],
+    ids=str,
+)
+def test_single_dots(device, dtype, sums, shape, how, unit):
+    B, M, N, K = shape
+    a, b, c = (
+        ints(device, B, M, K, dtype=dtype),
+        ints(device, B, K, N, dtype=dtype),
+        poisoned(device, B, M, N, dtype=sums),
+    )
+    kernel = one_dot_kernel[(1,)](a, b, c, *shape, how)
+    assert_exact(c, product(a, b))
+    assert unit in remarks(kernel, "dot")[-1]
+
+
+def test_tf32x3_is_nearly_as_precise_as_f32_and_keeps_infinities(device):
+    a, b, c = (
+        torch.randn(64, 32, device=device),
+        torch.rand(32, 32, device=device) + 1,
+        poisoned(device, 64, 32),
+    )
+    a[3, 5] = float("inf")
+    one_dot_kernel[(1,)](a, b, c, 1, 64, 32, 32, "tf32x3")
+    torch.testing.assert_close(c, product(a, b).float(), atol=2e-5, rtol=0)
+
+
+@triton.jit
+def packed_kernel(x, w, scale, y, K, BM: tl.constexpr):
+    """Each byte of w holds two weights, for the two halves of the columns."""
+    rows, ks, cols = tl.arange(0, BM), tl.arange(0, 64), tl.arange(0, 32)
+    acc = tl.zeros((BM, 64), tl.float32)
+    for k in range(0, K, 64):
+        bytes = tl.load(w + (k + ks)[:, None] * 32 + cols[None, :])
+        weights = tl.join(bytes & 15, bytes >> 4).reshape(64, 64).to(tl.float16)
+        acc += tl.dot(
+            tl.load(x + rows[:, None] * K + k + ks[None, :]) * tl.load(scale + k + ks)[None, :], weights
+        )
+    tl.store(y + rows[:, None] * 64 + ks[None, :], acc)
+
+
+@pytest.mark.parametrize("BM", [16, 128])
+def test_arithmetic_between_load_and_dot(device, BM):
+    x, scale, y = ints(device, BM, 320), ints(device, 320), poisoned(device, BM, 64)
+    w = torch.randint(256, (320, 32), device=device, dtype=torch.uint8)
+    kernel = packed_kernel[(1,)](x, w, scale, y, 320, BM)
+    assert_exact(y, product(x * scale, torch.stack([w & 15, w >> 4], -1).flatten(1)))
+    assert sum("prefetched by" in text for text in remarks(kernel, "load")) == 3
+
+
+@triton.jit
+def staged_sum_kernel(x, y, rows, N):
+    cols = tl.arange(0, 256)
+    for row in tl.range(tl.program_id(0), rows, 2, num_stages=3):
+        tl.store(y + row, tl.max(tl.load(x + row * N + cols, cols < N, float("-inf"))))
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+def test_a_loop_without_dots_gets_the_stages_that_it_asks_for(device, rows):
+    x, y = -1 - torch.rand(rows, 208, device=device), poisoned(device, rows)
+    kernel = staged_sum_kernel[(2,)](x, y, rows, 208)
+    assert_exact(y, x.amax(1))
+    assert "ring: 3 slots" in kernel.metadata.tw_schedule
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_89", "sm_100", "sm_120"])
+@pytest.mark.parametrize("backend", ["sim"], indirect=True)
+def test_other_gpus_run_in_the_simulator_and_assemble(backend, monkeypatch, target):
+    monkeypatch.setenv("TILEWRIGHT_TARGET", target)
+    a, b = ints("cpu", 144, 272), ints("cpu", 272, 80)
+    kernel = triton.jit(matmul_kernel.fn)
+    c = poisoned("cpu", 144, 80)
+    arguments = (a, b, c, 144, 80, 272, *a.stride(), *b.stride(), *c.stride(), 128, 128, 64)
+    compiled = kernel[(2, 1)](*arguments, num_stages=5)
+    assert_exact(c, product(a, b))
+    assert f"ring: {5 if target in ('sm_80', 'sm_100') else 3} slots" in compiled.metadata.tw_schedule
+    with tilewright.backend("native"):
+        ptx = kernel.warmup(*arguments, grid=(2, 1), num_stages=5).asm["ptx"]
+    assert f".target {target}" in ptx and "mma.sync" in ptx and "cp.async.cg" in ptx
