@@ -3,7 +3,7 @@
 #include <cctype>
 
 #include "analysis/effects.h"
-#include "cuda/emitter.h"
+#include "cuda/shared_moves.h"
 #include "schedule/scratch.h"
 
 namespace tilewright {
@@ -67,8 +67,7 @@ void emit_access(Emitter& e, const Op& op) {
 
   if (!shared || !e.live.contains(result)) return;
   const BitMap offsets = dense_offsets(result.type);
-  e.sync();
-  store_to_shared(e, result, e.scratch(), offsets);
+  store_to_shared(e, result, e.scratch(claim_scratch(e, op)), offsets);
   e.sync();
   e.out.line("TW_EACH(i, ", count, ") load_shared<1>(&", name, "[i], ", e.scratch(), " + ",
              Emitter::position(layout, offsets, "i"), ", true);");

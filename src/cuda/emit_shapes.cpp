@@ -1,5 +1,6 @@
 // Ops that rename a thread's registers, and those that move elements between threads.
 #include "cuda/emitter.h"
+#include "cuda/shared_moves.h"
 #include "layout/conversion.h"
 
 namespace tilewright {
@@ -16,29 +17,31 @@ BitMap scaled(BitMap map, int factor) {
   return map;
 }
 
-/// How many consecutive registers go to consecutive, aligned addresses.
-int vector_length(const LinearLayout& layout, const BitMap& offsets, int element_bytes) {
-  const BitMap steps = layout.registers.then(offsets);
-  int bit = 0;
-  while (bit < steps.bits() && element_bytes << bit < 16 &&
-         steps.images[bit] == static_cast<uint32_t>(element_bytes) << bit)
-    ++bit;
-  return 1 << bit;
+void convert_by_shuffles(Emitter& e, const Value& source, const Value& result, const Shuffles& plan) {
+  const LinearLayout to = e.layout(result);
+  const BitMap elements = plan.order.then(to.registers);
+  const BitMap chosen = to.threads().then(plan.source_register);
+  BitMap choices = chosen;
+  std::erase(choices.images, 0);
+  const std::string each = cat("TW_EACH(j, ", plan.elements, ") ");
+  const std::string name = e.declare(result);
+  e.out.open("TW_EACH_STEP(i, ", to.register_count(), ", ", plan.elements, ") TW_EACH(choice, ",
+             1 << choices.bits(), ")");
+  e.out.line("Several<", c_type(result.type), ", ", plan.elements, "> part; ", each, "part.at[j] = ",
+             e.element(source, mapping(choices, "choice", elements.then(plan.source_register), "i + j")),
+             ";");
+  if (!plan.stays)
+    e.out.line("part = fetch(part, ",
+               mapping(to.threads().then(plan.lane), "thread", elements.then(plan.lane), "i"), ");");
+  e.out.line("if (choice == 0 || ", mapping(chosen, "thread"), " == ", mapping(choices, "choice"), ") ", each,
+             name, "[", mapping(plan.order, "i + j"), "] = part.at[j];");
+  e.out.close();
 }
 
 }  // namespace
 
 BitMap dense_offsets(const Type& type) {
   return scaled(identity_map(log2_of(type.elements())), type.element_bytes());
-}
-
-void store_to_shared(Emitter& e, const Value& tile, const std::string& base, const BitMap& offsets) {
-  const LinearLayout layout = e.layout(tile);
-  const int vector = vector_length(layout, offsets, tile.type.element_bytes());
-  const std::string values = e.array(tile);
-  e.out.line("TW_EACH_STEP(i, ", layout.register_count(), ", ", vector, ") store_shared<", vector, ">(", base,
-             " + ", Emitter::position(layout, offsets, "i"), ", &", values, "[i], ",
-             Emitter::if_owner(layout), ");");
 }
 
 void emit_shape_op(Emitter& e, const Op& op) {
@@ -82,42 +85,32 @@ void emit_conversion(Emitter& e, const Op& op) {
   if (const auto registers = register_map(to, source_map(op), from))
     return e.bind_alias(result, source, *registers);
 
-  const Conversion plan = plan_conversion(from, to, result.type.element_bytes());
-  const std::string name = e.declare(result);
-  const auto each_vector = [&](const LinearLayout& layout, const BitMap& order, const std::string& gathered) {
-    e.out.open("TW_EACH_STEP(i, ", layout.register_count(), ", ", plan.vector, ")");
-    e.out.line("const u32 at = ",
-               mapping(layout.threads().then(plan.offsets), "thread",
-                       order.then(layout.registers).then(plan.offsets), "i"),
-               ";");
-    e.out.line(c_type(result.type), " part[", plan.vector, "]; TW_EACH(j, ", plan.vector,
-               ") part[j] = ", gathered, ";");
-  };
-  const std::string address = e.scratch() + (plan.rounds == 1 ? " + at" : cat(" + at % ", plan.buffer_bytes));
-  const std::string in_round = plan.rounds == 1 ? "true" : cat("at / ", plan.buffer_bytes, " == pass");
-  const std::string target = cat(name, "[", mapping(plan.to_order, "i + j"), "]");
+  const int bytes = result.type.element_bytes();
+  if (const auto shuffles = plan_shuffles(from, to, bytes))
+    return convert_by_shuffles(e, source, result, *shuffles);
 
-  e.out.line("TW_EACH(i, ", to.register_count(), ") ", name, "[i] = {};");
-  e.out.open("TW_EACH(pass, ", plan.rounds, ")");
+  const Conversion plan = plan_conversion(from, to, bytes, e.sm);
+  const std::string name = e.declare(result);
+  const SharedPlace place{result.type, e.scratch(claim_scratch(e, op)),
+                          plan.rounds == 1 ? 0U : plan.buffer_bytes};
+  if (plan.rounds > 1) {
+    e.out.open("TW_EACH(pass, ", plan.rounds, ")");
+    e.out.open("if (pass > 0)");
+    e.sync();
+    e.out.close();
+  }
+  write_shared(e, place, plan.store, from,
+               [&](const std::string& index) { return e.element(source, index); });
   e.sync();
-  each_vector(from, plan.from_order, e.element(source, mapping(plan.from_order, "i + j")));
-  e.out.line("store_shared<", plan.vector, ">(", address, ", part, ", Emitter::if_owner(from, in_round),
-             ");");
-  e.out.close();
-  e.sync();
-  each_vector(to, plan.to_order, target);
-  e.out.line("load_shared<", plan.vector, ">(part, ", address, ", ", in_round, ");");
-  e.out.line("TW_EACH(j, ", plan.vector, ") ", target, " = part[j];");
-  e.out.close();
-  e.out.close();
+  read_shared(e, place, plan.load, registers_of(name));
+  if (plan.rounds > 1) e.out.close();
 }
 
 void emit_gather(Emitter& e, const Op& op) {
   const Type& source = op.operands[0]->type;
   const Value& indices = *op.operands[1];
   const auto axis = static_cast<int>(op.integer("axis"));
-  e.sync();
-  store_to_shared(e, *op.operands[0], e.scratch(), dense_offsets(source));
+  store_to_shared(e, *op.operands[0], e.scratch(claim_scratch(e, op)), dense_offsets(source));
   e.sync();
 
   // Off the gathered axis, an element keeps its coordinates.
@@ -140,8 +133,7 @@ void emit_histogram(Emitter& e, const Op& op) {
   const Value& values = *op.operands[0];
   const Value& counts = *op.result();
   e.define(counts, [](const std::string&) { return "0"; });
-  e.sync();
-  store_to_shared(e, counts, e.scratch(), dense_offsets(counts.type));
+  store_to_shared(e, counts, e.scratch(claim_scratch(e, op)), dense_offsets(counts.type));
   e.sync();
   const std::string value = e.element(values, "i");
   const std::string counted =

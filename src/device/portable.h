@@ -54,6 +54,20 @@ TW_DEVICE T read_shared(u32 address) {
   return value;
 }
 
+// store_matrices, from elements of any type.
+template <int Count, bool Transposed, class T>
+TW_DEVICE void write_matrices(u32 row_address, const T* values) {
+  static_assert(Count == 4);
+  u32 words[Count];
+  memcpy(words, values, sizeof words);
+  store_matrices<Transposed>(row_address, words);
+}
+
+template <class T, int N>
+struct Several {
+  T at[N];
+};
+
 // Applies a shuffle to each word of a value.
 template <class T, class Shuffle>
 TW_DEVICE T shuffle_words(T value, Shuffle shuffle) {

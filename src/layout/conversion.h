@@ -1,20 +1,36 @@
-// conversion.h: how a tile passes through shared memory from one layout to another.
+// conversion.h: how a tile gets from one layout to another, by shuffles or through shared memory.
 #pragma once
 
-#include "layout/linear_layout.h"
+#include "layout/shared_access.h"
 
 namespace tilewright {
 
-struct Conversion {
-  int vector = 1;     ///< Elements that each thread writes, and reads, at once.
-  BitMap from_order;  ///< Renumbers the registers of each side so that a vector's are consecutive.
-  BitMap to_order;
-  /// From an element's number to `round * buffer_bytes + offset`. Neither side has bank conflicts.
-  BitMap offsets;
-  int buffer_bytes = 0;
-  int rounds = 1;  ///< A large tile uses the buffer several times.
+/// A thread fetches each of its elements from a lane of its own warp.
+struct Shuffles {
+  int elements = 1;  ///< That travel in one word.
+  BitMap order;      ///< From a position to a register of the result. A word's positions are consecutive.
+  /// Where an element's number is found in the source. If a thread's index takes part in choosing the
+  /// register, every register that it could choose is fetched.
+  BitMap lane;
+  BitMap source_register;
+  bool stays = false;  ///< Every thread has its elements already, and only has to choose.
 };
 
-Conversion plan_conversion(const LinearLayout& from, const LinearLayout& to, int element_bytes);
+/// Nothing if elements cross warps, or if shared memory is cheaper.
+std::optional<Shuffles> plan_shuffles(const LinearLayout& from, const LinearLayout& to, int element_bytes);
+
+struct Conversion {
+  /// Their offsets are `round * buffer_bytes + offset in the buffer`.
+  SharedAccess store;
+  SharedAccess load;
+  int buffer_bytes = 0;  ///< The same on every GPU.
+  int rounds = 1;        ///< A large tile uses the buffer several times.
+};
+
+constexpr int kConversionBufferBytes = 32 * 1024;
+
+/// The two layouts hold the same elements, whose numbers may have gaps.
+Conversion plan_conversion(const LinearLayout& from, const LinearLayout& to, int element_bytes, int sm = 90,
+                           int most_bytes = kConversionBufferBytes);
 
 }  // namespace tilewright

@@ -1,8 +1,11 @@
 #include "schedule/scratch.h"
 
+#include <algorithm>
 #include <bit>
+#include <unordered_map>
 
 #include "analysis/effects.h"
+#include "analysis/uses.h"
 #include "layout/conversion.h"
 
 namespace tilewright {
@@ -11,12 +14,83 @@ int array_bytes(const Type& type, int64_t count) {
   return static_cast<int>((count * type.element_bytes() + 15) / 16 * 16);
 }
 
-BitMap warps_along(const LinearLayout& layout, const Shape& shape, int axis) {
-  BitMap map = layout.warps.then(coordinate_map(shape, axis));
-  int next = 0;
-  for (uint32_t& image : map.images)
-    if (image != 0) image = 1U << next++;
-  return map;
+namespace {
+
+constexpr int kHalfBytes = 512;
+
+/// What the warps of a reduction or scan hand to each other.
+int exchanged_bytes(const Op& op, const Layouts& layouts) {
+  const Type& type = op.operands[0]->type;
+  const auto axis = static_cast<int>(op.integer("axis"));
+  const uint32_t bits = layouts.at(op.operands[0]).warps.then(coordinate_map(type.shape, axis)).reach();
+  if (bits == 0) return 0;
+  // A scan exchanges the totals of the runs below its lowest warp bit.
+  const int64_t count = op.opcode == Opcode::Scan ? type.elements() >> std::countr_zero(bits)
+                                                  : type.elements() / type.shape[axis] << std::popcount(bits);
+  int bytes = 0;
+  for (const Value* operand : op.operands) bytes += array_bytes(operand->type, count);
+  return bytes;
+}
+
+bool takes_half(const Op& op, const Layouts& layouts) {
+  const int bytes = op.opcode == Opcode::Reduce ? exchanged_bytes(op, layouts) : 0;
+  return bytes > 0 && bytes <= kHalfBytes;
+}
+
+/// Looks back along every path to an op, as far as the last barrier.
+class ScratchReaders {
+ public:
+  ScratchReaders(const Op& op, const Layouts& layouts, const Slice& live)
+      : op_(op), layouts_(layouts), live_(live) {
+    if (!takes_half(op, layouts)) return;
+    const Block* outermost = op.parent;
+    while (outermost->parent != nullptr) outermost = outermost->parent->parent;
+    walk(*outermost, [&](const Op& other) {
+      if (live.contains(other) && takes_half(other, layouts)) halves_.emplace(&other, halves_.size() % 2);
+    });
+  }
+
+  int offset() const { return halves_.empty() ? 0 : halves_.at(&op_) * kHalfBytes; }
+
+  bool may_remain() const {
+    for (const Op* inner = &op_; inner != nullptr && inner->opcode != Opcode::Role;
+         inner = inner->enclosing()) {
+      if (inner != &op_ && is_loop(*inner) && remain_after(*inner)) return true;
+      if (const auto found = remain_before(*inner->parent, inner->position)) return *found;
+    }
+    return false;
+  }
+
+ private:
+  bool remain_after(const Op& op) const {
+    return std::ranges::any_of(
+        op.regions, [&](const auto& region) { return remain_before(*region, region->ops.end()) == true; });
+  }
+
+  /// Nothing if it depends on what came before the block.
+  std::optional<bool> remain_before(const Block& block, OpList::const_iterator position) const {
+    while (position != block.ops.begin()) {
+      const Op& op = **--position;
+      if (!live_.contains(op)) continue;
+      if (op.opcode == Opcode::Barrier) return false;
+      if (scratch_bytes(op, layouts_) > 0)
+        return !halves_.contains(&op) || halves_.at(&op) == halves_.at(&op_);
+      if (remain_after(op)) return true;
+    }
+    return std::nullopt;
+  }
+
+  const Op& op_;
+  const Layouts& layouts_;
+  const Slice& live_;
+  std::unordered_map<const Op*, int> halves_;  ///< Empty unless `op_` takes one.
+};
+
+}  // namespace
+
+ScratchClaim plan_scratch_claim(const Op& op, const Layouts& layouts, const Slice& live) {
+  const ScratchReaders readers(op, layouts, live);
+  return {readers.offset(), readers.may_remain()};
 }
 
 bool shares_result(const Op& access, const Layouts& layouts) {
@@ -30,26 +104,12 @@ int scratch_bytes(const Op& op, const Layouts& layouts) {
     case Opcode::ConvertLayout: {
       const LinearLayout& from = layouts.at(op.operands[0]);
       const LinearLayout& to = layouts.at(op.result());
-      return register_map(to, source_map(op), from)
-                 ? 0
-                 : plan_conversion(from, to, op.result()->type.element_bytes()).buffer_bytes;
+      const int bytes = op.result()->type.element_bytes();
+      if (register_map(to, source_map(op), from) || plan_shuffles(from, to, bytes)) return 0;
+      return std::min(whole(op.result()), kConversionBufferBytes);
     }
     case Opcode::Reduce:
-    case Opcode::Scan: {
-      const Type& type = op.operands[0]->type;
-      const auto axis = static_cast<int>(op.integer("axis"));
-      const LinearLayout& layout = layouts.at(op.operands[0]);
-      const uint32_t parts = warps_along(layout, type.shape, axis).reach() + 1;
-      if (parts == 1) return 0;
-      // A scan exchanges the totals of the runs below its lowest warp bit.
-      const uint32_t bits = layout.warps.then(coordinate_map(type.shape, axis)).reach();
-      const int64_t count = op.opcode == Opcode::Scan ? type.elements() >> std::countr_zero(bits)
-                                                      : type.elements() / type.shape[axis] * parts;
-      int bytes = 0;
-      for (const Value* operand : op.operands) bytes += array_bytes(operand->type, count);
-      return bytes;
-    }
-
+    case Opcode::Scan: return takes_half(op, layouts) ? 2 * kHalfBytes : exchanged_bytes(op, layouts);
     case Opcode::Gather: return whole(op.operands[0]);
     case Opcode::Histogram: return whole(op.result());
     default: return shares_result(op, layouts) ? whole(op.result()) : 0;

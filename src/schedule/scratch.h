@@ -1,19 +1,26 @@
 // scratch.h: the shared memory through which an op's threads exchange values.
 //
-// A role has one scratch area. An op that uses it starts with a barrier, and is done with it at its end.
+// A role has one scratch area. An op writes it, passes a barrier and reads it. So the next op must start with
+// a barrier too, unless it writes other bytes: small reductions, which come in runs, take two halves in turn.
 #pragma once
 
+#include "analysis/slice.h"
 #include "schedule/choose_layouts.h"
 
 namespace tilewright {
 
 int scratch_bytes(const Op& op, const Layouts& layouts);
 
+struct ScratchClaim {
+  int offset = 0;
+  bool needs_barrier = true;  ///< Because some thread may still be reading there.
+};
+
+/// For an op with scratch bytes. Only the ops in `live` run.
+ScratchClaim plan_scratch_claim(const Op& op, const Layouts& layouts, const Slice& live);
+
 /// Whether one thread runs this access for all that hold the element, and must hand them the result.
 bool shares_result(const Op& access, const Layouts& layouts);
-
-/// The warp bits of `layout` that move along `axis`, each mapped to the next free bit; the others to zero.
-BitMap warps_along(const LinearLayout& layout, const Shape& shape, int axis);
 
 /// The room that `count` elements of `type` take, rounded up so that the next array is aligned.
 int array_bytes(const Type& type, int64_t count);
