@@ -28,7 +28,7 @@ tilewright_library(tileir USES analysis)
 tilewright_library(schedule USES passes layout)
 tilewright_library(cuda USES schedule)
 
-add_library(tw_compile STATIC src/compile.cpp)
+add_library(tw_compile STATIC src/compile.cpp src/compile_tile.cpp)
 tilewright_compile_as_one(tw_compile 1)
 target_link_libraries(tw_compile PUBLIC tw_tileir tw_cuda tw_schedule tw_passes tw_ir)
 

@@ -4,9 +4,9 @@
 
 #include "cuda/emit.h"
 #include "cuda/prelude.h"
+#include "guarded.h"
 #include "ir/builder.h"
 #include "ir/text.h"
-#include "ir/verify.h"
 #include "passes/assume_aligned.h"
 #include "passes/assume_unsigned.h"
 #include "passes/assume_zero_fill.h"
@@ -109,16 +109,6 @@ constexpr std::array kNative{
     Pass{"check", check_schedule},
 };
 // clang-format on
-
-/// Runs one step, and turns anything but the user's error into a report of our own bug.
-void guarded(const char* name, const Kernel& kernel, const std::function<void()>& step) {
-  try {
-    step();
-    if (const auto fault = verify(kernel)) throw InternalError(fault->message);
-  } catch (const std::logic_error& bug) {
-    throw InternalError(cat("internal error in pass '", name, "': ", bug.what(), "\n", print(kernel)));
-  }
-}
 
 void run(const Pass& pass, Compilation& compilation) {
   guarded(pass.name, compilation.kernel, [&] { pass.run(compilation); });

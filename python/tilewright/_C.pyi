@@ -32,10 +32,30 @@ class NativeProgram:
     plan: dict[str, Any]
     remarks: list[dict[str, Any]]
 
+class TileOptions:
+    sm: int
+    minor_version: int
+    occupancy: int
+    num_ctas: int
+    num_warps: int
+    num_stages: int
+    raise_views: bool
+    fuse_multiply_add: bool
+    approximate: bool
+    flush_to_zero: bool
+    denied: set[str]
+
+class TileProgram:
+    ir: str
+    bytecode: bytes
+    plan: dict[str, Any]
+    remarks: list[dict[str, Any]]
+
 def read_ttir(ttir: str, file: str, /) -> str: ...
 def prepare(ir: str, file: str, /) -> str: ...
 def kernel_name(ir: str, file: str, /) -> str: ...
 def compile_native(ir: str, file: str, options: NativeOptions, /) -> NativeProgram: ...
+def compile_tile(ir: str, file: str, options: TileOptions, /) -> TileProgram: ...
 def device_prelude() -> str: ...
 def device_prelude_for(kernel: str, /) -> str: ...
 def pass_names() -> list[str]: ...
@@ -81,6 +101,8 @@ class Nvrtc:
 class Variant:
     @staticmethod
     def on_cpu(ir: str, /) -> Variant: ...
+    @staticmethod
+    def on_cpu_with_guards(ir: str, plan: Mapping[str, Any], /) -> Variant: ...
     @staticmethod
     def in_simulator(library: bytes, plan: Mapping[str, Any], /) -> Variant: ...
     @staticmethod

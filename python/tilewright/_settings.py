@@ -7,9 +7,9 @@ from tilewright._errors import UserError
 
 STOCK = "triton"
 HOST_BACKENDS = ("cpu", "sim")
-BACKENDS = ("native", *HOST_BACKENDS, STOCK)
+BACKENDS = ("native", "tileir", *HOST_BACKENDS, STOCK)
 AUTOMATIC = "1"
-_RESERVED = ("tileir", "auto")
+_RESERVED = ("auto",)
 TECHNIQUES = (
     "specialize",
     "tma",
@@ -66,18 +66,18 @@ def log_file() -> str | None:
 
 
 def fallback() -> bool:
-    return _flag("TILEWRIGHT_FALLBACK")
+    return flag("TILEWRIGHT_FALLBACK")
 
 
 def eager_variants() -> bool:
-    return _flag("TILEWRIGHT_EAGER_VARIANTS")
+    return flag("TILEWRIGHT_EAGER_VARIANTS")
 
 
 def quick_launch() -> bool:
-    return _flag("TILEWRIGHT_QUICK_LAUNCH", default="1")
+    return flag("TILEWRIGHT_QUICK_LAUNCH", default="1")
 
 
-def _flag(variable: str, default: str = "0") -> bool:
+def flag(variable: str, default: str = "0") -> bool:
     value = os.environ.get(variable) or default
     if value not in ("0", "1"):
         raise UserError(f"{variable} must be 0 or 1, not {value!r}")

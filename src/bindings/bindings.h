@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include "runtime/launch_plan.h"
+#include "support/remark.h"
 
 namespace tilewright::python {
 
@@ -20,6 +21,7 @@ void check_for_interrupt();
 /// Sets Python's error, for functions that nanobind does not wrap.
 void raise_in_python(const std::exception_ptr& thrown);
 
+nb::list remarks_to_python(const std::vector<Remark>& remarks);
 /// A plan as data that JSON can hold, which is how it gets into Triton's cache.
 nb::dict plan_to_python(const LaunchPlan& plan);
 /// Fields left out keep their defaults. The plan is verified.

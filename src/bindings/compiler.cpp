@@ -21,20 +21,6 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 nb::bytes bytes_of(const std::string& data) { return nb::bytes(data.data(), data.size()); }
 
-nb::list remarks_of(const NativeProgram& program) {
-  nb::list list;
-  for (const Remark& remark : program.remarks) {
-    nb::dict entry;
-    entry["file"] = remark.location.file;
-    entry["line"] = remark.location.line;
-    entry["topic"] = remark.topic;
-    entry["text"] = remark.text;
-    entry["declined"] = remark.declined;
-    list.append(entry);
-  }
-  return list;
-}
-
 void bind_native_types(nb::module_& module) {
   nb::class_<NativeOptions>(module, "NativeOptions")
       .def(nb::init<>())
@@ -63,7 +49,7 @@ void bind_native_types(nb::module_& module) {
       .def_ro("has_frugal_plan", &NativeProgram::has_frugal_plan)
       .def_ro("entry_registers", &NativeProgram::entry_registers)
       .def_prop_ro("plan", [](const NativeProgram& program) { return plan_to_python(program.launch); })
-      .def_prop_ro("remarks", remarks_of);
+      .def_prop_ro("remarks", [](const NativeProgram& program) { return remarks_to_python(program.remarks); });
 }
 
 void bind_stages(nb::module_& module) {
@@ -127,6 +113,20 @@ void bind_nvrtc(nb::module_& module) {
 }
 
 }  // namespace
+
+nb::list remarks_to_python(const std::vector<Remark>& remarks) {
+  nb::list list;
+  for (const Remark& remark : remarks) {
+    nb::dict entry;
+    entry["file"] = remark.location.file;
+    entry["line"] = remark.location.line;
+    entry["topic"] = remark.topic;
+    entry["text"] = remark.text;
+    entry["declined"] = remark.declined;
+    list.append(entry);
+  }
+  return list;
+}
 
 void bind_compiler(nb::module_& module) {
   bind_native_types(module);

@@ -159,6 +159,7 @@ const Variant& Launcher::variant_for(nb::handle self, nb::handle function, const
 void bind_launcher(nb::module_& module) {
   nb::class_<Variant>(module, "Variant")
       .def_static("on_cpu", &Variant::on_cpu)
+      .def_static("on_cpu_with_guards", &Variant::on_cpu_with_guards)
       .def_static("in_simulator", &Variant::in_simulator)
       .def_static("on_gpu", &Variant::on_gpu, "function"_a, "ordinal"_a, "plan"_a, "cooperative"_a = false,
                   "dependent"_a = false);

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "compile_tile.h"
 #include "cpu/execute.h"
 #include "ir/text.h"
 #include "passes/simplify.h"
@@ -46,6 +47,33 @@ void run_on_cpu(const std::string& ir, const Grid& grid,
 }  // namespace
 
 void bind_tileir(nb::module_& module) {
+  nb::class_<TileOptions>(module, "TileOptions")
+      .def(nb::init<>())
+      .def_rw("sm", &TileOptions::sm)
+      .def_rw("minor_version", &TileOptions::minor_version)
+      .def_rw("occupancy", &TileOptions::occupancy)
+      .def_rw("num_ctas", &TileOptions::num_ctas)
+      .def_rw("num_warps", &TileOptions::num_warps)
+      .def_rw("num_stages", &TileOptions::num_stages)
+      .def_rw("raise_views", &TileOptions::raise_views)
+      .def_rw("fuse_multiply_add", &TileOptions::fuse_multiply_add)
+      .def_rw("approximate", &TileOptions::approximate)
+      .def_rw("flush_to_zero", &TileOptions::flush_to_zero)
+      .def_rw("denied", &TileOptions::denied);
+  nb::class_<TileProgram>(module, "TileProgram")
+      .def_ro("ir", &TileProgram::ir)
+      .def_prop_ro("bytecode",
+                   [](const TileProgram& program) {
+                     return nb::bytes(program.bytecode.data(), program.bytecode.size());
+                   })
+      .def_prop_ro("plan", [](const TileProgram& program) { return plan_to_python(program.launch); })
+      .def_prop_ro("remarks", [](const TileProgram& program) { return remarks_to_python(program.remarks); });
+  module.def(
+      "compile_tile",
+      [](const std::string& ir, const std::string& file, const TileOptions& options) {
+        return compile_tile(parse_kernel(ir, file), options);
+      },
+      nb::call_guard<nb::gil_scoped_release>());
   module.def("read_bytecode", read_bytecode, "data"_a, "file"_a, nb::kw_only(), "checked"_a = false,
              "poison_padding"_a = false, "seed"_a = nb::none());
   module.def("describe_bytecode", [](const nb::bytes& data, const std::string& file) {

@@ -36,6 +36,10 @@ Variant Variant::on_cpu(const std::string& ir) {
   return {{}, std::make_shared<const Kernel>(parse_kernel(ir, "<tile IR>"))};
 }
 
+Variant Variant::on_cpu_with_guards(const std::string& ir, nb::handle plan) {
+  return {plan_from_python(plan), on_cpu(ir).code_};
+}
+
 Variant Variant::in_simulator(const nb::bytes& library, nb::handle plan) {
   LaunchPlan parsed = plan_from_python(plan);
   return {std::move(parsed),

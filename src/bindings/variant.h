@@ -14,10 +14,11 @@ namespace tilewright::python {
 class Variant {
  public:
   static Variant on_cpu(const std::string& ir);
+  static Variant on_cpu_with_guards(const std::string& ir, nb::handle plan);
   static Variant in_simulator(const nb::bytes& library, nb::handle plan);
   static Variant on_gpu(uintptr_t function, int ordinal, nb::handle plan, bool cooperative, bool dependent);
 
-  /// On the CPU executor it has no guards and no tensor maps.
+  /// On the CPU executor it has no tensor maps.
   const LaunchPlan& plan() const { return plan_; }
   size_t parameter_count() const;
   const std::vector<size_t>& storages_needed() const { return storages_needed_; }

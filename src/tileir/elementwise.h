@@ -109,4 +109,16 @@ inline std::optional<std::string> directed_symbol(Code code, Rounding rounding, 
              kSuffixes.at(rounding));
 }
 
+/// The op that computes a function of libdevice, and how it rounds.
+inline std::optional<std::pair<Code, Rounding>> twin_of_extern(const std::string& symbol, Scalar scalar) {
+  for (const Twin& twin : kTwins) {
+    if (twin.opcode == Opcode::Extern && symbol == symbol_of(twin.function, scalar))
+      return std::pair(twin.code, kFull);
+    if (flush_flag(twin.code) == 0) continue;
+    for (const Rounding rounding : {kNearestEven, kTowardZero, kDown, kUp})
+      if (symbol == directed_symbol(twin.code, rounding, scalar)) return std::pair(twin.code, rounding);
+  }
+  return std::nullopt;
+}
+
 }  // namespace tilewright::tileir

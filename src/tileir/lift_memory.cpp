@@ -66,8 +66,7 @@ Box locate(const Lifting& at, Id view) {
       if (at.state.options.checked)
         at.check(index.compare("ult", extent), "a tile lies wholly outside its tensor");
     }
-    if (static_cast<int64_t>(i) != type.sparse_axis)
-      index = index.broadcast({type.shape[i]}) + as_index(iota(at.builder, type.shape[i]));
+    if (static_cast<int64_t>(i) != type.sparse_axis) index = count_from(index, type.shape[i]);
     axes.push_back({index, tensor.strides.at(type.axes[i]), extent});
   }
   return access_box(at.builder, tensor.base, axes);
@@ -97,9 +96,12 @@ Values load(const Lifting& at, Box box, Value* fill) {
   return {tile};
 }
 
+Attributes ordering_of(const Instruction& op) {
+  return {{"order", std::string(kOrderNames[op.order])}, {"scope", std::string(kScopeNames[op.scope])}};
+}
+
 Values atomic(const Lifting& at, Opcode opcode, const Values& operands, std::string_view kind) {
-  Attributes attributes{{"order", std::string(kOrderNames[at.op.order])},
-                        {"scope", std::string(kScopeNames[at.op.scope])}};
+  Attributes attributes = ordering_of(at.op);
   if (!kind.empty()) attributes["kind"] = std::string(kind);
   return {at.builder.value(opcode, operands, operands[1]->type, attributes)};
 }
@@ -116,22 +118,14 @@ Values store(const Lifting& at, Box box, Term tile) {
   return {};
 }
 
-/// Ours has no mask. So the lanes that are off go to the address of one that is on, and swap a value for
-/// itself.
 Values compare_and_swap(const Lifting& at) {
   if (at.op.mask == kNone) return atomic(at, Opcode::AtomicCas, at.values(at.op.operands), "");
   const Term mask = at.value(at.op.mask);
   const Term expected = at.operand(1);
   Op& choice = at.builder.create(Opcode::If, {mask.any()}, {expected.type()});
   Builder taken(choice.add_region(), at.op.location);
-  const Lifting inside{at.state, at.op, taken};
-  const Term on(taken, mask);
-  const Term addresses = inside.operand(0).bits();
-  const Term spare =
-      on.choose(addresses, addresses.integer(0)).flat().reduce(Opcode::MaxU, 0).broadcast(mask.shape());
-  const Values operands{on.choose(addresses, spare).from_bits(at.operand(0).type()), expected,
-                        on.choose(at.operand(2), expected)};
-  taken.create(Opcode::Yield, {on.choose(atomic(inside, Opcode::AtomicCas, operands, "")[0], expected)});
+  taken.create(Opcode::Yield,
+               {swap_where({taken, mask}, at.operand(0), expected, at.operand(2), ordering_of(at.op))});
   Builder(choice.add_region(), at.op.location).create(Opcode::Yield, {expected});
   return {choice.result()};
 }

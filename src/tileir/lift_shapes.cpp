@@ -16,31 +16,6 @@ Term constant_of(Builder& builder, Number number) {
 
 namespace {
 
-/// The elements of `a` and `b` in turn, as a vector.
-Term interleave(Term a, Term b) {
-  Shape pairs = a.shape();
-  pairs.push_back(2);
-  return a.with(a.builder().value(Opcode::Join, {a, b}, a.type().with_shape(pairs))).flat();
-}
-
-/// Every `count`th element of a vector, for each place to start from.
-std::vector<Term> deinterleave(Term all, int count) {
-  if (count == 1) return {all};
-  const Type half = all.type().with_shape({all.type().elements() / 2});
-  const Op& split = all.builder().create(Opcode::Split, {all.reshape({half.shape[0], 2})}, {half, half});
-  const auto evens = deinterleave(all.with(split.result(0)), count / 2);
-  const auto odds = deinterleave(all.with(split.result(1)), count / 2);
-  std::vector<Term> parts;
-  for (size_t i = 0; i < evens.size(); ++i) parts.insert(parts.end(), {evens[i], odds[i]});
-  return parts;
-}
-
-Term interleave(std::vector<Term> parts) {
-  for (size_t half = parts.size() / 2; half > 0; half /= 2)
-    for (size_t i = 0; i < half; ++i) parts[i] = interleave(parts[i], parts[i + half]);
-  return parts[0];
-}
-
 Term constant(const Lifting& at) {
   const Type type = at.result_type();
   const Element element = at.tile_type(at.op.results[0]).element;
@@ -70,7 +45,7 @@ Term concatenate(const Lifting& at) {
   for (int axis = 0; axis < a.type().rank(); ++axis) order.push_back(axis);
   order.insert(order.begin() + static_cast<int>(at.op.axis), a.type().rank());
   pairs.push_back(2);
-  return interleave(a, at.operand(1)).reshape(pairs).transpose(order).reshape(at.result_type().shape);
+  return interleave({a, at.operand(1)}).reshape(pairs).transpose(order).reshape(at.result_type().shape);
 }
 
 /// For each axis, the i32 index of the slice that extract or insert names.

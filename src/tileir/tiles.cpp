@@ -90,6 +90,42 @@ Term iota(Builder& builder, int64_t count) {
   return {builder, builder.value(Opcode::Iota, {}, Type::of(Scalar::I32, {count}), {{"start", int64_t{0}}})};
 }
 
+Term interleave(std::vector<Term> parts) {
+  for (size_t half = parts.size() / 2; half > 0; half /= 2) {
+    for (size_t i = 0; i < half; ++i) {
+      const Term a = parts[i];
+      Shape pairs = a.shape();
+      pairs.push_back(2);
+      parts[i] =
+          a.with(a.builder().value(Opcode::Join, {a, parts[i + half]}, a.type().with_shape(pairs))).flat();
+    }
+  }
+  return parts[0];
+}
+
+std::vector<Term> deinterleave(Term all, int count) {
+  if (count == 1) return {all};
+  const Type half = all.type().with_shape({all.type().elements() / 2});
+  const Op& split = all.builder().create(Opcode::Split, {all.reshape({half.shape[0], 2})}, {half, half});
+  const auto evens = deinterleave(all.with(split.result(0)), count / 2);
+  const auto odds = deinterleave(all.with(split.result(1)), count / 2);
+  std::vector<Term> parts;
+  for (size_t i = 0; i < evens.size(); ++i) parts.insert(parts.end(), {evens[i], odds[i]});
+  return parts;
+}
+
+Term swap_where(Term mask, Value* pointers, Value* expected, Value* values, const Attributes& attributes) {
+  const Term addresses = mask.with(pointers).bits();
+  const Term spare = mask.choose(addresses, addresses.integer(0)).flat().reduce(Opcode::MaxU, 0);
+  const Values operands{mask.choose(addresses, spare.broadcast(mask.shape())).from_bits(pointers->type),
+                        expected, mask.choose(values, expected)};
+  return mask.choose(mask.builder().value(Opcode::AtomicCas, operands, expected->type, attributes), expected);
+}
+
+Term count_from(Term start, int64_t count) {
+  return start.to(Scalar::I64).broadcast({count}) + iota(start.builder(), count).to(Scalar::I64);
+}
+
 Box access_box(Builder& builder, Value* base, const std::vector<BoxAxis>& axes) {
   Shape shape;
   for (const BoxAxis& axis : axes) shape.push_back(axis.indices->type.elements());

@@ -54,6 +54,9 @@ class Term {
 
 /// 0, 1, 2 and so on, as i32.
 Term iota(Builder& builder, int64_t count);
+/// A vector of the elements of `parts` in turn, and the reverse. Their count is a power of two.
+Term interleave(std::vector<Term> parts);
+std::vector<Term> deinterleave(Term all, int count);
 
 #define TW_OPERATOR(symbol, for_integers, for_floats)                                      \
   inline Term operator symbol(Term a, Term b) {                                            \
@@ -83,6 +86,10 @@ TW_OPERATOR(<<, Shl)
 TW_OPERATOR(>>, ShrU)
 #undef TW_OPERATOR
 
+/// A compare-and-swap of the lanes in `mask`, of which there must be one. Ours has no mask, so the other
+/// lanes go to the address of such a lane, and swap a value for itself. They give what they expected.
+Term swap_where(Term mask, Value* pointers, Value* expected, Value* values, const Attributes& attributes);
+
 /// The elements of a strided array at the product of some indices.
 struct Box {
   Value* pointers = nullptr;
@@ -96,5 +103,7 @@ struct BoxAxis {
 };
 
 Box access_box(Builder& builder, Value* base, const std::vector<BoxAxis>& axes);
+/// The i64 indices `start`, `start` + 1, and so on.
+Term count_from(Term start, int64_t count);
 
 }  // namespace tilewright::tileir

@@ -46,11 +46,10 @@ def test_importing_triton_loads_neither_torch_nor_the_compiler(tmp_path):
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
-        ({"TILEWRIGHT": "natvie"}, "no backend 'natvie'. Use one of: 0, 1, native, cpu, sim, triton"),
+        ({"TILEWRIGHT": "natvie"}, "no backend 'natvie'. Use one of: 0, 1, native, tileir, cpu, sim, triton"),
         ({"TILEWRIGHT": "auto"}, "the auto backend is not available in this release"),
-        ({"ENABLE_TILE": "1"}, "ENABLE_TILE: the tileir backend is not available in this release"),
     ],
-    ids=["misspelt", "auto", "tileir"],
+    ids=["misspelt", "auto"],
 )
 def test_a_bad_value_fails_the_launch_and_not_the_import(tmp_path, variables, message):
     process = run_script(tmp_path, LAUNCH, **variables)

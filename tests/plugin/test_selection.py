@@ -50,7 +50,7 @@ def test_other_threads_see_the_block(backend, device):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("gpu", "Use one of: native, cpu, sim, triton"), ("tileir", "not available")]
+    ("name", "message"), [("gpu", "Use one of: native, tileir, cpu, sim, triton"), ("auto", "not available")]
 )
 def test_a_bad_name_is_refused(name, message):
     with pytest.raises(tilewright.UserError, match=message):

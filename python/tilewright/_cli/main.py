@@ -6,13 +6,14 @@ import sys
 from collections.abc import Sequence
 
 import tilewright
-from tilewright._cli import compile_command, conformance, demo, doctor, opt
+from tilewright._cli import assemble, compile_command, conformance, demo, doctor, opt
 from tilewright._cli.output import BAD_INPUT, FAILED
 
 _COMMANDS = {
     "demo": demo,
     "doctor": doctor,
     "compile": compile_command,
+    "assemble": assemble,
     "opt": opt,
     "conformance": conformance,
 }

@@ -9,8 +9,8 @@ from triton.runtime import driver
 
 from tilewright import _C, _settings
 from tilewright._errors import UserError
-from tilewright._plugin import inductor, log, quick_launch
-from tilewright._plugin.selection import has_gpu
+from tilewright._plugin import inductor, log, quick_launch, tileir
+from tilewright._plugin.selection import has_gpu, selection
 from tilewright._plugin.variants import compile_variant
 
 ON_HOST = -1
@@ -20,7 +20,10 @@ _warned: set[str] = set()
 
 def make_launcher(source: Any, metadata: Any) -> Callable[..., None]:
     backend = getattr(metadata, "tw_backend", _settings.STOCK)
-    ordinal = ON_HOST if backend in _settings.HOST_BACKENDS else _current_gpu(backend)
+    on_host = backend in _settings.HOST_BACKENDS or (backend == "tileir" and selection.on_host())
+    ordinal = ON_HOST if on_host else _current_gpu(backend)
+    if backend == "tileir" and not on_host:
+        tileir.check_driver()
     if backend != _settings.STOCK:
         inductor.refuse_cpp_wrapper(source, metadata.name)
         quick_launch.install()
@@ -92,6 +95,8 @@ class Launcher(_C.Launcher):
             return _C.Variant.on_cpu(function.binary.decode())
         if metadata.tw_backend == "sim":
             return _C.Variant.in_simulator(function.binary, metadata.tw_plan)
+        if metadata.tw_backend == "tileir":
+            return tileir.load_variant(metadata, function, self._ordinal)
         cooperative, dependent = bool(metadata.launch_cooperative_grid), bool(metadata.launch_pdl)
         return _C.Variant.on_gpu(function, self._ordinal, metadata.tw_plan, cooperative, dependent)
 

@@ -8,6 +8,7 @@ from triton.runtime.cache import get_cache_manager
 
 from tilewright import _settings
 from tilewright._errors import UserError
+from tilewright._plugin import tileir
 from tilewright._plugin.stages import BINARY_STAGE
 
 FORMAT = 1
@@ -25,7 +26,7 @@ def record(source: Any, metadata: Any, grid: Sequence[int], failed: Sequence[tup
         "kernel": source.name.removeprefix("@"),
         "requested": getattr(metadata, "tw_requested", _settings.STOCK),
         "backend": backend,
-        "execution_model": "cpu" if backend == "cpu" else "simt",
+        "execution_model": _execution_model(backend, metadata),
         "variant": f"without:{denied}" if denied else "default",
         "failed_guards": [{"assumption": assumption, "claim": claim} for assumption, claim in failed],
         "stock_reason": getattr(metadata, "tw_stock_reason", None),
@@ -38,6 +39,12 @@ def record(source: Any, metadata: Any, grid: Sequence[int], failed: Sequence[tup
             log.write(json.dumps(line).encode() + b"\n")
     except OSError as error:
         raise UserError(f"TILEWRIGHT_LOG: cannot write to {file}: {error.strerror}") from None
+
+
+def _execution_model(backend: str, metadata: Any) -> str:
+    if backend == "tileir":
+        return tileir.execution_model(metadata)
+    return "cpu" if backend == "cpu" else "simt"
 
 
 def _artifact(source: Any, metadata: Any) -> str | None:

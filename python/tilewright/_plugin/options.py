@@ -27,6 +27,11 @@ class Options(CUDAOptions):
     tw_overlap: bool | None = None
     tw_ping_pong: bool | None = None
     tw_resident: bool | None = None
+    tw_occupancy: int | None = None
+    tw_approx: bool = False
+    tw_ftz: bool = False
+    occupancy: None = None
+    """Lets Triton accept the Tile IR bridge's name for tw_occupancy."""
     tw_denied: str = ""
     """Set by the launcher: the assumptions that this variant may not make, joined by commas."""
 
@@ -37,6 +42,10 @@ class Options(CUDAOptions):
             if value is not None and not isinstance(value, bool):
                 raise UserError(f"{name} must be None, False or True, not {value!r}")
         backend = default_backend if given.get("tw_backend") is None else given["tw_backend"]
+        if backend == "tileir":
+            from tilewright._plugin import tileir
+
+            techniques |= tileir.parse_options(given)
         return cls(
             **stock.__dict__,
             **techniques,
@@ -54,6 +63,10 @@ class Options(CUDAOptions):
             from tilewright._nvrtc import nvrtc
 
             parts.append(nvrtc().version)
+        elif self.tw_backend == "tileir":
+            from tilewright._plugin import tileir
+
+            parts.append(tileir.cache_key())
         return "-".join(map(str, parts))
 
     def native(self) -> "_C.NativeOptions":
@@ -81,7 +94,7 @@ class Options(CUDAOptions):
 
     def refuse_what_we_cannot_honour(self) -> None:
         # The CPU executor has no blocks and no PTX, so options that only shape those cannot matter to it.
-        emits_cuda = self.tw_backend != "cpu"
+        emits_cuda = self.tw_backend not in ("cpu", "tileir")
         refusals = (
             ("warp_size", self.warp_size != 32, "a warp has 32 threads"),
             ("backend_name", self.backend_name != "cuda", "it follows Triton's CUDA semantics"),

@@ -12,6 +12,7 @@ from triton.runtime.errors import PTXASError
 from tilewright import _C, _settings, _ttir
 from tilewright._errors import InternalError, UnsupportedError, UserError
 from tilewright._nvrtc import nvrtc
+from tilewright._plugin import tileir
 from tilewright._plugin.options import Options
 
 Metadata = dict[str, Any]
@@ -79,7 +80,9 @@ class _Compilation:
         try:
             self._products = _compile(source, self._options, metadata)
         except UnsupportedError as refusal:
-            can_fall_back = self._options.tw_backend == "native" and not isinstance(source, str)
+            can_fall_back = self._options.tw_backend not in _settings.HOST_BACKENDS and not isinstance(
+                source, str
+            )
             if not (can_fall_back and _settings.fallback()):
                 raise RefusalError(str(refusal)) from None
             self._declined_module, self._reason = source, str(refusal)
@@ -117,6 +120,10 @@ def _compile(source: Any, options: Options, metadata: Metadata) -> dict[str, str
     if options.tw_backend == "cpu":
         metadata.update(name=_C.kernel_name(prepared, "<tile IR>"), shared=1, tw_requested="cpu")
         return {"tir": prepared, BINARY_STAGE: prepared.encode()}
+
+    if options.tw_backend == "tileir":
+        ir, binary = tileir.compile_kernel(prepared, options, metadata)
+        return {"tir": ir, BINARY_STAGE: binary}
 
     program, products, report = _best_plan(prepared, options, metadata["hash"])
     plan = program.plan

@@ -1,0 +1,179 @@
+"""The tileir backend's part of compiling and loading a Triton kernel."""
+
+import base64
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from triton import knobs
+from triton.runtime.cache import get_cache_manager
+
+from tilewright import _C, _settings
+from tilewright._errors import UserError
+from tilewright._nvrtc import nvrtc
+from tilewright._plugin.selection import selection
+from tilewright._tileir import assembler
+from tilewright._tileir.store import Job, Store
+
+if TYPE_CHECKING:
+    from tilewright._plugin.options import Options
+
+_MOST_BLOCKS = 32
+_MOST_CTAS = 16
+_OLDEST_DRIVER = 13000
+_TILE_MARKER = b"__CUDA_TILEIR_"
+
+
+def parse_options(given: dict[str, Any]) -> dict[str, Any]:
+    """Our fields of Options."""
+    occupancy = given.get("tw_occupancy")
+    if occupancy is not None and not _is_occupancy(occupancy):
+        raise UserError(f"tw_occupancy must be a whole number from 1 to {_MOST_BLOCKS}, not {occupancy!r}")
+    # Not an error, because a kernel's own argument of that name comes here too.
+    if (
+        occupancy is None
+        and (occupancy := given.get("occupancy")) is not None
+        and not _is_occupancy(occupancy)
+    ):
+        warnings.warn(
+            f"occupancy={occupancy!r} is no hint: it must be from 1 to {_MOST_BLOCKS}", stacklevel=2
+        )
+        occupancy = None
+    fields = {"tw_occupancy": occupancy}
+    for name in ("approx", "ftz"):
+        value = given.get(f"tw_{name}")
+        if value is not None and not isinstance(value, bool):
+            raise UserError(f"tw_{name} must be None, False or True, not {value!r}")
+        fields[f"tw_{name}"] = _settings.flag(f"TILEIR_ENABLE_{name.upper()}") if value is None else value
+    return fields
+
+
+def _is_occupancy(value: object) -> bool:
+    return type(value) is int and 1 <= value <= _MOST_BLOCKS
+
+
+def cache_key() -> str:
+    """What changes a compilation besides the options. A new store must see each kernel again."""
+    store = _store()
+    return f"{assembler.find()}-{store and store.id}-{_is_recording() and (True, selection.on_host())}"
+
+
+def _is_recording() -> bool:
+    return _settings.flag("TILEWRIGHT_TILE_RECORD")
+
+
+def _store() -> Store | None:
+    folder = os.environ.get("TILEWRIGHT_TILE_STORE")
+    if _is_recording() and not folder:
+        raise UserError("TILEWRIGHT_TILE_RECORD=1 needs a folder to record in. Set TILEWRIGHT_TILE_STORE")
+    return Store(folder, create=_is_recording()) if folder else None
+
+
+def _tile_options(options: "Options") -> _C.TileOptions:
+    if options.num_ctas not in [2**n for n in range(_MOST_CTAS.bit_length())]:
+        raise UserError(f"num_ctas must be a power of two up to {_MOST_CTAS}, not {options.num_ctas!r}")
+    found = assembler.find()
+    tile = _C.TileOptions()
+    tile.sm = options.sm
+    # The machines that share a store must all write the same bytes.
+    tile.minor_version = found.minor_version if found and not _store() else assembler.NEWEST_MINOR
+    tile.occupancy = options.tw_occupancy or 0
+    tile.num_ctas = options.num_ctas
+    tile.num_warps = options.num_warps
+    tile.num_stages = options.num_stages
+    tile.raise_views = options.tw_tma is not False
+    tile.fuse_multiply_add = bool(options.enable_fp_fusion)
+    tile.approximate = bool(options.tw_approx)
+    tile.flush_to_zero = bool(options.tw_ftz)
+    tile.denied = set(filter(None, options.tw_denied.split(",")))
+    return tile
+
+
+def compile_kernel(prepared: str, options: "Options", metadata: dict[str, Any]) -> tuple[str, bytes]:
+    """Gives the IR that was lowered, and the binary."""
+    program = _C.compile_tile(prepared, "<tile IR>", _tile_options(options))
+    plan, bytecode = program.plan, program.bytecode
+    job = Job(plan["entry"], options.sm, assembler.options(not knobs.compilation.disable_line_info), bytecode)
+    saved = get_cache_manager(metadata["hash"]).put(bytecode, f"{job.kernel[:150]}.tileIR")
+    binary = _cubin(job, Path(saved))
+    if binary is None and not selection.on_host():
+        binary, plan = _stand_in(prepared, options, plan)
+    metadata.update(
+        name=plan["entry"],
+        shared=plan["shared_bytes"],
+        # Triton checks these threads against the function's limit, but a Tile cubin has its own.
+        num_warps=plan["threads"] // 32,
+        tw_requested="tileir",
+        tw_requested_warps=options.num_warps,
+        tw_prepared=prepared,
+        tw_plan=plan,
+        tw_remarks=program.remarks,
+        tw_bytecode=base64.b64encode(bytecode).decode(),
+        tw_is_tile=_TILE_MARKER in (binary or b""),
+    )
+    return program.ir, binary or bytecode
+
+
+def _cubin(job: Job, saved: Path) -> bytes | None:
+    """Nothing if the kernel is only being recorded."""
+    store = _store()
+    if store is None:
+        return assembler.require().assemble(saved, job.sm, job.options)
+    if (cubin := store.cubin(job)) is not None:
+        return cubin
+    store.record(job)
+    if _is_recording():
+        return None
+    found = assembler.find()
+    if found is None:
+        raise UserError(
+            f"the store has no cubin for {job.kernel}, and there is no tileiras. It is now recorded. "
+            f"Where tileiras is installed, run: tilewright assemble {store.folder}"
+        )
+    return store.assemble(job, found)
+
+
+def _stand_in(prepared: str, options: "Options", plan: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
+    """While a script is recorded on a GPU, it needs right results, and our guards must choose its variants.
+
+    So the native backend's most general variant, which has no guards of its own, runs behind ours.
+    """
+    native = options.native()
+    native.denied = set()
+    while (program := _C.compile_native(prepared, "<tile IR>", native)).plan["guards"]:
+        native.denied |= {guard["assumption"] for guard in program.plan["guards"]}
+    assembly = nvrtc().assemble(
+        program.cuda,
+        f"{program.plan['entry']}.cu",
+        sm=options.sm,
+        fuse_multiply_add=bool(options.enable_fp_fusion),
+        entry_registers=program.entry_registers,
+    )
+    return assembly.cubin, {**program.plan, "exprs": plan["exprs"], "guards": plan["guards"]}
+
+
+def check_driver() -> None:
+    if (version := _C.driver_version()) < _OLDEST_DRIVER:
+        raise UserError(
+            f"Tile IR needs NVIDIA's driver 580 or later, and this one is for CUDA {version // 1000}."
+            f"{version % 1000 // 10}. Update it, or use TILEWRIGHT=native"
+        )
+
+
+def load_variant(metadata: Any, function: Any, ordinal: int) -> _C.Variant:
+    """Without a GPU, what runs is the bytecode as we read it back, in an order that only its tokens fix."""
+    if ordinal >= 0:
+        return _C.Variant.on_gpu(function, ordinal, metadata.tw_plan, bool(metadata.launch_cooperative_grid))
+    seed = os.environ.get("TILEWRIGHT_SIM_SEED") or "0"
+    if not (seed.isascii() and seed.isdecimal() and int(seed) < 2**64):
+        raise UserError(f"TILEWRIGHT_SIM_SEED={seed} is not a whole number of at least 0")
+    bytecode = base64.b64decode(metadata.tw_bytecode)
+    ir = _C.read_bytecode(
+        bytecode, f"{metadata.name}.tileIR", checked=True, poison_padding=True, seed=int(seed)
+    )
+    return _C.Variant.on_cpu_with_guards(ir, metadata.tw_plan)
+
+
+def execution_model(metadata: Any) -> str:
+    return "cpu" if selection.on_host() else "tile" if metadata.tw_is_tile else "simt"

@@ -1,0 +1,120 @@
+"""Finds NVIDIA's assembler, tileiras, and runs it as a child process with a time limit."""
+
+import dataclasses
+import functools
+import importlib.util
+import os
+import platform
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from tilewright._errors import UnsupportedError, UserError
+
+NEWEST_MINOR = 3
+"""Of the bytecode that we write."""
+_FIX = "Run: pip install 'tilewright[tileir]'"
+_DEFAULT_SECONDS = 120
+
+
+@dataclasses.dataclass(frozen=True)
+class Assembler:
+    path: Path
+    version: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return "tileiras " + ".".join(map(str, self.version))
+
+    @property
+    def minor_version(self) -> int:
+        """Of the bytecode to write for it."""
+        return min(self.version[:2], (13, NEWEST_MINOR))[1]
+
+    def assemble(self, bytecode: Path, sm: int, options: Sequence[str]) -> bytes:
+        """A crash or a time-out is an UnsupportedError that names the file."""
+        needed = (13, 3 if sm == 90 else 2)
+        if sm < 80:
+            raise UserError(f"Tile IR needs a GPU of sm_80 or later, not sm_{sm}. Use TILEWRIGHT=cpu")
+        if self.version < needed:
+            raise UserError(
+                f"{self.path} is {self}, but sm_{sm} needs {needed[0]}.{needed[1]} or later. {_FIX}"
+            )
+        with tempfile.TemporaryDirectory(prefix="tilewright-") as folder:
+            cubin = Path(folder, "kernel.cubin")
+            failure = self._run([str(bytecode), f"--gpu-name=sm_{sm}", *options, "-o", str(cubin)], folder)
+            if failure is None and cubin.is_file():
+                return cubin.read_bytes()
+        raise UnsupportedError(f"{self} {failure or 'wrote no cubin'}\nThe bytecode is in {bytecode}")
+
+    def _run(self, arguments: Sequence[str], folder: str) -> str | None:
+        seconds = _time_limit()
+        # It would take ptxas and libnvvm from CUDA_HOME, which may be another release.
+        environment = {**os.environ, "CUDA_HOME": str(self.path.parent.parent), "TMPDIR": folder}
+        with subprocess.Popen(
+            [self.path, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=environment,
+            process_group=0,
+        ) as child:
+            try:
+                report = child.communicate(timeout=seconds)[0].decode(errors="replace").strip()[:2000]
+            except subprocess.TimeoutExpired:
+                return f"did not finish in {seconds:g} s. TILEWRIGHT_TILEIRAS_TIMEOUT sets that limit"
+            finally:
+                if child.returncode is None:
+                    os.killpg(child.pid, signal.SIGKILL)  # With the ptxas that it started.
+        if child.returncode < 0:
+            return f"crashed ({signal.strsignal(-child.returncode)}): {report}"
+        return f"failed with status {child.returncode}: {report}" if child.returncode else None
+
+
+def options(line_info: bool) -> tuple[str, ...]:
+    """A cubin holds code that the driver runs on the host, so it is made for one kind of CPU."""
+    return (f"--host-arch={platform.machine()}", "--host-os=linux", *(["--lineinfo"] if line_info else []))
+
+
+def find() -> Assembler | None:
+    return _find(os.environ.get("TILEWRIGHT_TILEIRAS", ""))
+
+
+def require() -> Assembler:
+    assembler = find()
+    if assembler is None:
+        raise UserError(f"the tileir backend needs NVIDIA's assembler, tileiras. {_FIX}")
+    return assembler
+
+
+@functools.cache
+def _find(named: str) -> Assembler | None:
+    if named == "0":
+        return None
+    packages = importlib.util.find_spec("nvidia")
+    folders = [f"{root}/cu13/bin" for root in (packages and packages.submodule_search_locations) or ()]
+    folders += [*os.get_exec_path(), os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin"]
+    path = shutil.which(named or "tileiras", path=os.pathsep.join(folders))
+    if path is None:
+        if named:
+            raise UserError(f"TILEWRIGHT_TILEIRAS: {named} is not a program")
+        return None
+    try:
+        banner = subprocess.run([path, "--version"], capture_output=True, timeout=30, check=False).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UserError(f"cannot run {path}: {error}") from None
+    version = re.search(rb"V(\d+)\.(\d+)\.(\d+)", banner)
+    if version is None:
+        raise UserError(f"{path} does not report a version of tileiras. {_FIX}")
+    # A link in a folder such as /usr/bin says nothing of where ptxas is.
+    return Assembler(Path(path).resolve(), tuple(map(int, version.groups())))
+
+
+def _time_limit() -> float:
+    text = os.environ.get("TILEWRIGHT_TILEIRAS_TIMEOUT") or str(_DEFAULT_SECONDS)
+    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", text) or float(text) == 0:
+        raise UserError(f"TILEWRIGHT_TILEIRAS_TIMEOUT must be a number of seconds, not {text!r}")
+    return float(text)

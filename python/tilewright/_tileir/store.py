@@ -1,0 +1,125 @@
+"""A folder of bytecode and its cubins, which one machine records and another assembles.
+
+    store.json    {"format": 1, "id": ...}
+    KEY.json      {"format": 1, "kernel": ..., "sm": 90, "options": [...]}
+    KEY.tileIR
+    KEY.cubin     once it is assembled
+
+KEY is a hash of the bytecode, the GPU and the assembler's options, and of nothing else.
+"""
+
+import dataclasses
+import hashlib
+import json
+import os
+import re
+import uuid
+from pathlib import Path
+from typing import Any
+
+from tilewright._errors import UserError
+from tilewright._tileir.assembler import Assembler
+
+FORMAT = 1
+_MANIFEST = "store.json"
+# A record may come from another machine, so it cannot choose any option that it likes.
+_OPTION = re.compile(r"--lineinfo|--host-(arch|os)=\w+")
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    kernel: str
+    sm: int
+    options: tuple[str, ...]
+    bytecode: bytes = dataclasses.field(repr=False)
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(f"{self.sm} {' '.join(self.options)}\n".encode() + self.bytecode).hexdigest()[
+            :32
+        ]
+
+
+class Store:
+    def __init__(self, folder: str, create: bool = False) -> None:
+        self.folder = Path(folder).absolute()
+        manifest = self.folder / _MANIFEST
+        if create and not manifest.exists():
+            self._write(manifest, json.dumps({"format": FORMAT, "id": uuid.uuid4().hex}).encode())
+        if not manifest.is_file():
+            raise UserError(f"{folder} is not a store of Tile IR kernels: it has no {_MANIFEST}")
+        self.id = str(self._read_json(manifest).get("id"))
+        """Tells this store from an earlier one in the same place."""
+
+    def path(self, key: str, suffix: str) -> Path:
+        return self.folder / f"{key}.{suffix}"
+
+    def cubin(self, job: Job) -> bytes | None:
+        path = self.path(job.key, "cubin")
+        if not path.exists():
+            return None
+        data = self._read(path)
+        if not _is_whole_elf(data):
+            raise UserError(f"{path} is damaged. Delete it, and run: tilewright assemble {self.folder}")
+        return data
+
+    def record(self, job: Job) -> None:
+        if not self.path(job.key, "json").exists():
+            self._write(self.path(job.key, "tileIR"), job.bytecode)
+            fields = {"format": FORMAT, "kernel": job.kernel, "sm": job.sm, "options": job.options}
+            self._write(self.path(job.key, "json"), json.dumps(fields).encode())
+
+    def assemble(self, job: Job, assembler: Assembler) -> bytes:
+        cubin = assembler.assemble(self.path(job.key, "tileIR"), job.sm, job.options)
+        self._write(self.path(job.key, "cubin"), cubin)
+        return cubin
+
+    def jobs(self) -> list[Job]:
+        return [self._job(path) for path in sorted(self.folder.glob("?" * 32 + ".json"))]
+
+    def _job(self, path: Path) -> Job:
+        match self._read_json(path):
+            case {"kernel": str(kernel), "sm": int(sm), "options": list(options)} if all(
+                isinstance(option, str) and _OPTION.fullmatch(option) for option in options
+            ):
+                job = Job(kernel, sm, tuple(options), self._read(path.with_suffix(".tileIR")))
+                if job.key == path.stem:
+                    return job
+        raise UserError(f"{path} or its bytecode is damaged. Delete both, and record again")
+
+    def _read_json(self, path: Path) -> dict[str, Any]:
+        try:
+            fields = json.loads(self._read(path))
+        except ValueError as error:
+            raise UserError(f"{path} is not JSON: {error}") from None
+        if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+            raise UserError(f"{path} does not have format {FORMAT}, which this release of Tilewright reads")
+        return fields
+
+    @staticmethod
+    def _read(path: Path) -> bytes:
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+    @staticmethod
+    def _write(path: Path, data: bytes) -> None:
+        """Whole or not at all, since several processes may share a store."""
+        partial = path.with_name(f".{uuid.uuid4().hex}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(data)
+            os.replace(partial, path)
+        except OSError as error:
+            raise UserError(f"cannot write to {path}: {error.strerror}") from None
+
+
+def _is_whole_elf(data: bytes) -> bool:
+    """The driver trusts a cubin's tables of segments and sections, which are at its end."""
+
+    def field(offset: int, size: int) -> int:
+        return int.from_bytes(data[offset : offset + size], "little")
+
+    ends = (64, field(32, 8) + field(54, 2) * field(56, 2), field(40, 8) + field(58, 2) * field(60, 2))
+    return data.startswith(b"\x7fELF") and max(ends) <= len(data)

@@ -1,0 +1,68 @@
+#include "compile_tile.h"
+
+#include <algorithm>
+
+#include "guarded.h"
+#include "ir/text.h"
+#include "passes/assume_aligned.h"
+#include "passes/assume_unsigned.h"
+#include "passes/assume_zero_fill.h"
+#include "passes/raise_views.h"
+#include "passes/simplify.h"
+#include "tileir/bytecode.h"
+#include "tileir/expand.h"
+#include "tileir/fit_views.h"
+#include "tileir/lower.h"
+#include "tileir/reorder.h"
+
+namespace tilewright {
+namespace {
+
+/// The assembler moves views by TMA, which pays for matrices. For less, a view is not worth its guards.
+bool moves_a_matrix(const Op& access) {
+  constexpr int64_t kSmallest = 256;
+  const Type& tile = access.operands[0]->type;
+  return tile.elements() >= kSmallest && std::ranges::count(tile.shape, 1) + 2 <= tile.rank();
+}
+
+void raise_matrices(Kernel& kernel, Assumptions& assumptions, std::vector<Remark>& remarks) {
+  const DeclinedAccesses declined = raise_views(kernel, moves_a_matrix, assumptions);
+  walk(*kernel.body, [&](const Op& op) {
+    if (const auto why = declined.find(&op); why != declined.end())
+      remarks.push_back(
+          {op.location, std::string(op.name()), "through pointers, because " + why->second.reason, true});
+  });
+  simplify(kernel);
+}
+
+}  // namespace
+
+TileProgram compile_tile(Kernel kernel, const TileOptions& options) {
+  TileProgram program;
+  Assumptions assumptions(options.denied);
+  const auto run = [&](const char* name, const std::function<void()>& step) { guarded(name, kernel, step); };
+
+  run("assume-zero-fill", [&] { assume_zero_fill(kernel, assumptions); });
+  if (options.raise_views) run("raise-views", [&] { raise_matrices(kernel, assumptions, program.remarks); });
+  run("fit-views", [&] { tileir::fit_views(kernel, options, assumptions, program.remarks); });
+  // After the views' guards, because the host cannot follow unsigned division.
+  run("assume-vectors", [&] { assume_unsigned(kernel, assumptions), assume_aligned(kernel, assumptions); });
+  run("expand", [&] { tileir::expand(kernel, options), simplify(kernel); });
+  run("lower", [&] {
+    tileir::Function function = tileir::lower(kernel, tileir::plan_tokens(kernel, assumptions), options);
+    // Stores find a cubin by these bytes, so their order must not depend on the compiler that built us.
+    tileir::reorder(function, std::nullopt);
+    program.bytecode = tileir::encode(function, options.minor_version, options.sm);
+  });
+
+  program.launch.entry = kernel.name;
+  program.launch.threads = 1;
+  for (const auto& parameter : kernel.body->arguments)
+    program.launch.parameters.emplace_back(parameter->type.pointer ? "ptr" : name_of(parameter->type.scalar));
+  assumptions.finish(program.launch);
+  program.ir = print(kernel);
+  std::ranges::stable_sort(program.remarks, {}, [](const Remark& remark) { return remark.location.line; });
+  return program;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,209 @@
+// expand.cpp: narrow floats, atomics, dots and prints.
+#include "tileir/expand.h"
+
+#include <algorithm>
+
+#include "analysis/effects.h"
+#include "analysis/uses.h"
+
+namespace tilewright::tileir {
+namespace {
+
+bool is_fp8(const Type& type) { return type.is_float() && bits_of(type.scalar) == 8; }
+
+// ---- Conversions and fp8, which Tile IR can only move, convert and multiply as matrices ----
+
+Term round_toward_zero(Term x, Scalar to) {
+  const Term nearest = x.to(to);
+  const Term went_outward = nearest.to(x.type().scalar).apply(Opcode::FAbs) > x.apply(Opcode::FAbs);
+  const Term bits = nearest.bits();
+  return (bits - went_outward.to(bits.type().scalar, false)).from_bits(nearest.type());
+}
+
+std::optional<Values> expand_narrow(Builder& builder, Op& op) {
+  if (!op.has(kElementwise) || op.operands.empty()) return std::nullopt;
+  const Term x(builder, op.operands[0]);
+  const Type& type = op.result()->type;
+  if (op.opcode == Opcode::FCast) {
+    if (x.type() == type || op.flag("toward_zero"))
+      return Values{bits_of(type.scalar) < bits_of(x.type().scalar) ? round_toward_zero(x, type.scalar)
+                                                                    : x.to(type.scalar)};
+    return std::nullopt;
+  }
+  if (op.opcode == Opcode::Bitcast || op.opcode == Opcode::Select || !(is_fp8(x.type()) || is_fp8(type)))
+    return std::nullopt;
+  if (op.opcode == Opcode::FAbs) return Values{(x.bits() & 0x7f).from_bits(type)};
+  if (op.opcode == Opcode::FNeg) return Values{(x.bits() ^ 0x80).from_bits(type)};
+  Values operands;
+  for (Value* operand : op.operands)
+    operands.push_back(is_fp8(operand->type) ? x.with(operand).to(Scalar::F32) : operand);
+  const Type wide = is_fp8(type) ? type.with_scalar(Scalar::F32) : type;
+  return Values{x.with(builder.value(op.opcode, operands, wide, op.attributes)).to(type.scalar)};
+}
+
+// ---- Dots ----
+
+/// Each factor is a tf32 and a rest, and the product of the rests is dropped.
+Term three_products(Term a, Term b, Term sum) {
+  const auto big = [](Term x) { return (x.bits() & ~0x1fff).from_bits(x.type()); };
+  const auto dot = [](Term x, Term y, Term z) {
+    return z.with(z.builder().value(Opcode::Dot, {x, y, z}, z.type(), {{"precision", "tf32"}}));
+  };
+  const Term small = dot(a - big(a), big(b), dot(big(a), b - big(b), sum.real(0)));
+  // An infinity leaves a rest of NaN.
+  return dot(big(a), big(b), (small != small).choose(sum, sum + small));
+}
+
+std::optional<Values> expand_dot(Builder& builder, Op& op) {
+  if (op.opcode != Opcode::Dot) return std::nullopt;
+  const Term a(builder, op.operands[0]);
+  const Term b(builder, op.operands[1]);
+  if (a.type().scalar == Scalar::F32 && op.attributes.contains("precision") &&
+      op.text("precision") == "tf32x3")
+    return Values{three_products(a, b, a.with(op.operands[2]))};
+  if (a.type().is_integer() && a.type().scalar != Scalar::I8)
+    throw Unsupported(op.location,
+                      "the tileir backend multiplies matrices of integers only if they have 8 bits");
+  if (a.type().scalar != b.type().scalar)
+    op.operands = {a.to(Scalar::F16), b.to(Scalar::F16), op.operands[2]};
+  return std::nullopt;
+}
+
+// ---- Atomics. Tile IR has them for 32 and 64 bits, and adds 16-bit floats. ----
+
+Term updated(const Op& op, Term old) {
+  static const std::map<std::string, std::pair<Opcode, Opcode>> kCombiners = {
+      {"and", {Opcode::And, Opcode::And}},    {"or", {Opcode::Or, Opcode::Or}},
+      {"xor", {Opcode::Xor, Opcode::Xor}},    {"add", {Opcode::Add, Opcode::Add}},
+      {"fadd", {Opcode::FAdd, Opcode::FAdd}}, {"max", {Opcode::MaxS, Opcode::FMax}},
+      {"min", {Opcode::MinS, Opcode::FMin}},  {"umax", {Opcode::MaxU, Opcode::MaxU}},
+      {"umin", {Opcode::MinU, Opcode::MinU}}};
+  const Term value = old.with(op.operands[1]);
+  if (op.opcode == Opcode::AtomicCas) return (old.bits() == value.bits()).choose(op.operands[2], old);
+  if (op.text("kind") == "xchg") return value;
+  const auto [for_integers, for_floats] = kCombiners.at(op.text("kind"));
+  return old.apply(old.type().is_float() ? for_floats : for_integers, value);
+}
+
+/// Swaps the word around each element until none is left to do.
+Term swap_until_done(Builder& builder, const Op& op) {
+  const Type& type = op.result()->type;
+  const Scalar word = type.element_bytes() == 8 ? Scalar::I64 : Scalar::I32;
+  const Term address = Term(builder, op.operands[0]).bits();
+  const Term words = (address & ~3).from_bits(Type::pointer_to(word));
+  const Term shift = ((address & 3) << 3).to(word);
+  const Term none = address.with(builder.zero(type));
+  const Scalar element = none.bits().type().scalar;
+  Value* wanted =
+      op.opcode == Opcode::AtomicCas ? builder.integer(type.with_scalar(Scalar::I1), 1) : op.operands[2];
+
+  // It carries the lanes still to do, a guess of each word, and the old elements.
+  const std::vector<Type> carried{wanted->type, shift.type(), type};
+  Op& loop = builder.create(Opcode::While, {wanted, shift.integer(0), none}, carried);
+  for (int region = 0; region < 2; ++region) {
+    Block& block = loop.add_region();
+    for (const Type& each : carried) block.add_argument(each);
+  }
+  const Block& head = loop.region(0);
+  Builder testing(loop.region(0), op.location);
+  testing.create(Opcode::Condition, {Term(testing, head.argument(0)).any(), head.argument(0),
+                                     head.argument(1), head.argument(2)});
+
+  Builder inside(loop.region(1), op.location);
+  const Term pending(inside, loop.region(1).argument(0));
+  const Term guess = pending.with(loop.region(1).argument(1));
+  const Term old = (guess >> shift).to(element).from_bits(type);
+  const Term change = (old.bits() ^ updated(op, old).bits()).to(word, false) << shift;
+  const Attributes attributes{{"order", op.text("order")}, {"scope", op.text("scope")}};
+  Value* seen = swap_where(pending, words, guess, guess ^ change, attributes);
+  inside.create(Opcode::Yield, {pending & (guess != guess.with(seen)), seen,
+                                pending.choose(old, loop.region(1).argument(2))});
+  return address.with(loop.result(2));
+}
+
+std::optional<Values> expand_atomic(Builder& builder, Op& op, int sm) {
+  if (!is_atomic(op)) return std::nullopt;
+  const Type& type = op.result()->type;
+  const std::string kind = op.opcode == Opcode::AtomicCas ? "xchg" : op.text("kind");
+  const bool is_wide = type.element_bytes() >= 4;
+  const bool exists = kind == "fadd"
+                          ? is_wide || type.scalar == Scalar::F16 || (type.scalar == Scalar::BF16 && sm >= 90)
+                          : is_wide && (type.is_integer() || kind == "xchg");
+  return exists ? std::nullopt : std::optional(Values{swap_until_done(builder, op)});
+}
+
+// ---- Prints ----
+
+std::optional<Values> expand_print(Builder& builder, Op& op) {
+  if (op.opcode != Opcode::Print || op.flag("printf")) return std::nullopt;
+  std::string format = "pid (%d, %d, %d)";
+  for (const char letter : op.text("prefix")) format.append(letter == '%' ? 2 : 1, letter);
+  Values values;
+  for (int64_t axis = 0; axis < 3; ++axis)
+    values.push_back(builder.value(Opcode::ProgramId, {}, Type::of(Scalar::I32), {{"axis", axis}}));
+  for (size_t i = 0; i < op.operands.size(); ++i) {
+    const Term value(builder, op.operands[i]);
+    const bool hex = op.flag("hex") || value.type().pointer;
+    const bool is_signed = !hex && op.integers("signed")[i] != 0;
+    format += i > 0 ? ", " : "";
+    if (value.type().is_float() && !hex) {
+      format += "%f";
+      values.push_back(value.type().scalar == Scalar::F64 ? value : value.to(Scalar::F32));
+    } else {
+      format += hex ? cat("0x%0", 2 * value.type().element_bytes(), "llx") : is_signed ? "%lld" : "%llu";
+      values.push_back(value.bits().to(Scalar::I64, is_signed));
+    }
+  }
+  builder.create(Opcode::Print, values, {},
+                 {{"prefix", format + "\n"}, {"printf", int64_t{1}}, {"signed", Shape(values.size())}});
+  return Values{};
+}
+
+/// The assembler rounds after every op, so it never does this itself.
+void fuse_multiply_adds(Kernel& kernel) {
+  const Uses uses(*kernel.body);
+  for (Op* sum : all_ops(*kernel.body)) {
+    if (sum->opcode != Opcode::FAdd && sum->opcode != Opcode::FSub) continue;
+    const auto product = std::ranges::find_if(sum->operands, [&](const Value* operand) {
+      return operand->is(Opcode::FMul) && operand->op->parent == sum->parent && uses.of(operand).size() == 1;
+    });
+    if (product == sum->operands.end()) continue;
+    const bool comes_first = product == sum->operands.begin();
+    Values operands{(*product)->op->operands[0], (*product)->op->operands[1],
+                    sum->operands[comes_first ? 1 : 0]};
+    Builder builder = Builder::before(*sum);
+    Value*& negated = operands[comes_first ? 2 : 0];
+    if (sum->opcode == Opcode::FSub) negated = Term(builder, negated).apply(Opcode::FNeg);
+    sum->opcode = Opcode::Fma;
+    sum->operands = operands;
+  }
+}
+
+}  // namespace
+
+void expand(Kernel& kernel, const TileOptions& options) {
+  if (options.fuse_multiply_add) fuse_multiply_adds(kernel);
+  const auto expansion_of = [&](Op& op) {
+    Builder builder = Builder::before(op);
+    for (const auto part :
+         {expand_narrow, expand_math, expand_asm, expand_whole_tiles, expand_dot, expand_print})
+      if (std::optional<Values> results = part(builder, op)) return results;
+    return expand_atomic(builder, op, options.sm);
+  };
+  // What an op becomes may need expanding in turn.
+  for (std::vector<Op*> replaced{nullptr}; !replaced.empty();) {
+    replaced.clear();
+    ValueMap replacements;
+    for (Op* op : all_ops(*kernel.body)) {
+      for (Value*& operand : op->operands) operand = mapped(replacements, operand);
+      const std::optional<Values> results = expansion_of(*op);
+      if (!results) continue;
+      for (size_t i = 0; i < op->results.size(); ++i) replacements[op->result(i)] = results->at(i);
+      replaced.push_back(op);
+    }
+    replace_uses(*kernel.body, replacements);
+    for (Op* op : replaced) op->erase();
+  }
+}
+
+}  // namespace tilewright::tileir

@@ -1,0 +1,149 @@
+// expand_whole_tiles.cpp: gathers, histograms, and the identities of reductions and scans.
+#include <algorithm>
+#include <limits>
+
+#include "ir/floats.h"
+#include "tileir/expand.h"
+
+namespace tilewright::tileir {
+namespace {
+
+/// The most elements that a histogram compares at once. The assembler's time grows faster than a tile does.
+constexpr int64_t kMostComparisons = 1 << 14;
+
+/// Applies `step(index, value)` for each index below `count`.
+Term repeat(int64_t count, Term first, const std::function<Term(Term, Term)>& step) {
+  Builder& builder = first.builder();
+  Op& loop = builder.create(Opcode::For, {builder.i32(0), builder.i32(count), builder.i32(1), first},
+                            {first.type()});
+  Builder inside(loop.add_region(), builder.location);
+  const Term index(inside, loop.region().add_argument(Type::of(Scalar::I32)));
+  inside.create(Opcode::Yield, {step(index, index.with(loop.region().add_argument(first.type())))});
+  return first.with(loop.result());
+}
+
+/// Offers each slice of the source in turn to all who want it.
+Term gather(Builder& builder, const Op& op) {
+  const Type& type = op.result()->type;
+  const int64_t axis = op.integer("axis");
+  const Term wanted = Term(builder, op.operands[1]).to(Scalar::I32, false);
+  Shape thin = type.shape;
+  thin[axis] = 1;
+  return repeat(
+      op.operands[0]->type.shape[axis], wanted.with(builder.zero(type)), [&](Term index, Term result) {
+        Value* slice = index.builder().value(Opcode::Gather, {op.operands[0], index.broadcast(thin)},
+                                             type.with_shape(thin), op.attributes);
+        return (index.broadcast(type.shape) == wanted)
+            .choose(index.with(slice).broadcast(type.shape), result);
+      });
+}
+
+Term histogram(Builder& builder, const Op& op) {
+  const int64_t bins = op.result()->type.elements();
+  const Term given = Term(builder, op.operands[0]).flat();
+  const Term wide = given.type().scalar == Scalar::I64 ? given : given.to(Scalar::I32, false);
+  const Term values = given.with(op.operands[1]).flat().choose(wide, wide.integer(-1));
+  const int64_t group = std::clamp<int64_t>(kMostComparisons / values.shape()[0], 1, bins);
+  const Shape pairs{group, values.shape()[0]};
+  const Term groups = iota(builder, bins) / static_cast<double>(group);
+  return repeat(bins / group, groups.integer(0), [&](Term index, Term counts) {
+    const Term numbers =
+        (index * static_cast<double>(group)).broadcast({group}) + iota(index.builder(), group);
+    const Term hits =
+        numbers.to(values.type().scalar).spread(0, pairs) == index.with(values).spread(1, pairs);
+    const Term sums = hits.to(Scalar::I32, false).reduce(Opcode::Add, 1);
+    return (index.broadcast({bins}) == groups).choose(sums.repeat({bins}, true), counts);
+  });
+}
+
+// ---- Identities. A GPU may combine any element with one, so a stand-in would change the result. ----
+
+std::optional<int64_t> identity_of(Opcode opcode, Scalar scalar) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const auto real = [&](double number) { return static_cast<int64_t>(encode_float(scalar, number)); };
+  const uint64_t top = uint64_t{1} << (bits_of(scalar) - 1);
+  switch (opcode) {
+    case Opcode::Add:
+    case Opcode::Or:
+    case Opcode::Xor:
+    case Opcode::MaxU: return 0;
+    case Opcode::Mul: return 1;
+    case Opcode::And:
+    case Opcode::MinU: return static_cast<int64_t>(2 * top - 1);
+    case Opcode::MinS: return static_cast<int64_t>(top - 1);
+    case Opcode::MaxS: return static_cast<int64_t>(top);
+    case Opcode::FAdd: return real(-0.0);
+    case Opcode::FMul: return real(1);
+    case Opcode::FMin:
+    case Opcode::FMax: return real(std::numeric_limits<double>::quiet_NaN());
+    case Opcode::FMinimum: return real(kInfinity);
+    case Opcode::FMaximum: return real(-kInfinity);
+    default: return std::nullopt;
+  }
+}
+
+/// Known where each result is one op on its own two arguments.
+std::optional<Shape> identities_of(const Op& op) {
+  const Block& body = op.region();
+  Shape identities;
+  for (const Value* result : body.terminator().operands) {
+    const Values own{body.argument(identities.size()), body.argument(identities.size() + op.operands.size())};
+    if (result->op == nullptr || !std::ranges::is_permutation(result->op->operands, own)) return std::nullopt;
+    const std::optional<int64_t> identity = identity_of(result->op->opcode, result->type.scalar);
+    if (!identity) return std::nullopt;
+    identities.push_back(*identity);
+  }
+  return identities;
+}
+
+/// Gives every element a flag that says that it is real. Zeros, whose flag is off, are then an identity.
+void add_flags(Builder& builder, Op& op) {
+  const size_t count = op.operands.size();
+  const Type flag = Type::of(Scalar::I32);
+  op.operands.push_back(builder.integer(flag.with_shape(op.operands[0]->type.shape), 1));
+  op.add_result(flag.with_shape(op.result()->type.shape));
+  Block& body = op.region();
+  Value* has_left = body.add_argument(flag);
+  Value* has_right = body.add_argument(flag);
+  std::rotate(body.arguments.begin() + static_cast<int>(count), body.arguments.end() - 2,
+              body.arguments.end() - 1);
+  for (size_t i = 0; i < body.arguments.size(); ++i) body.argument(i)->index = static_cast<int>(i);
+
+  Builder inside = Builder::before(body.terminator());
+  const Term left(inside, has_left);
+  const Term right(inside, has_right);
+  Values& results = body.terminator().operands;
+  for (size_t i = 0; i < count; ++i)
+    results[i] =
+        (left != 0).choose((right != 0).choose(results[i], body.argument(i)), body.argument(count + 1 + i));
+  results.push_back(left | right);
+  op.attributes["identities"] = Shape(count + 1);
+}
+
+void give_identities(Builder& builder, Op& op) {
+  walk(op.region(), [](const Op& inner) {
+    if (inner.has(kReads | kWrites | kOrders | kEffect))
+      throw Unsupported(inner.location, cat("the tileir backend cannot compile '", inner.name(),
+                                            "' inside a reduction or a scan"));
+  });
+  if (std::optional<Shape> identities = identities_of(op))
+    op.attributes["identities"] = *std::move(identities);
+  else
+    add_flags(builder, op);
+}
+
+}  // namespace
+
+std::optional<Values> expand_whole_tiles(Builder& builder, Op& op) {
+  if (op.opcode == Opcode::Histogram) return Values{histogram(builder, op)};
+  if (op.opcode == Opcode::Gather) {
+    const Value& indices = *op.operands[1];
+    const bool picks_a_slice = indices.is(Opcode::Splat) && indices.type.shape[op.integer("axis")] == 1;
+    if (!picks_a_slice) return Values{gather(builder, op)};
+  }
+  if ((op.opcode == Opcode::Reduce || op.opcode == Opcode::Scan) && !op.attributes.contains("identities"))
+    give_identities(builder, op);
+  return std::nullopt;
+}
+
+}  // namespace tilewright::tileir

@@ -1,0 +1,23 @@
+// options.h: what a user may ask of the Tile IR backend.
+#pragma once
+
+#include <set>
+#include <string>
+
+namespace tilewright {
+
+struct TileOptions {
+  int sm = 90;
+  int minor_version = 3;  ///< Of the bytecode: 2 or 3.
+  int occupancy = 0;      ///< Blocks on an SM. 0 leaves it to the assembler.
+  int num_ctas = 1;
+  int num_warps = 4;
+  int num_stages = 3;
+  bool raise_views = true;
+  bool fuse_multiply_add = true;
+  bool approximate = false;
+  bool flush_to_zero = false;
+  std::set<std::string> denied;  ///< The assumptions that this variant may not make.
+};
+
+}  // namespace tilewright
