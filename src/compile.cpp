@@ -169,6 +169,9 @@ NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options)
   std::ranges::stable_sort(program.remarks, {}, [](const Remark& remark) { return remark.location.line; });
   program.entry_registers = c.plan.entry_registers;
   program.has_frugal_plan = c.decisions.spends_registers && !options.frugal;
+  program.report = [kernel = std::make_shared<Kernel>(std::move(c.kernel)), layouts = std::move(c.layouts),
+                    memory = std::move(c.memory), warps = c.plan.team.warps,
+                    sm = options.sm] { return make_report(*kernel, layouts, memory, warps, sm); };
   return program;
 }
 

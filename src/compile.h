@@ -1,11 +1,13 @@
 // compile.h: the compiler's pipelines.
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "ir/ir.h"
 #include "runtime/launch_plan.h"
 #include "schedule/options.h"
+#include "schedule/report.h"
 #include "support/remark.h"
 
 namespace tilewright {
@@ -20,6 +22,8 @@ struct NativeProgram {
   int entry_registers = 0;
   /// Whether NativeOptions::frugal would give code that needs fewer registers.
   bool has_frugal_plan = false;
+  /// A function, because only `tilewright explain` wants it.
+  std::function<Report()> report;
 };
 
 /// The target-neutral clean-up that every backend starts with.

@@ -31,6 +31,11 @@ class NativeProgram:
     entry_registers: int
     plan: dict[str, Any]
     remarks: list[dict[str, Any]]
+    def report(self) -> dict[str, Any]: ...
+
+class GuardCheck:
+    def __init__(self, plan: Mapping[str, Any], signature: Sequence[Any]) -> None: ...
+    def failed(self, grid: Sequence[int], arguments: tuple[Any, ...]) -> list[dict[str, Any]]: ...
 
 class TileOptions:
     sm: int

@@ -6,11 +6,16 @@
 #include "runtime/launch_plan.h"
 #include "support/remark.h"
 
+namespace tilewright {
+struct Report;
+}
+
 namespace tilewright::python {
 
 namespace nb = nanobind;
 
 void bind_compiler(nb::module_& module);
+void bind_guard_check(nb::module_& module);
 void bind_launcher(nb::module_& module);
 void bind_quick_launch(nb::module_& module);
 void bind_tileir(nb::module_& module);
@@ -26,5 +31,7 @@ nb::list remarks_to_python(const std::vector<Remark>& remarks);
 nb::dict plan_to_python(const LaunchPlan& plan);
 /// Fields left out keep their defaults. The plan is verified.
 LaunchPlan plan_from_python(nb::handle data);
+
+nb::object report_to_python(const Report& report);
 
 }  // namespace tilewright::python

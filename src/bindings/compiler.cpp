@@ -49,7 +49,8 @@ void bind_native_types(nb::module_& module) {
       .def_ro("has_frugal_plan", &NativeProgram::has_frugal_plan)
       .def_ro("entry_registers", &NativeProgram::entry_registers)
       .def_prop_ro("plan", [](const NativeProgram& program) { return plan_to_python(program.launch); })
-      .def_prop_ro("remarks", [](const NativeProgram& program) { return remarks_to_python(program.remarks); });
+      .def_prop_ro("remarks", [](const NativeProgram& program) { return remarks_to_python(program.remarks); })
+      .def("report", [](const NativeProgram& program) { return report_to_python(program.report()); });
 }
 
 void bind_stages(nb::module_& module) {

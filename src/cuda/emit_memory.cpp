@@ -10,11 +10,7 @@ namespace tilewright {
 namespace {
 
 int vector_width(const Emitter& e, const Value& pointers, const Value& mask) {
-  int width = 1;
-  for (int axis = 0; axis < pointers.type.rank(); ++axis)
-    width = std::max(width, std::min(e.layout(pointers).run_along(pointers.type.shape, axis),
-                                     e.alignment.vector_width(pointers, mask, axis)));
-  return width;
+  return access_width(pointers, mask, e.layout(pointers), e.alignment);
 }
 
 /// A pointer to i1 addresses bytes.

@@ -13,6 +13,12 @@ std::string grouped(const std::string& expression) {
   return std::ranges::all_of(expression, is_word) ? expression : "(" + expression + ")";
 }
 
+/// ptxas cannot read a double quote in a file's name, however it is escaped.
+std::string file_literal(std::string file) {
+  std::ranges::replace(file, '"', '\'');
+  return string_literal(file);
+}
+
 }  // namespace
 
 void SourceWriter::set_location(const Location& location) {
@@ -23,7 +29,7 @@ void SourceWriter::set_location(const Location& location) {
 void SourceWriter::write(const std::string& line) {
   if (line_info_ && location_.known() && !line.starts_with("}") && !line.starts_with("//") && line != "{") {
     text_ += cat("#line ", location_.line,
-                 location_.file == current_file_ ? "" : " " + string_literal(location_.file), "\n");
+                 location_.file == current_file_ ? "" : " " + file_literal(location_.file), "\n");
     current_file_ = location_.file;
   }
   text_ += std::string(2 * static_cast<size_t>(depth_), ' ') + line + "\n";

@@ -337,4 +337,13 @@ BitMap reduction_map(const Op& reduce) {
 
 LayoutChoices choose_layouts(const Kernel& kernel, int warps) { return Chooser(kernel, warps).run(); }
 
+int access_width(const Value& pointers, const Value& mask, const LinearLayout& layout,
+                 const Alignment& alignment) {
+  int width = 1;
+  for (int axis = 0; axis < pointers.type.rank(); ++axis)
+    width = std::max(width, std::min(layout.run_along(pointers.type.shape, axis),
+                                     alignment.vector_width(pointers, mask, axis)));
+  return width;
+}
+
 }  // namespace tilewright

@@ -7,6 +7,7 @@
 
 #include <unordered_set>
 
+#include "analysis/alignment.h"
 #include "ir/ir.h"
 #include "layout/linear_layout.h"
 
@@ -28,5 +29,9 @@ LayoutChoices choose_layouts(const Kernel& kernel, int warps);
 BitMap source_map(const Op& op);
 /// From an element's number in a reduction's operand to its number in the result.
 BitMap reduction_map(const Op& reduce);
+
+/// How many elements a thread moves at once when it accesses `pointers`, which are in `layout`.
+int access_width(const Value& pointers, const Value& mask, const LinearLayout& layout,
+                 const Alignment& alignment);
 
 }  // namespace tilewright

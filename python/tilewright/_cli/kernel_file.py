@@ -14,6 +14,11 @@ _COMMENTS = re.compile(r"^[ \t]*//.*$", re.MULTILINE)
 
 def read_kernel(file: str) -> str:
     """Gives our IR, as text. `file` is "-" for standard input."""
+    return read_kernel_and_text(file)[0]
+
+
+def read_kernel_and_text(file: str) -> tuple[str, str]:
+    """Also gives the file's own text, which is empty for bytecode."""
     from tilewright import _C
 
     name = display_name(file)
@@ -22,8 +27,14 @@ def read_kernel(file: str) -> str:
     except OSError as error:
         raise UserError(f"cannot read {name}: {error.strerror}") from None
     if data.startswith(b"\x7f") or Path(file).suffix.lower() in (".tileir", ".tilebc"):
-        return _C.read_bytecode(data, name)
+        return _C.read_bytecode(data, name), ""
     text = _decode(data, name)
+    return _to_our_ir(text, name), text
+
+
+def _to_our_ir(text: str, name: str) -> str:
+    from tilewright import _C
+
     code = _COMMENTS.sub("", text).lstrip()
     if not code:
         raise UserError(f"{name}:1: the file holds no kernel")

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Sequence
 
 import tilewright
-from tilewright._cli import assemble, compile_command, conformance, demo, doctor, opt
+from tilewright._cli import assemble, compile_command, conformance, demo, doctor, explain_command, opt
 from tilewright._cli.output import BAD_INPUT, FAILED
 
 _COMMANDS = {
     "demo": demo,
     "doctor": doctor,
+    "explain": explain_command,
     "compile": compile_command,
     "assemble": assemble,
     "opt": opt,

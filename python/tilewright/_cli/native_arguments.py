@@ -1,7 +1,7 @@
-"""The arguments that `compile` and `opt` share."""
+"""The arguments that `compile`, `opt` and `explain` share."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tilewright import _settings
 
@@ -20,9 +20,13 @@ def add_native_arguments(parser: argparse.ArgumentParser) -> None:
         "file", metavar="FILE", help="TTIR, custom or generic, or tile IR; - is standard input"
     )
     parser.add_argument("-o", "--output", default="-", metavar="OUT", help="default: standard output")
+    add_native_options(parser)
+
+
+def add_native_options(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--target", metavar="GPU", help="default: TILEWRIGHT_TARGET, or sm_90")
-    parser.add_argument("--num-warps", type=int, choices=(1, 2, 4, 8, 16, 32), default=4, help="default: 4")
-    parser.add_argument("--num-stages", type=_stage_count, default=3, metavar="N", help="default: 3")
+    parser.add_argument("--num-warps", type=int, choices=(1, 2, 4, 8, 16, 32), help="default: 4")
+    parser.add_argument("--num-stages", type=_stage_count, metavar="N", help="default: 3")
     parser.add_argument(
         "--deny",
         action="append",
@@ -35,15 +39,25 @@ def add_native_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=f"as the option tw_{name}")
 
 
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options that the command line sets, under the names that a launch would use."""
+    options = {f"tw_{name}": getattr(arguments, name) for name in _settings.TECHNIQUES}
+    options |= {"num_warps": arguments.num_warps, "num_stages": arguments.num_stages}
+    if arguments.target is not None:
+        options["arch"] = f"sm{_settings.parse_target(arguments.target, '--target')}"
+    if arguments.deny:
+        options["tw_denied"] = ",".join(arguments.deny)
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def native_options(arguments: argparse.Namespace) -> "_C.NativeOptions":
     from tilewright import _C
 
     options = _C.NativeOptions()
     given = arguments.target
     options.sm = _settings.target() if given is None else _settings.parse_target(given, "--target")
-    options.num_warps = arguments.num_warps
-    options.num_stages = arguments.num_stages
     options.denied = {name for names in arguments.deny for name in names.split(",")}
-    for name in _settings.TECHNIQUES:
-        setattr(options, name, getattr(arguments, name))
+    for name in ("num_warps", "num_stages", *_settings.TECHNIQUES):
+        if getattr(arguments, name) is not None:
+            setattr(options, name, getattr(arguments, name))
     return options

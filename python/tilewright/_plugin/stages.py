@@ -125,7 +125,7 @@ def _compile(source: Any, options: Options, metadata: Metadata) -> dict[str, str
         ir, binary = tileir.compile_kernel(prepared, options, metadata)
         return {"tir": ir, BINARY_STAGE: binary}
 
-    program, products, report = _best_plan(prepared, options, metadata["hash"])
+    program, products, report = best_plan(prepared, options, metadata["hash"])
     plan = program.plan
     metadata.update(report)
     metadata.update(
@@ -142,7 +142,7 @@ def _compile(source: Any, options: Options, metadata: Metadata) -> dict[str, str
     return {"tir": program.ir, "cuda": program.cuda, **products}
 
 
-def _best_plan(
+def best_plan(
     prepared: str, options: Options, key: str
 ) -> tuple[_C.NativeProgram, dict[str, str | bytes], Metadata]:
     """The compiler's first plan, unless ptxas spills or serializes it and does better with the frugal one."""
