@@ -7,6 +7,9 @@ JOBS ?= $(shell nproc)
 
 BIN := $(abspath $(VENV))/bin
 CMAKE_DIR := $(BUILD)/cmake
+NEWEST := $(BUILD)/newest
+NEWEST_TESTS := $(addprefix tests/language/test_,arithmetic.py control_flow.py dots.py memory.py releases.py tiles.py) \
+  $(addprefix tests/plugin/test_,arguments.py options.py quick_launch.py stand_in_gpu.py stock.py torch_compile.py)
 export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 
@@ -15,7 +18,7 @@ CLANG_FORMAT ?= $(firstword $(shell command -v clang-format-14) clang-format)
 CLANG_TIDY ?= $(firstword $(shell command -v clang-tidy-14) clang-tidy)
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.c')
 
-.PHONY: demo test lint format install configure-tests clean
+.PHONY: demo test test-newest lint format install configure-tests clean
 .NOTPARALLEL:
 
 demo: install
@@ -25,6 +28,13 @@ test: configure-tests
 	cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS)
+
+# A short suite on the newest Triton and torch. It runs a wheel, made of what `install` has already compiled.
+test-newest: install $(NEWEST)/.ready
+	rm -rf $(BUILD)/wheel
+	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps --config-settings build-dir=$(CMAKE_DIR) -w $(BUILD)/wheel .
+	$(NEWEST)/bin/pip install --quiet --no-deps --force-reinstall $(BUILD)/wheel/*.whl
+	$(NEWEST)/bin/pytest --numprocesses $(JOBS) -k 'not sim and not warm_workers' $(NEWEST_TESTS)
 
 lint: configure-tests
 	$(BIN)/ruff check .
@@ -53,6 +63,11 @@ $(VENV)/.ready: pyproject.toml
 	  *sum(t["project"]["optional-dependencies"].values(), []), sep="\n")' \
 	  > $(VENV)/requirements.txt
 	$(BIN)/pip install --requirement $(VENV)/requirements.txt
+	touch $@
+
+$(NEWEST)/.ready: .ci/newest.txt
+	$(PYTHON) -m venv $(NEWEST)
+	env -u PIP_CONSTRAINT $(NEWEST)/bin/pip install --quiet --no-compile --requirement $<
 	touch $@
 
 $(BUILD)/googletest/.ready:

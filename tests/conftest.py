@@ -1,5 +1,6 @@
 """Fixtures for every test. A test that takes `backend` runs once on each of cpu, sim and native."""
 
+import importlib.util
 import json
 import os
 import shutil
@@ -24,6 +25,10 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ["TRITON_CACHE_DIR"] = os.path.join(folder, "triton")
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(folder, "inductor")
+    # Where torch was installed without bytecode, each script that a test starts would compile it anew.
+    if not os.path.exists(importlib.util.find_spec("torch").cached):
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", os.path.join(folder, "bytecode"))
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_collection_modifyitems(items):

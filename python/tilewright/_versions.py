@@ -6,13 +6,18 @@ import warnings
 from tilewright._errors import UserError
 
 OLDEST, NEWEST = (3, 6), (3, 9)
+OLDEST_TORCH = (2, 11)
+
+
+def release(version: str) -> tuple[int, int]:
+    major, minor = version.split(".")[:2]
+    return int(major), int(minor)
 
 
 def triton_release() -> tuple[int, int]:
     import triton
 
-    major, minor = triton.__version__.split(".")[:2]
-    return int(major), int(minor)
+    return release(triton.__version__)
 
 
 def triton_is_known() -> bool:

@@ -64,6 +64,8 @@ class Signature::Reader {
   }
 
   void add_descriptor(nb::handle descriptor, int rank) {
+    if (nb::getattr(descriptor, TW_NAME("round_f32_to_tf32"), Py_False).is(Py_True))
+      throw Unsupported("a tensor descriptor with round_f32_to_tf32=True is not supported");
     add_pointer(attribute(descriptor, TW_NAME("base")));
     add(attribute(descriptor, TW_NAME("padding")).equal(nb::handle(TW_NAME("nan"))) ? 1 : 0);
     for (const auto& [field, bits] : {std::pair{TW_NAME("shape"), 32}, std::pair{TW_NAME("strides"), 64}}) {

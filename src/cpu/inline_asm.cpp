@@ -1,4 +1,5 @@
 // inline_asm.cpp: moves a tile's elements in and out of the registers of inline PTX.
+#include <cctype>
 #include <chrono>
 
 #include "cpu/foreign.h"
@@ -41,6 +42,17 @@ void apply_constraints(const Op& op, std::vector<Register>& registers) {
     if (tied > i) throw UserError(op.location, cat("the constraint '", constraints[i], "' names no output"));
     registers[i].index = tied;
   }
+}
+
+/// An input that is tied to an output is that output's register, under either name.
+std::string with_ties_renamed(std::string code, const std::vector<Register>& registers) {
+  for (size_t i = 0; i < registers.size(); ++i) {
+    const std::string name = cat('$', i);
+    for (size_t at = code.find(name); at != std::string::npos; at = code.find(name, at + 1))
+      if (std::isdigit(static_cast<unsigned char>(code[at + name.size()])) == 0)
+        code.replace(at, name.size(), cat('$', registers[i].index));
+  }
+  return code;
 }
 
 class Thread final : public ptx::Host {
@@ -93,8 +105,8 @@ Step asm_step(const Op& op, const Buffers& buffers) {
   for (size_t i = 0; i < op.operands.size(); ++i)
     add_registers(registers, op.operands[i]->type, buffers.in[i], pack);
   apply_constraints(op, registers);
-  const ptx::Program program =
-      ptx::Parser::parse(op.text("code"), static_cast<int>(registers.size()), op.location);
+  const ptx::Program program = ptx::Parser::parse(with_ties_renamed(op.text("code"), registers),
+                                                  static_cast<int>(registers.size()), op.location);
 
   return [=, &op, elements = op.result()->type.elements()](Worker& worker) {
     Thread thread(worker, op);

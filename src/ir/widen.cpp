@@ -67,16 +67,6 @@ class Widener {
     return if_true;
   }
 
-  static Value* any(Builder& builder, Value* mask) {
-    const Type flag = mask->type.element();
-    Op& reduce = builder.create(Opcode::Reduce, {mask}, {flag}, {{"axis", int64_t{0}}});
-    Block& block = reduce.add_region();
-    Builder inner(block, builder.location);
-    Value* left = block.add_argument(flag);
-    inner.create(Opcode::Yield, {inner.binary(Opcode::Or, left, block.add_argument(flag))});
-    return reduce.result();
-  }
-
   Values branch(Builder& builder, const Op& op, Value* condition, Value* active) {
     const Values if_true = widen(builder, op.region(0), {}, builder.binary(Opcode::And, active, condition));
     Value* others = builder.binary(Opcode::And, active, negate(builder, condition));
@@ -97,7 +87,7 @@ class Widener {
       loop.add_result(value->type);
     }
     Builder in_test(test, builder.location);
-    tested.insert(tested.begin(), any(in_test, tested[0]));
+    tested.insert(tested.begin(), any_of(in_test, tested[0]));
     in_test.create(Opcode::Condition, tested);
     Builder in_body(body, builder.location);
     in_body.create(Opcode::Yield, choose(in_body, current[0], step(in_body, current), current));
@@ -134,6 +124,19 @@ class Widener {
 };
 
 }  // namespace
+
+Value* any_of(Builder& builder, Value* mask) {
+  const Type flag = mask->type.element();
+  if (mask->type.is_scalar()) return mask;
+  if (mask->type.rank() > 1)
+    mask = builder.value(Opcode::Reshape, {mask}, flag.with_shape({mask->type.elements()}));
+  Op& reduce = builder.create(Opcode::Reduce, {mask}, {flag}, {{"axis", int64_t{0}}});
+  Block& block = reduce.add_region();
+  Builder inner(block, builder.location);
+  Value* left = block.add_argument(flag);
+  inner.create(Opcode::Yield, {inner.binary(Opcode::Or, left, block.add_argument(flag))});
+  return reduce.result();
+}
 
 Values widen(Builder builder, const Block& block, const Values& arguments, Value* active) {
   return Widener(active->type.shape).widen(builder, block, arguments, active);

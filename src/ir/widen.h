@@ -13,4 +13,7 @@ namespace tilewright {
 /// the block are splatted. Tensors, stores and atomics in the block are Unsupported.
 Values widen(Builder builder, const Block& block, const Values& arguments, Value* active);
 
+/// Whether any element of `mask` is set.
+Value* any_of(Builder& builder, Value* mask);
+
 }  // namespace tilewright

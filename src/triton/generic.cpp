@@ -235,9 +235,9 @@ class Parser {
   // ---- Attributes ----
 
   /// Adds the entries that follow a `{` to `dictionary`.
-  void entries(Attribute& dictionary) {
+  void entries(Attribute& dictionary, std::string_view close = "}") {
     dictionary.kind = Attribute::Kind::Dictionary;
-    in_.list_until("}", [&] {
+    in_.list_until(close, [&] {
       std::string key(in_.peek() == '"' ? in_.quoted() : in_.word("an attribute's name"));
       dictionary.items.push_back(in_.accept("=") ? attribute() : Attribute{});
       dictionary.items.back().key = std::move(key);
@@ -267,6 +267,8 @@ class Parser {
     Attribute parsed{Other};
     if (in_.accept("{")) {
       entries(parsed);
+    } else if (in_.accept("#tt.cache_policy<")) {
+      entries(parsed, ">");
     } else if (in_.accept("dense<")) {
       parsed = attribute();
       in_.expect(">");
@@ -274,7 +276,7 @@ class Parser {
       std::vector<Type> ignored;
       function_type(ignored, ignored);
     } else if (optional_location() == 0) {
-      in_.word("an attribute", "#!");
+      parsed.text = in_.word("an attribute", "#!");
       skip_brackets();
     }
     return parsed;

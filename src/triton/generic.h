@@ -25,7 +25,7 @@ struct Attribute {
 
   Kind kind = Kind::Unit;
   std::string key;               ///< Its name in a dictionary.
-  std::string text;              ///< A string or symbol, or a number as it is written; `true` is "1".
+  std::string text;              ///< A string, symbol or word, or a number as it is written; `true` is "1".
   std::vector<Attribute> items;  ///< Of a list, an array or a dictionary. `dense<x>` is just x.
 
   const Attribute* find(std::string_view name) const;

@@ -2,6 +2,8 @@
 #include <limits>
 #include <numeric>
 
+#include "ir/floats.h"
+#include "ir/widen.h"
 #include "triton/reader.h"
 #include "triton/windows.h"
 
@@ -18,6 +20,14 @@ Attributes cache_hints(const Source& source) {
   if (source.integer_or("cache", 1) != 1)
     hints["cache"] = source.choice("cache", 2, {"ca", "cg", "wb", "cs", "wt", "cv"});
   if (source.integer_or("evict", 1) != 1) hints["evict"] = source.choice("evict", 2, {"first", "last"});
+  // From Triton 3.9 on, one attribute holds both.
+  if (const generic::Attribute* policy = source.op.attributes.find("cachePolicy")) {
+    if (const auto* cache = policy->find("cache_modifier"); cache != nullptr && cache->text != "none")
+      hints["cache"] = cache->text;
+    if (const auto* evict = policy->find("eviction_policy");
+        evict != nullptr && evict->text != "evict_normal")
+      hints["evict"] = evict->text.substr(evict->text.find('_') + 1);
+  }
   if (source.integer_or("isVolatile", 0) != 0) hints["volatile"] = int64_t{1};
   return hints;
 }
@@ -132,6 +142,47 @@ Values atomic_rmw(Source& source) {
                                source.result_type(), attributes)};
 }
 
+/// Changes no bit. Unlike a volatile load, it has an order and a scope, and gives all threads one answer.
+Value* atomic_load(Source& source, const Access& access) {
+  Builder& builder = source.builder;
+  const Type data = data_of(access), bits = data.with_scalar(integer_of_width(bits_of(data.scalar)));
+  Value* pointers = access.pointers;
+  if (data != bits)
+    pointers =
+        builder.value(Opcode::Bitcast, {pointers}, Type::pointer_to(bits.scalar).with_shape(bits.shape));
+  Attributes attributes = memory_order(source);
+  attributes["kind"] = "or";
+  Value* loaded =
+      builder.value(Opcode::AtomicRmw, {pointers, builder.zero(bits), access.mask}, bits, attributes);
+  return data == bits ? loaded : builder.value(Opcode::Bitcast, {loaded}, data);
+}
+
+Values atomic_store(Source& source) {
+  Attributes attributes = memory_order(source);
+  attributes["kind"] = "xchg";
+  const Access access = plain_access(source, 2);
+  source.builder.value(Opcode::AtomicRmw, {access.pointers, source.operand(1), access.mask}, data_of(access),
+                       attributes);
+  return {};
+}
+
+/// A loop that carries which elements have yet to show their value.
+Values atomic_poll(Source& source) {
+  if (source.operand_count() > 2) source.unsupported("tl.atomic_poll with a timeout");
+  const Type flags = source.result_type();
+  Value* everywhere = source.builder.integer(flags, 1);
+  Op& loop = source.builder.create(Opcode::While, {everywhere}, {flags});
+  Source poll(source.reader, source.scope, source.op, loop.add_region());
+  Value* waiting = poll.block.add_argument(flags);
+  Value* differs =
+      poll.builder.compare("ne", atomic_load(poll, {source.operand(0), waiting}), source.operand(1));
+  waiting = poll.builder.binary(Opcode::And, waiting, differs);
+  poll.builder.create(Opcode::Condition, {any_of(poll.builder, waiting), waiting});
+  Block& again = loop.add_region();
+  Builder(again, loop.location).create(Opcode::Yield, {again.add_argument(flags)});
+  return {everywhere};
+}
+
 Values descriptor_reduce(Source& source) {
   const Access access = descriptor_block(source, 2);
   const Type data = data_of(access);
@@ -175,6 +226,15 @@ Values effect(Source& source, Opcode opcode, Attributes attributes) {
   return {};
 }
 
+/// As earlier releases of Triton write it.
+Values control_grid_dependency(Source& source, const char* action) {
+  source.builder.create(Opcode::VolatileAsm, {}, {Type::of(Scalar::I32)},
+                        {{"code", cat("griddepcontrol.", action, "; // dummy $0")},
+                         {"constraints", "=r"},
+                         {"pack", int64_t{1}}});
+  return {};
+}
+
 }  // namespace
 
 std::optional<Values> read_memory(Source& source) {
@@ -182,6 +242,9 @@ std::optional<Values> read_memory(Source& source) {
   if (name == "tt.load") return plain_load(source);
   if (name == "tt.store") return store(source, plain_access(source, 2), 1);
   if (name == "tt.atomic_rmw") return atomic_rmw(source);
+  if (name == "tt.atomic_load") return Values{atomic_load(source, plain_access(source, 1))};
+  if (name == "tt.atomic_store") return atomic_store(source);
+  if (name == "tt.atomic_poll") return atomic_poll(source);
   if (name == "tt.atomic_cas")
     return Values{source.builder.value(Opcode::AtomicCas, source.operands(), source.result_type(),
                                        memory_order(source))};
@@ -197,6 +260,9 @@ std::optional<Values> read_memory(Source& source) {
   if (name == "tt.descriptor_reduce") return descriptor_reduce(source);
 
   if (name == "gpu.barrier" || name == "ttg.barrier") return effect(source, Opcode::Barrier, {});
+  if (name == "tt.grid_dependency_wait") return control_grid_dependency(source, "wait");
+  if (name == "tt.grid_dependency_launch_dependents")
+    return control_grid_dependency(source, "launch_dependents");
   if (name == "tt.assert") return effect(source, Opcode::Assert, {{"message", source.text("message")}});
   if (name == "tt.print") {
     Attributes attributes = {{"prefix", source.text("prefix")}, {"signed", source.integers("isSigned")}};

@@ -229,6 +229,19 @@ def test_inline_ptx(device):
 
 
 @triton.jit
+def tied_kernel(x):
+    at = x + tl.arange(0, 4)
+    code: tl.constexpr = "add.s32 $0, $1, $2; add.s32 $0, $0, $1;"
+    tl.store(at, tl.inline_asm_elementwise(code, "=r,0,r", [tl.load(at), tl.load(at + 4)], tl.int32, True, 1))
+
+
+def test_an_input_tied_to_an_output_is_one_register(device):
+    x = torch.arange(8, dtype=torch.int32, device=device)
+    tied_kernel[(1,)](x)
+    assert x[:4].tolist() == [8, 12, 16, 20]
+
+
+@triton.jit
 def steps_to_one(n, limit):
     if n <= 0:
         return -1, n

@@ -70,10 +70,9 @@ def test_a_bad_load_names_its_line(backend):
 
 @triton.jit
 def shuffle_kernel(x):
-    value = tl.inline_asm_elementwise(
-        "shfl.sync.up.b32 $0, $1, 1, 0, -1;", "=r,r", [tl.load(x)], tl.int32, True, 1
-    )
-    tl.store(x, value)
+    old = tl.load(x)
+    new = tl.inline_asm_elementwise("shfl.sync.up.b32 $0, $1, 1, 0, -1;", "=r,r", [old], tl.int32, True, 1)
+    tl.store(x, new)
 
 
 @on_cpu

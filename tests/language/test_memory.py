@@ -8,6 +8,8 @@ from torch.nn.functional import pad
 from torch.testing import assert_close
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from tilewright._versions import triton_release
+
 NAN = float("nan")
 
 
@@ -68,6 +70,7 @@ def block_pointer_kernel(source, target, rows, columns, transposed):
         block, out = tl.advance(block, (16, 0)), tl.advance(out, (16, 0))
 
 
+@pytest.mark.skipif(triton_release() >= (3, 9), reason="Triton has dropped block pointers")
 @pytest.mark.parametrize("transposed", [False, True])
 def test_block_pointers_pass_through_control_flow(device, transposed):
     x, out = numbered(14, 11), torch.zeros(32, 16, device=device)

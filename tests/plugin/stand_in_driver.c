@@ -16,6 +16,9 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) { GIVE(device, ordinal); }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { GIVE(context, (CUcontext)1); }
 CUresult cuCtxGetCurrent(CUcontext* context) { GIVE(context, current); }
 CUresult cuCtxSetCurrent(CUcontext context) { GIVE(&current, context); }
+CUresult cuCtxGetDevice(CUdevice* device) { GIVE(device, 0); }
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) { GIVE(status, 0); }
+CUresult cuModuleUnload(CUmodule module) { return CUDA_SUCCESS; }
 CUresult cuCtxGetLimit(size_t* value, CUlimit limit) { GIVE(value, 0); }
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return CUDA_SUCCESS; }
 CUresult cuModuleLoadData(CUmodule* module, const void* image) { GIVE(module, (CUmodule)1); }

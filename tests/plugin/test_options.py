@@ -63,12 +63,12 @@ def warns_of_fp8(_):
 
 
 REFUSED = {
-    "num_ctas": 2,
     "warp_size": 64,
     "ptx_version": 80,
     "enable_reflect_ftz": False,
     "backend_name": "hip",
     "ir_override": "kernel.ptx",
+    "min_shared_mem": 4096,
 }
 
 # Evidence that each has its effect.
@@ -113,15 +113,40 @@ HONOURED = {
     ),
 }
 
-# Triton itself overwrites the first. The other two hand the kernel to stock, as test_stock.py shows.
-ELSEWHERE = {"max_num_imprecise_acc_default", "extern_libs", "instrumentation_mode"}
+IGNORED = {"num_ctas": 2, "sched4reg": True}
+
+# Triton itself overwrites the first, and refuses the second before sm_100. The others hand the kernel to
+# stock, as test_stock.py shows, or matter only then.
+ELSEWHERE = {
+    "max_num_imprecise_acc_default",
+    "clc",
+    "extern_libs",
+    "instrumentation_mode",
+    "fpsan_homomorphic_casts",
+}
+
+TRITONS = {field.name for field in dataclasses.fields(CUDAOptions)}
 
 
 def test_no_option_of_tritons_is_forgotten():
-    assert {field.name for field in dataclasses.fields(CUDAOptions)} == {*REFUSED, *HONOURED, *ELSEWHERE}
+    assert not TRITONS - {*REFUSED, *HONOURED, *IGNORED, *ELSEWHERE}
 
 
-@pytest.mark.parametrize("name", REFUSED)
+@pytest.mark.parametrize("name", sorted(TRITONS & set(IGNORED)))
+def test_what_cannot_change_results_is_ignored(native, name):
+    assert compile_add_one(**{name: IGNORED[name]}).asm["cuda"] == compile_add_one().asm["cuda"]
+
+
+def test_clusters_are_refused_where_ptx_could_tell(native):
+    @triton.jit
+    def block_id(out):
+        tl.store(out, tl.inline_asm_elementwise("mov.u32 $0, %ctaid.x;", "=r", [], tl.int32, True, 1))
+
+    with pytest.raises(tilewright.UnsupportedError, match="does not support num_ctas=2"):
+        block_id.warmup(torch.int32, grid=(1,), num_ctas=2)
+
+
+@pytest.mark.parametrize("name", sorted(TRITONS & set(REFUSED)))
 def test_refused_by_name(native, name):
     with pytest.raises(tilewright.UnsupportedError, match=f"does not support {name}="):
         compile_add_one(**{name: REFUSED[name]})
@@ -156,7 +181,7 @@ def test_a_tile_that_cannot_fit_is_out_of_resources(native):
 
 
 def test_an_autotuner_skips_a_refused_config():
-    configs = [triton.Config({"BLOCK": 64}, num_ctas=2), triton.Config({"BLOCK": 64})]
+    configs = [triton.Config({"BLOCK": 64, "ptx_version": 80}), triton.Config({"BLOCK": 64})]
     kernel = triton.autotune(configs, key=[])(new_add_one())
     with tilewright.backend("sim"):
         check_add_one(kernel)
@@ -164,8 +189,8 @@ def test_an_autotuner_skips_a_refused_config():
 
 
 def test_an_autotuner_with_only_refused_configs_says_why():
-    configs = [triton.Config({"BLOCK": block}, num_ctas=2) for block in (32, 64)]
-    with tilewright.backend("sim"), pytest.raises(tilewright.UnsupportedError, match="num_ctas=2"):
+    configs = [triton.Config({"BLOCK": block, "ptx_version": 80}) for block in (32, 64)]
+    with tilewright.backend("sim"), pytest.raises(tilewright.UnsupportedError, match="ptx_version=80"):
         check_add_one(triton.autotune(configs, key=[])(new_add_one()))
 
 

@@ -95,6 +95,20 @@ def test_the_cache_tag_keeps_the_users_own_and_leaves_with_us(tmp_path):
     assert output_of(tmp_path, script, TORCH_COMPILE_CACHE_KEY_TAG=ours) == ["mine"]
 
 
+def test_the_static_launcher_takes_stocks_kernels_and_not_ours():
+    """It would pass stock's parameters."""
+    from torch._inductor.runtime.hints import HeuristicType
+    from torch._inductor.runtime.triton_heuristics import StaticTritonCompileResult
+
+    def is_taken(backend):
+        with tilewright.backend(backend):
+            kernel, about = compile_add_one(), {"device_type": "cuda", "device": 0}
+            return StaticTritonCompileResult.can_statically_launch(kernel, {}, about, HeuristicType.POINTWISE)
+
+    assert is_taken("triton")
+    assert not is_taken("native")
+
+
 def test_cpp_wrapper_is_refused_but_eager_launches_go_on():
     """Inductor has no such wrapper for Triton on the CPU, so this loads a kernel as Inductor would."""
     from torch._inductor import config

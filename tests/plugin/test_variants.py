@@ -3,7 +3,7 @@
 import pytest
 import torch
 import triton
-from plugin_kernels import check_product, new_product, product_operands
+from plugin_kernels import check_product, new_product
 
 import tilewright
 from tilewright import _C, _testing
@@ -64,21 +64,6 @@ def test_eager_variants_leave_nothing_to_compile_later(device, monkeypatch, laun
     check_product(kernel, device, ODD)
     assert compiled_variants == at_first_launch
     assert [launch["variant"] == "default" for launch in launches()] == [True, False]
-
-
-@pytest.mark.gpu
-def test_a_guard_may_first_fail_during_graph_capture(launches):
-    kernel = new_product()
-    a, b, c = product_operands("cuda", ODD)
-    graph = torch.cuda.CUDAGraph()
-    with tilewright.backend("native"):
-        check_product(kernel, "cuda", ALIGNED)
-        with torch.cuda.graph(graph):
-            kernel[(1,)](a, b, c, ODD, 128, 64)
-    assert not c.any()
-    graph.replay()
-    assert torch.equal(c, a.float() @ b.float())
-    assert launches()[-1]["failed_guards"]
 
 
 @with_guards

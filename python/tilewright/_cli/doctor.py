@@ -11,11 +11,11 @@ import sys
 from typing import Literal
 
 import tilewright
-from tilewright import _settings
+from tilewright import _settings, _versions
 from tilewright._build_id import build_id
 from tilewright._cli import output
 
-_TESTED = {"triton": "3.6", "torch": "2.11"}
+_OLDEST = {"triton": _versions.OLDEST, "torch": _versions.OLDEST_TORCH}
 _REINSTALL = "pip install --force-reinstall --no-deps .   (in Tilewright's source folder)"
 
 
@@ -59,13 +59,16 @@ def _extension() -> Check:
 
 
 def _package(name: str) -> Check:
-    fix = f'pip install "{name}=={_TESTED[name]}.*"'
+    oldest = "{}.{}".format(*_OLDEST[name])
+    fix = f'pip install "{name}>={oldest}"'
     try:
         version = importlib.import_module(name).__version__
     except (ImportError, OSError) as error:
         return Check(name, "broken", f"it does not load: {error}", fix)
-    if not version.startswith(f"{_TESTED[name]}."):
-        return Check(name, "broken", f"{version} is installed, but only {_TESTED[name]} is supported", fix)
+    if _versions.release(version) < _OLDEST[name]:
+        return Check(name, "broken", f"{version} is installed, but {oldest} or later is needed", fix)
+    if name == "triton" and not _versions.triton_is_known():
+        return Check(name, "ok", f"{version}, which is later than any that was tested")
     return Check(name, "ok", str(version))
 
 
@@ -121,7 +124,7 @@ def _gpu() -> Check:
     torch = sys.modules.get("torch")
     if torch is None or not torch.cuda.is_available():
         if torch is not None and torch.version.cuda is None:
-            fix = f'pip install --force-reinstall "torch=={_TESTED["torch"]}.*"'
+            fix = "pip install --force-reinstall torch"
             return Check("gpu", "absent", "this torch was built without CUDA", fix)
         return Check("gpu", "absent", "torch sees none; the cpu and sim backends need none")
     major, minor = torch.cuda.get_device_capability()

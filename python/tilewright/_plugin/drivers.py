@@ -8,7 +8,7 @@ from typing import Any
 
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
-from triton.backends.nvidia.driver import CudaDriver, ty_to_cpp
+from triton.backends.nvidia.driver import CudaDriver, CudaUtils, ty_to_cpp
 
 from tilewright import _settings
 from tilewright._plugin.selection import has_gpu, selection
@@ -58,6 +58,10 @@ class _GpuUtilities:
         loaded: Loaded = load(name, binary, *rest)
         return loaded
 
+    def unload_module(self, module: object) -> None:
+        if not isinstance(module, HostFunction):
+            self._stock.unload_module(module)
+
 
 class GpuDriver(CudaDriver):
     utils: Any
@@ -74,6 +78,11 @@ class GpuDriver(CudaDriver):
 
 class _HostUtilities:
     load_binary = staticmethod(_load_on_host)
+
+    @staticmethod
+    def unload_module(module: object) -> None:
+        if not isinstance(module, HostFunction):  # A GPU kernel that was dropped while the host is selected.
+            CudaUtils().unload_module(module)
 
     @staticmethod
     def get_device_properties(_device: object) -> dict[str, int]:

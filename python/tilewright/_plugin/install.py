@@ -37,10 +37,11 @@ def _install_for_blocks() -> Any:
     """
     from triton.runtime import driver
 
-    from tilewright._plugin.caches import keep_caches_apart
+    from tilewright._plugin.caches import keep_caches_apart, let_host_kernels_outlive_blocks
 
     backends["nvidia"] = _GPU_ENTRY
     keep_caches_apart()
+    let_host_kernels_outlive_blocks()
     if type(driver._active) is CudaDriver:
         driver._active = None
     if type(driver._default) is CudaDriver:

@@ -1,7 +1,8 @@
 """Our launch options, and what becomes of Triton's."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+import re
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from triton import knobs
 from triton.backends.nvidia.compiler import CUDAOptions
@@ -98,13 +99,21 @@ class Options(CUDAOptions):
         refusals = (
             ("warp_size", self.warp_size != 32, "a warp has 32 threads"),
             ("backend_name", self.backend_name != "cuda", "it follows Triton's CUDA semantics"),
-            ("enable_reflect_ftz", not self.enable_reflect_ftz, "it flushes as stock does by default"),
+            ("enable_reflect_ftz", emits_cuda and not self.enable_reflect_ftz, "it flushes as stock does"),
             ("ir_override", not (self.ir_override or ".ttir").endswith(".ttir"), "it reads only .ttir"),
-            ("num_ctas", emits_cuda and self.num_ctas != 1, "it forms clusters itself (tw_multicast)"),
             ("ptx_version", emits_cuda and self.ptx_version is not None, "NVRTC chooses the version"),
+            ("clc", emits_cuda and getattr(self, "clc", False), "it has its own way (tw_persistent)"),
+            ("min_shared_mem", emits_cuda and getattr(self, "min_shared_mem", 0), "it sizes blocks itself"),
         )
         for name, refused, reason in refusals:
             if refused:
-                raise UnsupportedError(
-                    f"the {self.tw_backend} backend does not support {name}={getattr(self, name)!r}: {reason}"
-                )
+                self._refuse(name, reason)
+
+    def refuse_if_clusters_show(self, ir: str) -> None:
+        """We form clusters ourselves, and ignore num_ctas. Only inline PTX could tell."""
+        if self.num_ctas != 1 and re.search(r'_asm .*code = "[^"]*(ctaid|cluster)', ir):
+            self._refuse("num_ctas", "the kernel's inline PTX depends on how blocks form clusters")
+
+    def _refuse(self, name: str, reason: str) -> NoReturn:
+        option = f"{name}={getattr(self, name)!r}"
+        raise UnsupportedError(f"the {self.tw_backend} backend does not support {option}: {reason}")

@@ -18,9 +18,11 @@ from tilewright._plugin.options import Options
 Metadata = dict[str, Any]
 Stage = Callable[[Any, Metadata], Any]
 
-# Triton reads the suffix, so this is still `asm["cubin"]`. Inductor's static launcher, which assumes stock's
-# parameters, looks for NAME.cubin and so leaves our kernels alone.
+# Triton reads the suffix, so this is still `asm["cubin"]`. Inductor's static launcher assumes stock's
+# parameters, and must leave our kernels alone. Older releases look for NAME.cubin. Newer ones take a cubin of
+# any name unless there are two, hence the copy.
 BINARY_STAGE = "tw.cubin"
+_COPY_STAGE = "copy.cubin"
 
 
 class RefusalError(UnsupportedError, PTXASError):
@@ -45,6 +47,8 @@ def replace_stages(stages: dict[str, Stage], options: Options, language: Languag
     stages["tir"] = compilation.compile
     for name in ("cuda", "ttgir", "llir", "ptx", BINARY_STAGE):
         stages[name] = functools.partial(compilation.later_stage, name)
+    if options.tw_backend not in _settings.HOST_BACKENDS:
+        stages[_COPY_STAGE] = lambda binary, _: binary
 
 
 def _check_stock_may_run(options: Options, reason: str | None) -> None:
@@ -116,6 +120,7 @@ def _compile(source: Any, options: Options, metadata: Metadata) -> dict[str, str
         # A module from a file or from `ir_override` has skipped the "ttir" stage.
         ttir = _ttir.generic_text(_ttir.clean_up(source))
         prepared = _C.prepare(_C.read_ttir(ttir, "<TTIR>"), "<tile IR>")
+    options.refuse_if_clusters_show(prepared)
 
     if options.tw_backend == "cpu":
         metadata.update(name=_C.kernel_name(prepared, "<tile IR>"), shared=1, tw_requested="cpu")

@@ -1,6 +1,7 @@
 """Compiles a more general variant of a kernel, through Triton, so that its cache and hooks see it."""
 
 import dataclasses
+import inspect
 from typing import Any
 
 import triton
@@ -38,24 +39,24 @@ def compile_variant(original: Any, metadata: Any, denied: str) -> Any:
     fields = {field.name: getattr(metadata, field.name) for field in dataclasses.fields(Options)}
     fields.update(num_warps=metadata.tw_requested_warps, tw_denied=denied)
     options = Options(**fields)
-    if _call_jit_hook(knobs.runtime.jit_cache_hook, source, options):
+    if _call_jit_hook(knobs.runtime.jit_cache_hook, source, options, metadata.target):
         raise UserError(
             f"{metadata.name} needs a variant without {denied}, but jit_cache_hook forbade compiling"
         )
     kernel = triton.compile(source, target=metadata.target, options=options.__dict__)
-    _call_jit_hook(knobs.runtime.jit_post_compile_hook, source, options)
+    _call_jit_hook(knobs.runtime.jit_post_compile_hook, source, options, metadata.target)
     kernel._init_handles()
     return kernel
 
 
-def _call_jit_hook(hook: Any, source: _VariantSource, options: Options) -> bool:
+def _call_jit_hook(hook: Any, source: _VariantSource, options: Options, target: Any) -> bool:
     # These hooks describe a Python function, so only the compilation listener hears of kernels without one.
     if hook is None or getattr(source.fn, "fn", None) is None:
         return False
     key = f"{source.hash()}-{options.tw_denied}"
     device = triton.runtime.driver.active.get_current_device()
-    return bool(
-        source.fn._call_hook(
-            hook, key, source.signature, device, source.constants, options, [source.attrs], False
-        )
-    )
+    call = source.fn._call_hook
+    place = (
+        (target, device) if "target" in inspect.signature(call).parameters else (device,)
+    )  # From Triton 3.7 on.
+    return bool(call(hook, key, source.signature, *place, source.constants, options, [source.attrs], False))
