@@ -75,8 +75,8 @@ REFUSED = {
 HONOURED = {
     "num_warps": lambda _: compile_add_one(num_warps=2).metadata.tw_plan["threads"] == 64,
     "num_stages": lambda _: (
-        compile_product(num_stages=2).metadata.tw_schedule
-        != compile_product(num_stages=5).metadata.tw_schedule
+        compile_product(num_stages=2, tw_specialize=False).metadata.tw_schedule
+        != compile_product(num_stages=5, tw_specialize=False).metadata.tw_schedule
     ),
     "maxnreg": lambda _: compile_add_one(maxnreg=32).metadata.tw_registers <= 32,
     "ptx_options": lambda _: (
