@@ -196,8 +196,9 @@ std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& lay
   if (plan.team.roles) {
     emit_roles(e, kernel, plan);
   } else {
-    e.out.line("const u32 thread = thread_index(), warp = ", e.uses_wgmma ? "warp_index()" : "thread / 32",
-               ";");
+    // The remainder shows which bits are clear, which lets offsets fold into addresses.
+    e.out.line("const u32 thread = u32(thread_index()) % ", launch.threads,
+               ", warp = ", e.uses_wgmma ? "warp_index()" : "thread / 32", ";");
     emit_block(e, *kernel.body);
   }
   e.out.close();

@@ -60,9 +60,12 @@ void emit_for(Emitter& e, Op& loop) {
   const std::string name = e.fresh_name(index);
   const std::string_view as_signed = name_of(index.type.scalar);
   e.bind_uniform(index, name);
-  e.out.open("TW_ROLLED for (", c_type(index.type), " ", name, " = ", e.name(*loop.operands[0]), "; ",
-             as_signed, "(", name, ") < ", as_signed, "(", e.name(*loop.operands[1]), "); ", name,
-             " += ", e.name(*loop.operands[2]), ")");
+  // Unrolling a short loop keeps more loads in flight. A loop with dots has been scheduled as it is.
+  bool rolled = e.role != nullptr;
+  walk(body, [&](const Op& op) { rolled |= op.opcode == Opcode::Dot; });
+  e.out.open(rolled ? "TW_ROLLED " : "", "for (", c_type(index.type), " ", name, " = ",
+             e.name(*loop.operands[0]), "; ", as_signed, "(", name, ") < ", as_signed, "(",
+             e.name(*loop.operands[1]), "); ", name, " += ", e.name(*loop.operands[2]), ")");
   emit_region(e, body);
   e.out.close();
 }

@@ -242,6 +242,17 @@ std::string paired(const Emitter& e, const Op& op, const std::string& pair) {
              both(op.operands[1], as_they_are), ");");
 }
 
+/// The register bits that never change the element's value, as in a mask or a quotient of indices.
+uint32_t repeating_registers(const Emitter& e, const Value& value) {
+  uint32_t bits = 0;
+  for (int axis = 0; axis < value.type.rank(); ++axis) {
+    const BitMap steps = e.layout(value).registers.then(coordinate_map(value.type.shape, axis));
+    for (int bit = 0; bit < steps.bits(); ++bit)
+      if (steps.images[bit] != 0 && steps.images[bit] < e.alignment.of(value, axis).equal) bits |= 1U << bit;
+  }
+  return bits;
+}
+
 }  // namespace
 
 void emit_constant(Emitter& e, const Op& op) {
@@ -256,7 +267,9 @@ void emit_elementwise(Emitter& e, const Op& op) {
     const std::string name = e.declare(result);
     return e.out.line("TW_EACH_STEP(i, ", e.registers(result), ", 2) ", paired(e, op, name));
   }
-  e.define(result, [&](const std::string& index) {
+  const uint32_t repeating = repeating_registers(e, result);
+  e.define(result, [&](const std::string& i) {
+    const std::string index = repeating == 0 ? i : cat(i, " & ~", repeating);
     Operands operands;
     for (const Value* operand : op.operands) operands.push_back(e.element(*operand, index));
     return expression(e, op, operands);

@@ -17,7 +17,11 @@ TW_DEVICE f32 widen(f16 x) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
   return wide;
 }
-TW_DEVICE f32 widen(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
+TW_DEVICE f32 widen(bf16 x) {
+  f32 wide;  // A shift would take two instructions for the upper half of a word.
+  asm("mov.b32 %0, {0, %1};" : "=f"(wide) : "h"(x.bits));
+  return wide;
+}
 TW_DEVICE f32 widen(f8e5m2 x) { return widen(f16{u16(x.bits << 8)}); }
 
 // GPUs before sm_89 have no fp8 instructions.
