@@ -130,9 +130,11 @@ std::string to_float(const Op& op, const std::string& x) {
                              : op.opcode == Opcode::UToF ? as_unsigned(x, from)
                                                          : widened(x, from);
   if (op.flag("toward_zero") && bits_of(to.scalar) < bits_of(from.scalar)) {
-    if (bits_of(to.scalar) == 8)
-      throw Unsupported(op.location, "rounding toward zero to fp8 is not supported on NVIDIA GPUs");
+    if (to.scalar == Scalar::F8E4M3)
+      throw Unsupported(op.location, "rounding toward zero to float8e4nv is not supported on NVIDIA GPUs");
     const std::string single = from.scalar == Scalar::F64 ? cat("f64_toward_zero(", number, ")") : number;
+    if (to.scalar == Scalar::F8E5M2)
+      return cat("f8e5m2{u8(narrow_toward_zero<f16>(", single, ").bits >> 8)}");
     return is_narrow(to) ? cat("narrow_toward_zero<", c_type(to), ">(", single, ")") : single;
   }
   if (!is_narrow(to)) return cat(c_type(to), "(", number, ")");

@@ -184,6 +184,17 @@ def test_conversions(device):
 
 
 @triton.jit
+def chop_kernel(out, pa):
+    store_rows(out, (load_row(pa).to(tl.float8e5, fp_downcast_rounding="rtz").to(tl.float32),))
+
+
+def test_rounding_toward_zero_to_fp8(device):
+    a = reals(1.74, -1.99, 7e4)
+    chopped = (a.view(torch.int32) & -(1 << 21)).view(torch.float32).clamp(max=57344)
+    check(chop_kernel, device, (a,), {"e5m2": chopped})
+
+
+@triton.jit
 def libdevice_kernel(out, pa):
     a = load_row(pa)
     small = libdevice.tanh(a)

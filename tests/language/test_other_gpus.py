@@ -21,15 +21,23 @@ def mixed_kernel(x, transposed, halves, bfloats, floats, counts, FP8: tl.constex
     tl.store(counts, tl.sum(tile.to(tl.int32)))
 
 
+@pytest.fixture
+def sm(request, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_TARGET", f"sm_{request.param}")
+    mixed_kernel.device_caches.clear()  # Triton remembers the first target.
+    return request.param
+
+
 def arguments(fp8):
     x = torch.randn(64, 64, generator=torch.Generator().manual_seed(0)).mul(9).bfloat16()
     dtypes = (torch.bfloat16, torch.float16, torch.bfloat16, torch.float32, torch.int32)
     return x, *(torch.ones(64, 64, dtype=dtype) for dtype in dtypes), fp8
 
 
-@pytest.mark.parametrize("sm", [80, 86, 89, 90, 100, 120])
-def test_it_assembles(monkeypatch, sm):
-    monkeypatch.setenv("TILEWRIGHT_TARGET", f"sm_{sm}")
+@pytest.mark.parametrize("sm", [80, 86, 89, 90, 100, 120], indirect=True)
+def test_it_assembles(sm):
+    if torch.cuda.is_available():
+        pytest.skip("with a GPU, native compiles for that one")
     with tilewright.backend("native"):
         ptx = mixed_kernel.warmup(*arguments(tl.float8e4nv if sm >= 89 else tl.float8e5), grid=(1,)).asm[
             "ptx"
@@ -38,9 +46,8 @@ def test_it_assembles(monkeypatch, sm):
     assert ("stmatrix" in ptx) == ("add.v4.f32" in ptx) == (sm >= 90)
 
 
-@pytest.mark.parametrize("sm", [80, 90])
-def test_it_gives_the_same_results(monkeypatch, sm):
-    monkeypatch.setenv("TILEWRIGHT_TARGET", f"sm_{sm}")
+@pytest.mark.parametrize("sm", [80, 90], indirect=True)
+def test_it_gives_the_same_results(sm):
     x, transposed, halves, bfloats, floats, counts, _ = given = arguments(tl.float8e5)
     with tilewright.backend("sim"):
         compiled = mixed_kernel[(1,)](*given)
