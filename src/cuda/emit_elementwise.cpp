@@ -122,13 +122,24 @@ bool is_upper_byte(const Type& from, const Type& to) {
   return from.scalar == Scalar::F8E5M2 && to.scalar == Scalar::F16;
 }
 
+/// The operand `x` of a conversion to a float, as C++ can compute with it.
+std::string as_number(const Op& op, const std::string& x) {
+  const Type& from = op.operands[0]->type;
+  if (op.opcode == Opcode::FCast) return widened(x, from);
+  return op.opcode == Opcode::SToF ? as_signed(x, from) : as_unsigned(x, from);
+}
+
+/// Whether a stop at f32 cannot round twice. An integer that f32 would round overflows all but bf16.
+bool can_pass_through_f32(const Type& from, const Type& to) {
+  return from.scalar == Scalar::F32 || bits_of(from.scalar) < 32 ||
+         (from.is_integer() && to.scalar != Scalar::BF16);
+}
+
 std::string to_float(const Op& op, const std::string& x) {
   const Type& from = op.operands[0]->type;
   const Type& to = op.result()->type;
   if (is_upper_byte(from, to)) return cat("f16{u16(", x, ".bits << 8)}");
-  const std::string number = op.opcode == Opcode::SToF   ? as_signed(x, from)
-                             : op.opcode == Opcode::UToF ? as_unsigned(x, from)
-                                                         : widened(x, from);
+  const std::string number = as_number(op, x);
   if (op.flag("toward_zero") && bits_of(to.scalar) < bits_of(from.scalar)) {
     if (to.scalar == Scalar::F8E4M3)
       throw Unsupported(op.location, "rounding toward zero to float8e4nv is not supported on NVIDIA GPUs");
@@ -138,8 +149,9 @@ std::string to_float(const Op& op, const std::string& x) {
     return is_narrow(to) ? cat("narrow_toward_zero<", c_type(to), ">(", single, ")") : single;
   }
   if (!is_narrow(to)) return cat(c_type(to), "(", number, ")");
-  const bool exact_in_f32 = from.scalar == Scalar::F32 || bits_of(from.scalar) < 32;
-  return narrowed(cat(exact_in_f32 ? "f32(" : "round_to_odd(", number, ")"), to);
+  if (can_pass_through_f32(from, to)) return narrowed(cat("f32(", number, ")"), to);
+  return from.is_integer() ? cat("integer_to_bf16(", number, ")")
+                           : narrowed(cat("round_to_odd(", number, ")"), to);
 }
 
 std::string external_call(Emitter& e, const Op& op, const Operands& x) {
@@ -217,31 +229,35 @@ std::string integer_literal(int64_t number, const Type& type) {
 
 /// A statement that computes elements i and i + 1 at once, if the GPU can.
 std::string paired(const Emitter& e, const Op& op, const std::string& pair) {
-  const auto both = [&](const Value* operand, const Type& type) {
-    return cat(widened(e.element(*operand, "i"), type), ", ", widened(e.element(*operand, "i + 1"), type));
+  const auto both = [&](size_t operand) {
+    return cat(e.element(*op.operands[operand], "i"), ", ", e.element(*op.operands[operand], "i + 1"));
   };
   const Type& to = op.result()->type;
-  const Type as_they_are = Type::of(Scalar::F32);
-  if (op.opcode == Opcode::FCast && !op.flag("toward_zero")) {
-    const Value* x = op.operands[0];
-    if (x->type.scalar == Scalar::F8E4M3) {
-      const auto half = [&](int k) {
-        return to.scalar == Scalar::F16 ? cat("halves[", k, "]")
-                                        : narrowed(cat("widen(halves[", k, "])"), to);
-      };
-      return cat("{ f16 halves[2]; widen_pair(halves, ", both(x, as_they_are), "); ", pair, "[i] = ", half(0),
-                 ", ", pair, "[i + 1] = ", half(1), "; }");
-    }
-    if (is_narrow(to) && x->type.scalar != Scalar::F64 && !is_upper_byte(x->type, to))
-      return cat("narrow_pair(&", pair, "[i], ", both(x, x->type), ");");
+  const auto arithmetic = [&](char sign) {
+    return bits_of(to.scalar) == 16
+               ? cat("compute_pair<'", sign, "'>(&", pair, "[i], ", both(0), ", ", both(1), ");")
+               : "";
+  };
+  switch (op.opcode) {
+    case Opcode::FAdd: return arithmetic('+');
+    case Opcode::FSub: return arithmetic('-');
+    case Opcode::FMul: return arithmetic('*');
+    case Opcode::FCast:
+    case Opcode::SToF:
+    case Opcode::UToF: break;
+    default: return "";
   }
-  const char sign = op.opcode == Opcode::FAdd   ? '+'
-                    : op.opcode == Opcode::FSub ? '-'
-                    : op.opcode == Opcode::FMul ? '*'
-                                                : ' ';
-  if (sign == ' ' || bits_of(to.scalar) != 16) return "";
-  return cat("compute_pair<'", sign, "'>(&", pair, "[i], ", both(op.operands[0], as_they_are), ", ",
-             both(op.operands[1], as_they_are), ");");
+  const Value& x = *op.operands[0];
+  if (op.flag("toward_zero") || is_upper_byte(x.type, to) || !can_pass_through_f32(x.type, to)) return "";
+  if (x.type.scalar != Scalar::F8E4M3)
+    return is_narrow(to) ? cat("narrow_pair(&", pair, "[i], ", as_number(op, e.element(x, "i")), ", ",
+                               as_number(op, e.element(x, "i + 1")), ");")
+                         : "";
+  if (to.scalar == Scalar::F16) return cat("widen_pair(&", pair, "[i], ", both(0), ");");
+  return cat("{ f16 halves[2]; widen_pair(halves, ", both(0), "); ",
+             is_narrow(to) ? cat("narrow_pair(&", pair, "[i], widen(halves[0]), widen(halves[1]));")
+                           : cat("TW_EACH(j, 2) ", pair, "[i + j] = widen(halves[j]);"),
+             " }");
 }
 
 /// The register bits that never change the element's value, as in a mask or a quotient of indices.

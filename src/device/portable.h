@@ -136,6 +136,18 @@ TW_DEVICE f32 round_to_odd(f64 x) {
   return bit_cast<f32>(bit_cast<u32>(truncated) | u32(truncated != x));
 }
 
+// The same idea for an integer of 32 or 64 bits. Where f32 would round, its low bits become one sticky bit.
+template <class T>
+TW_DEVICE bf16 integer_to_bf16(T x) {
+  Bits<T> size = x < 0 ? -Bits<T>(x) : x;
+  TW_EACH(step, sizeof(T) == 4 ? 1 : 4) {
+    const int dropped = 10 * (step + 1);
+    const Bits<T> low = (Bits<T>(1) << dropped) - 1;
+    if (size >> (dropped + 14) != 0 && (size & low) != 0) size = (size & ~low) | (low + 1);
+  }
+  return narrow<bf16>(x < 0 ? -f32(size) : f32(size));
+}
+
 template <class T>
 TW_DEVICE T lesser(T a, T b) {
   return b < a ? b : a;

@@ -184,6 +184,32 @@ def test_conversions(device):
 
 
 @triton.jit
+def from_integers_kernel(out, pa):
+    r = tl.arange(0, 512)
+    a = tl.load(pa + r)
+    tl.store(out + r, a.to(tl.bfloat16))
+    tl.store(out + 512 + r, a.to(tl.float16))
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
+def test_integers_round_once(device, dtype):
+    """Ties of every size, and their neighbours, which f32 would make ties too."""
+    powers = [1 << shift for shift in range(1, min(8 * dtype.itemsize - 9, 45))]
+    cases = [
+        (sign * (257 * unit + off), sign * (258 if off > 0 else 256) * unit)
+        for unit in powers
+        for off in (-1, 0, 1)
+        for sign in (1, -1)
+    ]
+    a, wanted = (
+        torch.tensor([*column, *[0] * (512 - len(cases))], dtype=dtype) for column in zip(*cases, strict=True)
+    )
+    out = torch.zeros(2, 512, device=device)
+    from_integers_kernel[(1,)](out, a.to(device))
+    assert out.tolist() == [wanted.float().tolist(), a.half().tolist()]
+
+
+@triton.jit
 def chop_kernel(out, pa):
     store_rows(out, (load_row(pa).to(tl.float8e5, fp_downcast_rounding="rtz").to(tl.float32),))
 

@@ -9,8 +9,8 @@ from triton.language.extra import libdevice
 import tilewright
 
 
-@triton.jit
 def mixed_kernel(x, transposed, halves, bfloats, floats, counts, FP8: tl.constexpr):
+    """Each test wraps it anew, because a kernel remembers its first target."""
     rows, columns = tl.arange(0, 64)[:, None], tl.arange(0, 64)
     at = rows * 64 + columns
     tile = tl.load(x + at, eviction_policy="evict_first")
@@ -24,7 +24,6 @@ def mixed_kernel(x, transposed, halves, bfloats, floats, counts, FP8: tl.constex
 @pytest.fixture
 def sm(request, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_TARGET", f"sm_{request.param}")
-    mixed_kernel.device_caches.clear()  # Triton remembers the first target.
     return request.param
 
 
@@ -39,9 +38,11 @@ def test_it_assembles(sm):
     if torch.cuda.is_available():
         pytest.skip("with a GPU, native compiles for that one")
     with tilewright.backend("native"):
-        ptx = mixed_kernel.warmup(*arguments(tl.float8e4nv if sm >= 89 else tl.float8e5), grid=(1,)).asm[
-            "ptx"
-        ]
+        ptx = (
+            triton.jit(mixed_kernel)
+            .warmup(*arguments(tl.float8e4nv if sm >= 89 else tl.float8e5), grid=(1,))
+            .asm["ptx"]
+        )
     assert f".target sm_{sm}" in ptx
     assert ("stmatrix" in ptx) == ("add.v4.f32" in ptx) == (sm >= 90)
 
@@ -50,7 +51,7 @@ def test_it_assembles(sm):
 def test_it_gives_the_same_results(sm):
     x, transposed, halves, bfloats, floats, counts, _ = given = arguments(tl.float8e5)
     with tilewright.backend("sim"):
-        compiled = mixed_kernel[(1,)](*given)
+        compiled = triton.jit(mixed_kernel)[(1,)](*given)
     assert ("atomic_update<" in compiled.asm["cuda"]) == (sm < 90)
     assert torch.equal(transposed, (x * x - x).T)
     assert torch.equal(halves, x.to(torch.float8_e5m2).half() + 1)
