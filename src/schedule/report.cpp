@@ -16,7 +16,7 @@ constexpr int kBarrierPairBytes = 16;
 
 std::string plain_name(const Type& tile) { return Type::of(tile.scalar, tile.shape).str(); }
 
-Remark describe_access(const Op& access, const Layouts& layouts, const Alignment& alignment) {
+Remark describe_access(const Op& access, const Layouts& layouts, const Alignment& alignment, int warps) {
   const bool stores = access.opcode == Opcode::Store;
   const Value& pointers = *access.operands[0];
   const Type& tile = stores ? access.operands[1]->type : access.result()->type;
@@ -28,8 +28,8 @@ Remark describe_access(const Op& access, const Layouts& layouts, const Alignment
   const Value& mask = *access.operands[stores ? 2 : 1];
   const int width = access_width(pointers, mask, layouts.at(&pointers), alignment);
   remark.text += cat(", ", width * tile.element_bytes(), " bytes a thread at a time");
-  if (width * tile.element_bytes() >= kWidestAccess || width >= layouts.at(&pointers).register_count())
-    return remark;
+  const bool has_no_more = tile.elements() <= int64_t{width} * kWarpSize * warps;
+  if (width * tile.element_bytes() >= kWidestAccess || has_no_more) return remark;
   const int axis = alignment.dense_axis(pointers);
   const AxisFacts& facts = alignment.of(pointers, axis);
   const char* reason = "the ops around it give a thread no more neighbours";
@@ -169,7 +169,7 @@ Report make_report(const Kernel& kernel, const Layouts& layouts, const SharedMem
   const Alignment alignment(kernel);
   walk(*kernel.body, [&](const Op& op) {
     if (op.opcode == Opcode::Load || op.opcode == Opcode::Store || is_atomic(op))
-      report.accesses.push_back(describe_access(op, layouts, alignment));
+      report.accesses.push_back(describe_access(op, layouts, alignment, compute_warps));
   });
   return report;
 }

@@ -151,7 +151,9 @@ class PassPlayer {
       if (!group.needs_turn) return group.now;
       return group.turns.empty() ? INT64_MAX : std::max(group.now, group.turns.front());
     };
-    const auto group = std::ranges::min_element(groups_, {}, ready_at);
+    // Of two that are ready at once, the one that has done less goes first.
+    const auto group = std::ranges::min_element(
+        groups_, {}, [&](const Group& each) { return std::pair(ready_at(each), each.spans.size()); });
     internal_check(ready_at(*group) != INT64_MAX, "every group of a loop waits for its turn");
     return group - groups_.begin();
   }

@@ -71,7 +71,8 @@ def _explain_kernel_file(arguments: argparse.Namespace) -> Kernels:
 
     if arguments.kernel or arguments.no_launch or arguments.args:
         raise UserError("--kernel, --no-launch and --args are for a script, whose name must end in .py")
-    options = Options(**{"arch": f"sm{_settings.target()}"} | given_options(arguments))
+    given: dict[str, Any] = {"arch": f"sm{_settings.target()}", **given_options(arguments)}
+    options = Options(**given)
     name = display_name(arguments.file)
     kernel, text = read_kernel_and_text(arguments.file)
     prepared = _C.prepare(kernel, name)

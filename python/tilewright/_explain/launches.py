@@ -107,7 +107,8 @@ class _Kernel:
         fields = {field.name: getattr(self._metadata, field.name) for field in dataclasses.fields(Options)}
         warps = getattr(self._metadata, "tw_requested_warps", fields["num_warps"])
         fields |= {"tw_backend": "native", "num_warps": warps, **self._overrides}
-        options = Options(**fields | {"tw_denied": ",".join([fields["tw_denied"], *denied])})
+        fields["tw_denied"] = ",".join([fields["tw_denied"], *denied])
+        options = Options(**fields)
         variant = Variant.of(self._metadata.name, options)
         try:
             variant.compile(prepared, options)

@@ -1,6 +1,7 @@
 """Renders an explanation as one web page, with no script and nothing to fetch."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import jinja2
 import markupsafe
@@ -15,7 +16,7 @@ def _as_text(value: object) -> object:
 
 def render(title: str, kernels: Sequence[Data], script_error: str | None) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("tilewright._explain", "."),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         finalize=_as_text,
         undefined=jinja2.StrictUndefined,
