@@ -52,6 +52,7 @@ TileProgram compile_tile(Kernel kernel, const TileOptions& options) {
     tileir::Function function = tileir::lower(kernel, tileir::plan_tokens(kernel, assumptions), options);
     // Stores find a cubin by these bytes, so their order must not depend on the compiler that built us.
     tileir::reorder(function, std::nullopt);
+    if (!options.line_info) function.location = {};
     program.bytecode = tileir::encode(function, options.minor_version, options.sm);
   });
 

@@ -44,6 +44,7 @@ class TileOptions:
     num_ctas: int
     num_warps: int
     num_stages: int
+    line_info: bool
     raise_views: bool
     fuse_multiply_add: bool
     approximate: bool

@@ -55,6 +55,7 @@ void bind_tileir(nb::module_& module) {
       .def_rw("num_ctas", &TileOptions::num_ctas)
       .def_rw("num_warps", &TileOptions::num_warps)
       .def_rw("num_stages", &TileOptions::num_stages)
+      .def_rw("line_info", &TileOptions::line_info)
       .def_rw("raise_views", &TileOptions::raise_views)
       .def_rw("fuse_multiply_add", &TileOptions::fuse_multiply_add)
       .def_rw("approximate", &TileOptions::approximate)

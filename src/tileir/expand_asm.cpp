@@ -23,7 +23,7 @@ struct Forms {
 constexpr Forms kForms[] = {
     {Mnemonic::Add, Opcode::Add, Opcode::Add, Opcode::FAdd},
     {Mnemonic::Sub, Opcode::Sub, Opcode::Sub, Opcode::FSub},
-    {Mnemonic::Mul, Opcode::Mul, Opcode::Mul, Opcode::FMul},
+    {Mnemonic::Mul, {}, {}, Opcode::FMul},
     {Mnemonic::Div, Opcode::DivU, Opcode::DivS, Opcode::FDivPrecise},
     {Mnemonic::Rem, Opcode::RemU, Opcode::RemS},
     {Mnemonic::Min, Opcode::MinU, Opcode::MinS, Opcode::FMin},
@@ -169,7 +169,7 @@ class AsmExpander {
     const uint32_t known =
         ptx::kFlush | ptx::kLeft | ptx::kClamp | (is_cvt && type.bits == 8 ? ptx::kFinite : 0U);
     if (instruction.has(~known) || type.format == &ptx::kTF32)
-      refuse("it rounds, saturates or widens in a special way");
+      refuse("it rounds in a given direction, saturates or takes a high half");
     std::vector<Term> words;
     for (size_t i = 1; i < instruction.operands.size(); ++i)
       words.push_back(read(instruction.operands[i], type.bits));
@@ -193,12 +193,17 @@ class AsmExpander {
                                            : instruction.type.is_signed() ? forms.for_signed
                                                                           : forms.for_unsigned;
       if (forms.mnemonic != instruction.mnemonic || !opcode) continue;
-      if (info_of(*opcode).operands != std::ssize(in) ||
-          (*opcode == Opcode::Mul && op_.text("code").find(".wide") != std::string::npos))
-        refuse("it widens a product");
+      if (info_of(*opcode).operands != std::ssize(in)) refuse("an instruction has too many operands");
       return a.with(builder_.value(*opcode, {in.begin(), in.end()}, a.type()));
     }
+    // All 64 bits are kept, which serves `.wide` too.
+    const auto product = [&] {
+      const bool is_signed = instruction.type.is_signed();
+      return a.to(Scalar::I64, is_signed) * in[1].to(Scalar::I64, is_signed);
+    };
     switch (instruction.mnemonic) {
+      case Mnemonic::Mul: return product();
+      case Mnemonic::Mad: return product() + words[2];
       case Mnemonic::Mov: return a;
       case Mnemonic::Not: return a ^ -1;
       case Mnemonic::Neg: return a.integer(0) - a;
@@ -252,7 +257,7 @@ class AsmExpander {
       return (instruction.has(ptx::kLeft) ? pair << distance >> 32 : pair >> distance).to(Scalar::I32);
     }
     if (instruction.mnemonic != Mnemonic::Lop3 && instruction.mnemonic != Mnemonic::Prmt)
-      refuse("it has a copysign, mad, bfe, bfi, popc, clz or brev");
+      refuse("it has a copysign, bfe, bfi, popc, clz or brev");
     Term result = a.integer(0);
     for (int64_t row = 0; instruction.mnemonic == Mnemonic::Lop3 && row < 8; ++row) {
       const auto side = [&](int index) { return (row & 4 >> index) != 0 ? in[index] : in[index] ^ -1; };

@@ -84,6 +84,23 @@ Term erfc_of(Term x) {
   return (magnitude(x) < 1).choose(x.real(1) - erf_near_zero(x), (x < 0).choose(x.real(2) - tail, tail));
 }
 
+/// Winitzki's estimate, which has two or three digits, and then Halley's method, which triples them.
+Term erfinv_of(Term given) {
+  constexpr double kShape = 0.147;
+  const Term y = magnitude(given);
+  const Term rest = y.real(1) - y;
+  const Term logarithm = (rest * (y + 1)).apply(Opcode::Log);
+  const Term middle = logarithm * 0.5 + 2 / (pi * kShape);
+  Term x = (y < 0.1).choose(y * (0.5 / std::numbers::inv_sqrtpi),
+                            root(root(middle * middle - logarithm / kShape) - middle));
+  for (int step = 0; step < (is_double(y) ? 3 : 2); ++step) {
+    const Term excess = (x < 1).choose(erf_near_zero(x) - y, rest - erfc_tail(x));
+    const Term newton = excess * (x * x).apply(Opcode::Exp) * (0.5 / std::numbers::inv_sqrtpi);
+    x = x - newton / (x * newton + 1);
+  }
+  return with_sign_of(given, (y == 1).choose(y.real(kInfinite), x));
+}
+
 // ---- Logarithms and their kin. Dividing by the sum as it was rounded cancels that rounding. ----
 
 Term log1p_of(Term x) {
@@ -222,6 +239,7 @@ constexpr Recipe kRecipes[] = {
     {"expm1", 1, [](Arguments a) { return expm1_of(a[0]); }},
     {"erf", 1, [](Arguments a) { return erf_of(a[0]); }},
     {"erfc", 1, [](Arguments a) { return erfc_of(a[0]); }},
+    {"erfinv", 1, [](Arguments a) { return erfinv_of(a[0]); }},
     {"normcdf", 1, [](Arguments a) { return erfc_of(a[0] * (-std::numbers::sqrt2 / 2)) * 0.5; }},
     {"atan", 1,
      [](Arguments a) {

@@ -13,6 +13,7 @@ struct TileOptions {
   int num_ctas = 1;
   int num_warps = 4;
   int num_stages = 3;
+  bool line_info = true;
   bool raise_views = true;
   bool fuse_multiply_add = true;
   bool approximate = false;

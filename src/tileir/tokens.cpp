@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/effects.h"
+#include "analysis/index_forms.h"
 #include "analysis/uses.h"
 
 namespace tilewright::tileir {
@@ -48,6 +49,44 @@ bool may_precede(const Group& first, const Group& second, const Effects& effects
   });
 }
 
+/// How far each iteration of `loop` moves a vector of consecutive pointers, if that is a constant.
+std::optional<int64_t> pace_of(Value* vector, const Op& loop) {
+  IndexForms forms;
+  const std::optional<PointerForm> pointers =
+      vector->type.rank() == 1 ? forms.pointers(vector) : std::nullopt;
+  if (!pointers || !pointers->offset.wraps.empty() || defined_inside(*pointers->base, loop) ||
+      std::ranges::any_of(pointers->offset.fits, [](const Fit& fit) { return fit.high < INT32_MAX; }))
+    return std::nullopt;
+  const auto changes = [&](int id) {
+    return forms.is_lane(id) || defined_inside(*forms.unknown(id).value, loop);
+  };
+  const Polynomial moving = pointers->offset.value.terms_with(changes) - forms.lane(0);
+  if (!moving.valid() || moving.terms().size() != 1) return std::nullopt;
+  const auto& [factors, pace] = *moving.terms().begin();
+  const bool counts_trips = factors.size() == 1 && forms.unknown(factors[0]).kind == Unknown::Kind::Trip;
+  return counts_trips ? std::optional(pace) : std::nullopt;
+}
+
+/// Whether a store in one loop never meets itself, under a guard that its offsets do not wrap around.
+bool moves_on(const Op& store, Assumptions& host) {
+  using Kind = HostExpr::Kind;
+  const char* const assumption = "onward";
+  const Op* loop = store.enclosing();
+  if (store.opcode != Opcode::Store || loop->opcode != Opcode::For || in_loop(*loop) ||
+      !host.allows(assumption))
+    return false;
+  const std::optional<int64_t> pace = pace_of(store.operands[0], *loop);
+  if (!pace || *pace < store.operands[0]->type.elements()) return false;
+  const auto lower = host.range_of(*loop->operands[0]);
+  const auto upper = host.range_of(*loop->operands[1]);
+  const auto step = host.range_of(*loop->operands[2]);
+  if (!lower || !upper || !step) return false;
+  const ExprId trips = host.combine(Kind::Div, host.combine(Kind::Sub, *upper, *lower), *step);
+  host.add({Guard::Kind::Within, trips, INT64_MIN, INT32_MAX / *pace, assumption,
+            store.location.prefix() + "the loop stores fewer than 2^31 elements"});
+  return true;
+}
+
 bool must_wait(const Group& later, const Group& earlier, const Effects& effects, Assumptions& assumptions) {
   const Likeness& first = earlier.likeness;
   const Likeness& second = later.likeness;
@@ -55,6 +94,7 @@ bool must_wait(const Group& later, const Group& earlier, const Effects& effects,
   if (first.prints || second.prints) return first.prints && second.prints;
   if (first.acquires || second.releases) return true;
   if (!first.writes && !second.writes) return false;
+  if (&later == &earlier && later.members.size() == 1) return !moves_on(*later.members[0], assumptions);
   // A last store must wait for the data of earlier loads anyway, which costs less than a guard at each
   // launch.
   const auto repeats = [](const Op* op) { return in_loop(*op); };

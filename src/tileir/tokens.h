@@ -6,6 +6,7 @@
 //
 //   - A read waits for the writes that it may overlap, and a write for those reads and writes.
 //   - A release waits for everything, and everything waits for an acquire. A barrier is both.
+//   - A store in a loop waits for itself, unless it moves on by a whole tile each time.
 //   - Different arguments overlap, unless a guard shows that they do not.
 #pragma once
 

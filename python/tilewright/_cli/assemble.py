@@ -6,7 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from tilewright._cli import output
-from tilewright._errors import UnsupportedError
+from tilewright._errors import UserError
 from tilewright._tileir import assembler
 from tilewright._tileir.store import Job, Store
 
@@ -23,11 +23,13 @@ def run(arguments: argparse.Namespace) -> int:
     store = Store(arguments.store)
     jobs = store.jobs()
     missing = [job for job in jobs if store.cubin(job) is None]
+    if missing:
+        assembler.require()
 
     def attempt(job: Job) -> str | None:
         try:
             store.assemble(job, assembler.require())
-        except UnsupportedError as error:
+        except UserError as error:
             return f"{job.kernel}: {error}"
         return None
 

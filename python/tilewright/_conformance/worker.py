@@ -32,7 +32,7 @@ def serve(pipe: Connection, backend: str, checkout: Path, files: Sequence[Path],
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
     os.dup2(output, 1)
     os.dup2(output, 2)
-    on_host = backend in _settings.HOST_BACKENDS
+    on_host = backend in _settings.HOST_BACKENDS or (backend == "tileir" and not torch.cuda.is_available())
     if on_host:
         _pretend_to_have_a_gpu()
     elif not torch.cuda.is_available():

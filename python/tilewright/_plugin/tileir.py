@@ -82,6 +82,7 @@ def _tile_options(options: "Options") -> _C.TileOptions:
     tile.num_ctas = options.num_ctas
     tile.num_warps = options.num_warps
     tile.num_stages = options.num_stages
+    tile.line_info = not knobs.compilation.disable_line_info
     tile.raise_views = options.tw_tma is not False
     tile.fuse_multiply_add = bool(options.enable_fp_fusion)
     tile.approximate = bool(options.tw_approx)
