@@ -2,6 +2,7 @@
 #include "cuda/emitter.h"
 #include "cuda/shared_moves.h"
 #include "layout/conversion.h"
+#include "schedule/scratch.h"
 
 namespace tilewright {
 namespace {
@@ -21,8 +22,7 @@ void convert_by_shuffles(Emitter& e, const Value& source, const Value& result, c
   const LinearLayout to = e.layout(result);
   const BitMap elements = plan.order.then(to.registers);
   const BitMap chosen = to.threads().then(plan.source_register);
-  BitMap choices = chosen;
-  std::erase(choices.images, 0);
+  const BitMap& choices = plan.choices;
   const std::string each = cat("TW_EACH(j, ", plan.elements, ") ");
   const std::string name = e.declare(result);
   e.out.open("TW_EACH_STEP(i, ", to.register_count(), ", ", plan.elements, ") TW_EACH(choice, ",
@@ -107,25 +107,31 @@ void emit_conversion(Emitter& e, const Op& op) {
 }
 
 void emit_gather(Emitter& e, const Op& op) {
-  const Type& source = op.operands[0]->type;
+  const Value& source = *op.operands[0];
   const Value& indices = *op.operands[1];
-  const auto axis = static_cast<int>(op.integer("axis"));
-  store_to_shared(e, *op.operands[0], e.scratch(claim_scratch(e, op)), dense_offsets(source));
-  e.sync();
-
-  // Off the gathered axis, an element keeps its coordinates.
-  BitMap kept;
-  int stride = source.element_bytes();
-  int gathered_stride = 0;
-  for (int each = source.rank() - 1; each >= 0; stride *= static_cast<int>(source.shape[each--])) {
-    if (each == axis) gathered_stride = stride;
-    for (int bit = 0; bit < log2_of(indices.type.shape[each]); ++bit)
-      kept.images.push_back(each == axis ? 0 : stride << bit);
+  const LinearLayout layout = e.layout(indices);
+  const GatherMaps maps = gather_maps(op);
+  // The place of the element that register i takes, by any `map` from the source's element numbers.
+  const auto place = [&](const BitMap& map, const std::string& i) {
+    const std::string index = cat("u32(", e.element(indices, i), ") % ", 1 << maps.index.bits());
+    return cat("(", Emitter::position(layout, maps.kept.then(map), i), " + ",
+               mapping(maps.index.then(map), index), ")");
+  };
+  if (const auto plan = gather_shuffles(op, e.layouts)) {
+    const std::string name = e.declare(*op.result());
+    const std::string wanted =
+        mapping(plan->choices, "choice", layout.registers.then(maps.kept).then(plan->source_register), "i");
+    e.out.open("TW_EACH(i, ", layout.register_count(), ") TW_EACH(choice, ", 1 << plan->choices.bits(), ")");
+    e.out.line("const auto fetched = fetch(", e.element(source, wanted), ", ", place(plan->lane, "i"), ");");
+    e.out.line("if (choice == 0 || ", place(plan->source_register, "i"), " == ", wanted, ") ", name,
+               "[i] = fetched;");
+    return e.out.close();
   }
+  const BitMap offsets = dense_offsets(source.type);
+  store_to_shared(e, source, e.scratch(claim_scratch(e, op)), offsets);
+  e.sync();
   e.define(*op.result(), [&](const std::string& i) {
-    return cat("read_shared<", c_type(source), ">(", e.scratch(), " + ",
-               Emitter::position(e.layout(indices), kept, i), " + u32(", e.element(indices, i), ") % ",
-               source.shape[axis], " * ", gathered_stride, ")");
+    return cat("read_shared<", c_type(source.type), ">(", e.scratch(), " + ", place(offsets, i), ")");
   });
 }
 

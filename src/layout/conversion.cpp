@@ -84,24 +84,37 @@ BitMap arrange(const LinearLayout& from, const LinearLayout& to, const Bits& vec
 
 }  // namespace
 
-std::optional<Shuffles> plan_shuffles(const LinearLayout& from, const LinearLayout& to, int element_bytes) {
+std::optional<Shuffles> plan_gather(const LinearLayout& from, const LinearLayout& kept, uint32_t along,
+                                    int most_choices) {
   for (int bit = 0; bit < from.warps.bits(); ++bit)
-    if (from.warps.images[bit] != 0 && from.warps.images[bit] != to.warps.images[bit]) return std::nullopt;
+    if (from.warps.images[bit] != 0 && from.warps.images[bit] != kept.warps.images[bit]) return std::nullopt;
   const uint32_t elements = from.registers.reach() | from.threads().reach();
   Shuffles plan{.lane = inverse_of(from.lanes, elements),
-                .source_register = inverse_of(from.registers, elements),
-                .stays = true};
+                .source_register = inverse_of(from.registers, elements)};
+  plan.choices.images = from.registers.images;
+  std::erase_if(plan.choices.images,
+                [&](uint32_t bit) { return (bit & (along | kept.threads().reach())) == 0; });
+  plan.choices = plan.choices.then(plan.source_register);
+  return 1 << plan.choices.bits() <= most_choices ? std::optional(plan) : std::nullopt;
+}
+
+std::optional<Shuffles> plan_shuffles(const LinearLayout& from, const LinearLayout& to, int element_bytes) {
+  const std::optional<Shuffles> found = plan_gather(from, to, 0, from.register_count());
+  if (!found) return std::nullopt;
+  Shuffles plan = *found;
+  plan.stays = true;
   for (int bit = 0; bit < from.lanes.bits(); ++bit)
     plan.stays &= from.lanes.images[bit] == 0 || from.lanes.images[bit] == to.lanes.images[bit];
 
   const Bits word = united({common_registers(to, from)}, log2_of(std::max(1, kWordBytes / element_bytes)));
   plan.elements = 1 << word.size();
-  plan.order = BitMap{united({word, to.registers.images})}.then(inverse_of(to.registers, elements));
+  plan.order =
+      BitMap{united({word, to.registers.images})}.then(inverse_of(to.registers, to.registers.reach()));
 
   const auto words = [&](const LinearLayout& layout) {
     return layout.register_count() * element_bytes / kWordBytes;
   };
-  const int choices = 1 << std::popcount(to.threads().then(plan.source_register).reach());
+  const int choices = 1 << plan.choices.bits();
   const int shuffles =
       to.register_count() / plan.elements * choices * std::max(1, element_bytes / kWordBytes);
   return plan.stays || shuffles <= words(from) + words(to) + kBarrierShuffles ? std::optional(plan)

@@ -9,15 +9,19 @@ namespace tilewright {
 struct Shuffles {
   int elements = 1;  ///< That travel in one word.
   BitMap order;      ///< From a position to a register of the result. A word's positions are consecutive.
-  /// Where an element's number is found in the source. If a thread's index takes part in choosing the
-  /// register, every register that it could choose is fetched.
-  BitMap lane;
+  BitMap lane;       ///< These two say where the source holds an element's number.
   BitMap source_register;
+  BitMap choices;  ///< The source's register bits that differ between threads. All their sums are fetched.
   bool stays = false;  ///< Every thread has its elements already, and only has to choose.
 };
 
 /// Nothing if elements cross warps, or if shared memory is cheaper.
 std::optional<Shuffles> plan_shuffles(const LinearLayout& from, const LinearLayout& to, int element_bytes);
+
+/// For a gather, whose elements are those of `kept`, plus any of the bits in `along` that an index chooses.
+/// Nothing if that may be in another warp, or in one of more than `most_choices` registers.
+std::optional<Shuffles> plan_gather(const LinearLayout& from, const LinearLayout& kept, uint32_t along,
+                                    int most_choices);
 
 struct Conversion {
   /// Their offsets are `round * buffer_bytes + offset in the buffer`.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <unordered_map>
+#include <utility>
 
 #include "analysis/effects.h"
 #include "analysis/uses.h"
-#include "layout/conversion.h"
 
 namespace tilewright {
 
@@ -93,6 +93,30 @@ ScratchClaim plan_scratch_claim(const Op& op, const Layouts& layouts, const Slic
   return {readers.offset(), readers.may_remain()};
 }
 
+GatherMaps gather_maps(const Op& gather) {
+  const Shape& source = gather.operands[0]->type.shape;
+  const Shape& result = gather.result()->type.shape;
+  GatherMaps maps;
+  uint32_t stride = 1;
+  for (size_t axis = source.size(); axis-- > 0; stride *= source[axis]) {
+    const bool gathered = std::cmp_equal(axis, gather.integer("axis"));
+    for (int bit = 0; bit < log2_of(result[axis]); ++bit)
+      maps.kept.images.push_back(gathered ? 0 : stride << bit);
+    for (int bit = 0; gathered && bit < log2_of(source[axis]); ++bit)
+      maps.index.images.push_back(stride << bit);
+  }
+  return maps;
+}
+
+std::optional<Shuffles> gather_shuffles(const Op& gather, const Layouts& layouts) {
+  // Each choice of register takes a shuffle. Many are worth it only to spare a large buffer.
+  const Type& source = gather.operands[0]->type;
+  const int most_choices = array_bytes(source, source.elements()) > kConversionBufferBytes ? 8 : 2;
+  const GatherMaps maps = gather_maps(gather);
+  return plan_gather(layouts.at(gather.operands[0]), layouts.at(gather.result()).then(maps.kept),
+                     maps.index.reach(), most_choices);
+}
+
 bool shares_result(const Op& access, const Layouts& layouts) {
   if (!is_atomic(access) && !access.flag("volatile")) return false;
   return access.result()->type.is_scalar() || layouts.at(access.result()).threads().free_bits() != 0;
@@ -110,7 +134,7 @@ int scratch_bytes(const Op& op, const Layouts& layouts) {
     }
     case Opcode::Reduce:
     case Opcode::Scan: return takes_half(op, layouts) ? 2 * kHalfBytes : exchanged_bytes(op, layouts);
-    case Opcode::Gather: return whole(op.operands[0]);
+    case Opcode::Gather: return gather_shuffles(op, layouts) ? 0 : whole(op.operands[0]);
     case Opcode::Histogram: return whole(op.result());
     default: return shares_result(op, layouts) ? whole(op.result()) : 0;
   }

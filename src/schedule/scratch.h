@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analysis/slice.h"
+#include "layout/conversion.h"
 #include "schedule/choose_layouts.h"
 
 namespace tilewright {
@@ -21,6 +22,15 @@ ScratchClaim plan_scratch_claim(const Op& op, const Layouts& layouts, const Slic
 
 /// Whether one thread runs this access for all that hold the element, and must hand them the result.
 bool shares_result(const Op& access, const Layouts& layouts);
+
+/// The number of the element that a gather takes is the sum of these two.
+struct GatherMaps {
+  BitMap kept;   ///< From the number of the result's element, which keeps its other coordinates.
+  BitMap index;  ///< From the index.
+};
+GatherMaps gather_maps(const Op& gather);
+/// Nothing if the gather goes through the scratch area.
+std::optional<Shuffles> gather_shuffles(const Op& gather, const Layouts& layouts);
 
 /// The room that `count` elements of `type` take, rounded up so that the next array is aligned.
 int array_bytes(const Type& type, int64_t count);

@@ -9,7 +9,6 @@ import triton.language as tl
 
 import tilewright
 
-on_cpu = pytest.mark.parametrize("backend", ["cpu"], indirect=True)
 off_gpu = pytest.mark.parametrize("backend", ["cpu", "sim"], indirect=True)
 
 
@@ -27,10 +26,11 @@ def print_kernel():
     tl.device_print("id", tl.program_id(0) + 255, hex=True)
 
 
-@on_cpu
+@off_gpu
 def test_prints_look_like_tritons(backend, capfd):
     print_kernel[(1,)]()
-    assert [line.removeprefix("pid (0, 0, 0) ") for line in capfd.readouterr().out.splitlines()] == [
+    lines = [line.removeprefix("pid (0, 0, 0) ") for line in capfd.readouterr().out.splitlines()]
+    wanted = [
         "start",
         "idx (0, 0) grid: 0.000000",
         "idx (0, 1) grid: -1.000000",
@@ -42,6 +42,7 @@ def test_prints_look_like_tritons(backend, capfd):
         "idx (1) both: (operand 1) 0",
         "idx () id: 0x000000ff",
     ]
+    assert lines == wanted if backend == "cpu" else sorted(lines) == sorted(wanted)  # Threads have no order.
 
 
 @triton.jit(debug=True)
@@ -75,7 +76,7 @@ def shuffle_kernel(x):
     tl.store(x, new)
 
 
-@on_cpu
+@off_gpu
 def test_unknown_ptx_is_refused_by_name(backend):
     with pytest.raises(
         tilewright.UnsupportedError, match=f"{place_of(shuffle_kernel, 'shfl')}.*'shfl.sync.up.b32'"

@@ -112,6 +112,24 @@ def test_transposes(device, M, N, warps, dtype):
     assert torch.equal(out, x.T)
 
 
+@triton.jit
+def gather_kernel(x, indices, out, M: tl.constexpr, N: tl.constexpr, axis: tl.constexpr):
+    at = tl.arange(0, M)[:, None] * N + tl.arange(0, N)
+    tl.store(out + at, tl.gather(tl.load(x + at), tl.load(indices + at), axis))
+
+
+@pytest.mark.parametrize(
+    ("M", "N", "axis", "shuffles"),
+    [(8, 32, 1, True), (4, 8, 0, True), (128, 128, 1, True), (8, 32, 0, False)],
+)
+def test_gathers(backend, device, M, N, axis, shuffles):
+    x, out = integers(M, N).to(device), torch.zeros(M, N, dtype=torch.int32, device=device)
+    indices = x % x.shape[axis]
+    compiled = gather_kernel[(1,)](x, indices, out, M, N, axis)
+    assert torch.equal(out, x.gather(axis, indices.long()))
+    assert backend == "cpu" or (compiled.metadata.shared == 0) == shuffles
+
+
 def instructions(kernel, *arguments, **options):
     with tilewright.backend("native"):
         return kernel.warmup(*arguments, grid=(1,), **options).asm["ptx"]
