@@ -70,7 +70,7 @@ def block_pointer_kernel(source, target, rows, columns, transposed):
         block, out = tl.advance(block, (16, 0)), tl.advance(out, (16, 0))
 
 
-@pytest.mark.skipif(triton_release() >= (3, 9), reason="Triton has dropped block pointers")
+@pytest.mark.skipif(triton_release() >= (3, 8), reason="Triton no longer allows it")
 @pytest.mark.parametrize("transposed", [False, True])
 def test_block_pointers_pass_through_control_flow(device, transposed):
     x, out = numbered(14, 11), torch.zeros(32, 16, device=device)

@@ -150,6 +150,21 @@ def test_an_autotuner_keeps_its_keys_and_hooks():
 
 
 @on_cpu
+def test_dynamo_still_sees_the_kernel():
+    kernel, graphs = warm_add_one(), []
+
+    def twice(x):
+        y, z = torch.empty_like(x), torch.empty_like(x)
+        kernel[(2,)](x, y, 100, BLOCK=64)
+        kernel.run(y, z, 100, BLOCK=64, grid=(2,), warmup=False)
+        return z
+
+    compiled = torch.compile(twice, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
+    assert torch.equal(compiled(torch.ones(100)), torch.full((100,), 3.0))
+    assert graphs[0].code.count("triton_kernel_wrapper_mutation(") == 2
+
+
+@on_cpu
 def test_launches_keep_no_references():
     kernel, x, grid = warm_add_one(), torch.zeros(100), lambda _: (2,)
     before = sys.getrefcount(x), sys.getrefcount(grid), sys.getrefcount(kernel)
