@@ -119,6 +119,19 @@ bool reads_unsigned(const Op& op) {
   return op.opcode == Cmp && op.text("predicate").starts_with('u');
 }
 
+/// Rounds an i64 that an f64 cannot hold to an odd multiple of 2^11, which it can. Rounding that to a narrow
+/// float gives the same as rounding once.
+Value* fit_f64(Builder& builder, Value* integer, bool is_signed) {
+  const auto with = [&](Opcode opcode, Value* value, int64_t number) {
+    return builder.binary(opcode, value, builder.integer(integer->type, number));
+  };
+  Value* sticky = with(Opcode::Add, with(Opcode::And, integer, 0x7ff), 0x7ff);
+  Value* odd = with(Opcode::And, builder.binary(Opcode::Or, integer, sticky), ~0x7ff);
+  Value* magnitude = is_signed ? builder.value(Opcode::Abs, {integer}, integer->type) : integer;
+  Value* fits = builder.compare("ult", magnitude, builder.integer(integer->type, int64_t{1} << 53));
+  return builder.value(Opcode::Select, {fits, integer, odd}, integer->type);
+}
+
 /// Computes in a wide type and rounds the result. For + - * / and roots, f32 is wide enough that this
 /// gives the same as rounding once. A fused multiply-add, or a large integer, needs f64 for that.
 Value* compute_wide(Builder& builder, const Op& op) {
@@ -133,6 +146,8 @@ Value* compute_wide(Builder& builder, const Op& op) {
     operands.push_back(convert(builder, operand, wide(operand->type), !reads_unsigned(op)));
 
   const Type& type = op.result()->type;
+  if (needs_f64 && operands[0]->type.scalar == Scalar::I64)
+    operands[0] = fit_f64(builder, operands[0], op.opcode == Opcode::SToF);
   if (op.opcode == Opcode::Cmp || op.opcode == Opcode::FCmp)
     return builder.value(op.opcode, operands, type, op.attributes);
   Value* result = nullptr;

@@ -198,8 +198,19 @@ Values descriptor_reduce(Source& source) {
 
 // ---- Making and moving windows ----
 
+/// Only for a value of the current block, since elsewhere it may be computed without the promise being made.
+void promise_divisor(const Source& source, const Value& scalar, int64_t divisor) {
+  Op* op = scalar.op;
+  if (op == nullptr || op->parent != &source.block || op->results.size() != 1 || scalar.is(Opcode::Constant))
+    return;
+  op->attributes.try_emplace("divisors", std::vector{divisor});
+  if (scalar.is(Opcode::ExtS) || scalar.is(Opcode::ExtU)) promise_divisor(source, *op->operands[0], divisor);
+}
+
+/// Triton demands that its base and its outer strides be multiples of 16 bytes.
 Values make_descriptor(Source& source) {
-  const size_t rank = source.result_type(Kind::Descriptor).shape.size();
+  const Type& block = source.result_type(Kind::Descriptor);
+  const size_t rank = block.shape.size();
   source.require(source.operand_count() == 1 + 2 * rank,
                  "needs a base, and a size and a stride for each axis");
   Window window{
@@ -208,7 +219,9 @@ Values make_descriptor(Source& source) {
   for (size_t axis = 0; axis < rank; ++axis) {
     window.sizes.push_back(source.operand(1 + axis));
     window.strides.push_back(source.operand(1 + rank + axis));
+    if (axis + 1 < rank) promise_divisor(source, *window.strides.back(), 16 / block.element_bytes());
   }
+  promise_divisor(source, *window.base, 16);
   return window.parts();
 }
 

@@ -266,6 +266,19 @@ def test_inline_ptx(device):
 
 
 @triton.jit
+def narrow_kernel(x, y):
+    tl.store(y + tl.arange(0, 4), tl.load(x + tl.arange(0, 4)).to(tl.bfloat16))
+
+
+def test_a_huge_integer_is_rounded_once(device):
+    tie = 257 * 2**50
+    x = torch.tensor([tie + 1, tie, -tie - 1, 257], device=device)
+    y = torch.zeros(4, dtype=torch.bfloat16, device=device)
+    narrow_kernel[(1,)](x, y)
+    assert y.tolist() == [258 * 2**50, 256 * 2**50, -258 * 2**50, 256]
+
+
+@triton.jit
 def tied_kernel(x):
     at = x + tl.arange(0, 4)
     code: tl.constexpr = "add.s32 $0, $1, $2; add.s32 $0, $0, $1;"

@@ -8,6 +8,7 @@ from torch.nn.functional import pad
 from torch.testing import assert_close
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+import tilewright
 from tilewright._versions import triton_release
 
 NAN = float("nan")
@@ -118,3 +119,17 @@ def test_device_descriptors_gather_scatter_and_reduce(device):
     assert_same(scattered, wanted)
     assert_same(sums, tile.view(2, 4, 16)[:, :3] + 7)
     assert_same(greatest, torch.where(tile < 50, tile - 50, (tile - 50).clamp(min=7)))
+
+
+@triton.jit
+def loaded_descriptor_kernel(table, out):
+    base, pitch = tl.load(table).to(tl.pointer_type(tl.float16)), tl.load(table + 1).to(tl.int32)
+    source = tl.make_tensor_descriptor(base, [64, 64], [pitch, 1], [64, 64])
+    tl.store(out + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :], source.load([0, 0]))
+
+
+def test_a_descriptor_of_loaded_values_is_known_to_be_aligned():
+    with tilewright.backend("native"):
+        ptx = loaded_descriptor_kernel.warmup(torch.int64, torch.float16, grid=(1,)).asm["ptx"]
+    assert "ld.global.v4.b32" in ptx
+    assert "ld.global.b16" not in ptx

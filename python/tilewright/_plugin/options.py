@@ -38,7 +38,7 @@ class Options(CUDAOptions):
 
     @classmethod
     def extend(cls, stock: CUDAOptions, given: dict[str, Any], default_backend: str | None) -> "Options":
-        techniques = {f"tw_{name}": given.get(f"tw_{name}") for name in _settings.TECHNIQUES}
+        techniques: dict[str, Any] = {f"tw_{name}": given.get(f"tw_{name}") for name in _settings.TECHNIQUES}
         for name, value in techniques.items():
             if value is not None and not isinstance(value, bool):
                 raise UserError(f"{name} must be None, False or True, not {value!r}")
@@ -103,7 +103,11 @@ class Options(CUDAOptions):
             ("ir_override", not (self.ir_override or ".ttir").endswith(".ttir"), "it reads only .ttir"),
             ("ptx_version", emits_cuda and self.ptx_version is not None, "NVRTC chooses the version"),
             ("clc", emits_cuda and getattr(self, "clc", False), "it has its own way (tw_persistent)"),
-            ("min_shared_mem", emits_cuda and getattr(self, "min_shared_mem", 0), "it sizes blocks itself"),
+            (
+                "min_shared_mem",
+                emits_cuda and bool(vars(self).get("min_shared_mem")),
+                "it sizes blocks itself",
+            ),
         )
         for name, refused, reason in refusals:
             if refused:
