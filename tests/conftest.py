@@ -1,4 +1,4 @@
-"""Fixtures for every test. A test that takes `backend` runs once on each of cpu, sim and native."""
+"""Fixtures for every test. A test that takes `backend` runs once on each of BACKENDS."""
 
 import importlib.util
 import json
@@ -14,7 +14,8 @@ for variable in ("TILEWRIGHT", "TILEWRIGHT_FALLBACK", "TILEWRIGHT_EAGER_VARIANTS
 
 import tilewright  # noqa: E402
 
-BACKENDS = ["cpu", "sim", pytest.param("native", marks=pytest.mark.gpu)]
+BACKENDS = ["cpu", "sim", "tileir", pytest.param("native", marks=pytest.mark.gpu)]
+TILEIR_FOLDERS = ("language", "traps", "tileir")
 
 
 def pytest_configure(config):
@@ -32,6 +33,10 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
+    def is_on_tileir(item):
+        return hasattr(item, "callspec") and item.callspec.params.get("backend") == "tileir"
+
+    items[:] = [item for item in items if item.path.parent.name in TILEIR_FOLDERS or not is_on_tileir(item)]
     needing_gpu = [item for item in items if item.get_closest_marker("gpu")]
     if not needing_gpu:
         return
@@ -48,6 +53,8 @@ def backend(request):
 
     To narrow it: `@pytest.mark.parametrize("backend", ["cpu", "sim"], indirect=True)`.
     """
+    if request.param == "tileir":
+        request.getfixturevalue("unassembled")
     with tilewright.backend(request.param):
         yield request.param
 
@@ -55,7 +62,22 @@ def backend(request):
 @pytest.fixture
 def device(backend):
     """Where that backend wants its tensors."""
-    return "cpu" if backend in ("cpu", "sim") else "cuda"
+    import torch
+
+    return "cuda" if backend not in ("cpu", "sim") and torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture
+def unassembled(monkeypatch, tmp_path_factory):
+    """Without a GPU, tileir only reads kernels back: assembling them all takes minutes.
+
+    To do that too, run the tests with a store of your own, and then `tilewright assemble` it.
+    """
+    import torch
+
+    if not (torch.cuda.is_available() or "TILEWRIGHT_TILE_STORE" in os.environ):
+        monkeypatch.setenv("TILEWRIGHT_TILE_STORE", str(tmp_path_factory.getbasetemp() / "store"))
+        monkeypatch.setenv("TILEWRIGHT_TILE_RECORD", "1")
 
 
 @pytest.fixture

@@ -100,7 +100,8 @@ class AsmExpander {
   // ---- Registers, which hold 64 bits each ----
 
   int per_register(const Type& type) const { return std::clamp(4 / type.element_bytes(), 1, pack_); }
-  Term word(int index) const { return {builder_, registers_.at(index)}; }
+  size_t slot(int index) const { return ties_.contains(index) ? ties_.at(index) : index; }
+  Term word(int index) const { return {builder_, registers_.at(slot(index))}; }
   static Term widened(Term value) { return value.bits().to(Scalar::I64, false); }
 
   static Term narrowed(Term word, Scalar scalar) {
@@ -130,6 +131,7 @@ class AsmExpander {
         int tied = next;
         std::from_chars(constraints[next].data(), constraints[next].data() + constraints[next].size(), tied);
         if (tied < 0 || tied > next) refuse("a constraint names no output");
+        if (tied < next) ties_[next] = tied;
         registers_[tied] = merged(std::span(elements).subspan(first, count));
       }
     }
@@ -152,9 +154,10 @@ class AsmExpander {
     split(value, count == 1 ? 64 : instruction.type.bits / count, count, parts);
     for (int i = 0; i < count; ++i) {
       const Term next = widened(parts[i]);
-      registers_[targets[i]] = instruction.guard.registers.empty()
-                                   ? next
-                                   : read(instruction.guard, 1).to(Scalar::I1).choose(next, word(targets[i]));
+      registers_[slot(targets[i])] =
+          instruction.guard.registers.empty()
+              ? next
+              : read(instruction.guard, 1).to(Scalar::I1).choose(next, word(targets[i]));
     }
   }
 
@@ -276,6 +279,7 @@ class AsmExpander {
   int pack_;
   Shape shape_;
   Values registers_;
+  std::map<int, int> ties_;  ///< The inputs that are one register with an output.
 };
 
 }  // namespace

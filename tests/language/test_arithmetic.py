@@ -229,7 +229,9 @@ def libdevice_kernel(out, pa):
     store_rows(out + 7 * N, (libdevice.signbit(a), libdevice.popc(tl.arange(0, N))))
 
 
-def test_libdevice(device):
+def test_libdevice(backend, device):
+    if backend == "tileir":
+        pytest.skip("tileir has no Bessel functions")
     a = reals()
     small = a.tanh()
     wanted = {

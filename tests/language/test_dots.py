@@ -51,7 +51,9 @@ def test_types(device, left, right, result, batch):
 
 
 @pytest.mark.parametrize("precision", ["tf32", "tf32x3", "ieee"])
-def test_only_tf32_drops_low_bits(device, precision):
+def test_only_tf32_drops_low_bits(backend, device, precision):
+    if (backend, precision) == ("tileir", "tf32"):
+        pytest.skip("Tile IR rounds them")
     a = 1 + torch.arange(64 * 16.0).view(64, 16) / 2**14
     wanted = (a.view(torch.int32) & ~0x1FFF).view(torch.float32) if precision == "tf32" else a
     assert_close(dot(device, a, torch.eye(16), torch.zeros(64, 16), precision), wanted, rtol=0, atol=0)

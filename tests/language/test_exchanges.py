@@ -127,7 +127,7 @@ def test_gathers(backend, device, M, N, axis, shuffles):
     indices = x % x.shape[axis]
     compiled = gather_kernel[(1,)](x, indices, out, M, N, axis)
     assert torch.equal(out, x.gather(axis, indices.long()))
-    assert backend == "cpu" or (compiled.metadata.shared == 0) == shuffles
+    assert backend in ("cpu", "tileir") or (compiled.metadata.shared == 0) == shuffles
 
 
 def instructions(kernel, *arguments, **options):

@@ -92,8 +92,10 @@ def thread_id_kernel(a, lda, b, ldb, c, ldc, ids, K, T: tl.constexpr):
     tl.store(ids + at, block * threads + thread)
 
 
-def test_asm_sees_the_threads_and_blocks_that_were_asked_for(T):
+def test_asm_sees_the_threads_and_blocks_that_were_asked_for(T, backend):
     """No producer warps come before the user's four, and no block runs two programs."""
+    if backend == "tileir":
+        pytest.skip("Tile IR has no threads, so tileir refuses asm that reads their ids")
     programs, K = 7, 128
     a, b, c = ints(programs * T, K), ints(K, T), output(programs * T, T)
     ids = indices([-1] * (programs * 128))

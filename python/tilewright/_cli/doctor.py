@@ -36,10 +36,11 @@ def run(arguments: argparse.Namespace) -> int:
     checks = [_extension(), _package("triton"), _package("torch"), _plug_in(), _variables(), _host_compiler()]
     if checks[0].status == "ok":
         # The GPU before NVRTC: importing torch decides which NVRTC is used.
-        checks += [_driver(), _gpu(), _nvrtc()]
+        checks += [_driver(), _gpu(), _nvrtc(), _tileiras()]
     working = {check.name for check in checks if check.status == "ok"}
     base = {"tilewright", "triton", "torch", "plug-in"}
     needs = {"cpu": base, "sim": base | {"c++"}, "native": base | {"driver", "gpu", "nvrtc"}}
+    needs["tileir"] = base | {"tileiras"}
     backends = {name: needed <= working for name, needed in needs.items()}
     ok = all(check.status != "broken" for check in checks)
     if arguments.json:
@@ -143,6 +144,19 @@ def _nvrtc() -> Check:
         fix = 'pip install "nvidia-cuda-nvrtc>=13,<14"'
         return Check("nvrtc", "broken", "not found; compiling for a GPU needs it", fix)
     return Check("nvrtc", "ok", f"{major}.{minor}, from {nvrtc().path}")
+
+
+def _tileiras() -> Check:
+    from tilewright._tileir import assembler
+
+    fix = "pip install 'tilewright[tileir]'"
+    try:
+        found = assembler.find()
+    except tilewright.UserError as error:
+        return Check("tileiras", "broken", str(error), "correct or unset TILEWRIGHT_TILEIRAS")
+    if found is None or found.version < (13, 2):
+        return Check("tileiras", "absent", f"{found or 'not found'}; the tileir backend needs 13.3", fix)
+    return Check("tileiras", "ok", f"{found}, from {found.path}")
 
 
 def _show(checks: list[Check], backends: dict[str, bool]) -> None:
