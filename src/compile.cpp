@@ -22,6 +22,7 @@
 #include "schedule/order_memory.h"
 #include "schedule/pipeline_dots.h"
 #include "schedule/prefetch_loops.h"
+#include "schedule/register_factors.h"
 #include "schedule/rotate_loops.h"
 #include "schedule/split_roles.h"
 #include "schedule/take_turns.h"
@@ -70,6 +71,12 @@ void assume_vectors(Compilation& c) {
   assume_aligned(c.kernel, c.decisions.assumptions);
 }
 
+void rotate(Compilation& c) {
+  rotate_loops(c.kernel, c.plan, c.decisions);
+  if (has_endangered_factor(c.kernel))
+    throw Replan{&Limits::no_resident, {"ptxas could overwrite it with another dot's, in a loop that is not rotated"}};
+}
+
 void check_schedule(Compilation& c) {
   if (const auto fault = check_channels(c.kernel)) throw InternalError(*fault);
   c.decisions.check_forced(c.kernel.location);
@@ -95,10 +102,10 @@ constexpr std::array kNative{
     Pass{"split-roles", [](Compilation& c) { split_roles(c.kernel, c.plan); }},
     Pass{"prefetch-loops", [](Compilation& c) { prefetch_loops(c.kernel, c.plan); }},
     // What overlaps what, within a program and then across programs.
-    Pass{"rotate-loops", [](Compilation& c) { rotate_loops(c.kernel, c.plan, c.decisions); }},
+    Pass{"rotate-loops", rotate},
     Pass{"pipeline-dots", [](Compilation& c) { pipeline_dots(c.kernel, c.plan, c.decisions); }},
     // Before the loop over programs exists, because different programs need no order.
-    Pass{"order-memory", [](Compilation& c) { order_memory(c.kernel, c.decisions.assumptions); }},
+    Pass{"order-memory", [](Compilation& c) { order_memory(c.kernel, c.team.roles, c.decisions.assumptions); }},
     Pass{"make-persistent", [](Compilation& c) { make_persistent(c.kernel, c.plan); }},
     Pass{"defer-store", [](Compilation& c) { defer_store(c.kernel, c.plan); }},
     Pass{"clean-up", [](Compilation& c) { simplify(c.kernel); }},
@@ -121,8 +128,9 @@ Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t 
     try {
       for (size_t i = 0; i < passes; ++i) run(kNative[i], c);
       return c;
-    } catch (const RolesFailed& failure) {
-      limits.no_roles = failure.why;
+    } catch (const Replan& replan) {
+      internal_check(!(limits.*replan.limit), "planning does not get past this: ", replan.why.reason);
+      limits.*replan.limit = replan.why;
     } catch (const OutOfResources&) {
       if (c.streams.empty()) throw;
       if (limits.prefetch == Prefetch::DotOperands)

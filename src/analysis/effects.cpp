@@ -8,7 +8,6 @@
 namespace tilewright {
 namespace {
 
-const char* const kDisjoint = "disjoint";
 
 bool is_address(const Value& value) { return value.type.pointer || value.type.kind == Type::Kind::View; }
 
@@ -69,10 +68,10 @@ bool Effects::may_precede(const Op& first, const Op& second) const {
 }
 
 std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b,
-                                                    const Assumptions& assumptions) const {
+                                                    const Assumptions& assumptions, const char* assumption) const {
   const auto left = bases_of(a);
   const auto right = bases_of(b);
-  if (!left || !right || !assumptions.allows(kDisjoint)) return std::nullopt;
+  if (!left || !right || !assumptions.allows(assumption)) return std::nullopt;
   const auto name = [&](int index) {
     const std::string& given = kernel_.body->argument(index)->name;
     return given.empty() ? cat("argument ", index) : given;
@@ -82,7 +81,7 @@ std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b,
     for (int y : *right) {
       if (x == y) return std::nullopt;
       const auto [low, high] = std::minmax(x, y);
-      guards.push_back({Guard::Kind::Disjoint, -1, low, high, kDisjoint,
+      guards.push_back({Guard::Kind::Disjoint, -1, low, high, assumption,
                         cat(a.location.prefix(), name(low), " and ", name(high), " do not share storage")});
     }
   }

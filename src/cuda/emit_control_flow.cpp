@@ -1,4 +1,6 @@
 // Loops and branches. Each carried value is one variable, which terminators assign.
+#include <algorithm>
+
 #include "cuda/emitter.h"
 
 namespace tilewright {
@@ -60,6 +62,9 @@ void emit_for(Emitter& e, Op& loop) {
   const std::string name = e.fresh_name(index);
   const std::string_view as_signed = name_of(index.type.scalar);
   e.bind_uniform(index, name);
+  const bool alternates = std::ranges::any_of(body.ops, [](const auto& op) { return op->flag("alternates"); });
+  if (alternates) e.out.open();
+  if (alternates) e.out.line("u32 odd = 0;");
   // Unrolling a short loop keeps more loads in flight. A loop with dots has been scheduled as it is.
   bool rolled = e.role != nullptr;
   walk(body, [&](const Op& op) { rolled |= op.opcode == Opcode::Dot; });
@@ -67,7 +72,9 @@ void emit_for(Emitter& e, Op& loop) {
              e.name(*loop.operands[0]), "; ", as_signed, "(", name, ") < ", as_signed, "(",
              e.name(*loop.operands[1]), "); ", name, " += ", e.name(*loop.operands[2]), ")");
   emit_region(e, body);
+  if (alternates) e.out.line("odd ^= 1;");
   e.out.close();
+  if (alternates) e.out.close();
 }
 
 void emit_while(Emitter& e, Op& loop) {

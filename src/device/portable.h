@@ -36,7 +36,12 @@ TW_DEVICE u32 pack(const T* pair) {
 template <class T, int N>
 TW_DEVICE void copy_packed(T (&to)[N], const T (&from)[N]) {
   constexpr int kStep = sizeof to < 4 ? N : 4 / sizeof(T);
-  TW_EACH_STEP(i, N, kStep) memcpy(&to[i], &from[i], kStep * sizeof(T));
+  // NVRTC 13.0 mixes up the halves if one array of structs is copied straight to another.
+  TW_EACH_STEP(i, N, kStep) {
+    u32 word = 0;
+    memcpy(&word, &from[i], kStep * sizeof(T));
+    memcpy(&to[i], &word, kStep * sizeof(T));
+  }
 }
 
 // load_matrices, into elements of any type.

@@ -13,10 +13,12 @@ enum class Prefetch : uint8_t { All, DotOperands, None };
 struct Limits {
   Prefetch prefetch = Prefetch::All;  ///< Lowered when shared memory runs out.
   std::optional<Declined> no_roles;
+  std::optional<Declined> no_resident;
 };
 
-/// A pass throws this to have the compilation start again, without roles.
-struct RolesFailed {
+/// A pass throws this to have the compilation start again, with one more thing ruled out.
+struct Replan {
+  std::optional<Declined> Limits::*limit;
   Declined why;
 };
 

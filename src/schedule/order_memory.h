@@ -6,7 +6,7 @@
 namespace tilewright {
 
 /// A program is sequential, but different threads run its accesses. This puts a barrier between two that
-/// may overlap, one of them a write. Inside loops it first tries to guard that they use different storage.
-void order_memory(Kernel& kernel, Assumptions& assumptions);
+/// may overlap, one of them a write. In loops and roles it first tries to guard that they use different storage.
+void order_memory(Kernel& kernel, bool roles, Assumptions& assumptions);
 
 }  // namespace tilewright

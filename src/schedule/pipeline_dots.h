@@ -7,7 +7,9 @@
 //                                               acc = dot_wait acc {pending = 0}
 //                                               if the loop ran { release }
 //
-// In any other, each dot starts as early as its operands and the registers allow, and is waited for just
+// A tile that such a loop stages for a dot alternates between two buffers.
+//
+// In any other loop, each dot starts as early as its operands and the registers allow, and is waited for just
 // before the first op that needs it. Its tiles are released after that wait.
 #pragma once
 

@@ -32,7 +32,7 @@ class Planner {
 
   Plan run(const Team& team) {
     plan_.team = team;
-    if (team.roles && streams_.empty()) throw RolesFailed{{"no load can run ahead of its dot"}};
+    if (team.roles && streams_.empty()) throw Replan{&Limits::no_roles, {"no load can run ahead of its dot"}};
     plan_.channels = group_channels(kernel_, team, streams_, decisions_.options);
     describe_accesses();
     if (decisions_.options.tma == true && (!team.roles || !not_raised_.empty()))

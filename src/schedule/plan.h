@@ -49,7 +49,7 @@ struct Plan {
   std::string str() const;
 };
 
-/// `not_raised` comes from raise_views. Throws RolesFailed if the team has a producer with nothing to do.
+/// `not_raised` comes from raise_views. Throws Replan if the team has a producer with nothing to do.
 Plan choose_plan(const Kernel& kernel, const Team& team, const std::vector<Stream>& streams,
                  const DeclinedAccesses& not_raised, Decisions& decisions);
 

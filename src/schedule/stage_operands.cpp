@@ -143,6 +143,9 @@ class Stager {
   bool stays_in_registers(const Use& factor) {
     const Op& dot = *factor.op;
     if (unit_of(dot) == Unit::Fma || (is_wgmma(dot) && factor.operand == 1)) return false;
+    // What a loop does not change is for keep_resident to decide.
+    for (const Op* outer = dot.enclosing(); is_wgmma(dot) && outer != nullptr; outer = outer->enclosing())
+      if (is_loop(*outer) && !defined_inside(*value_of(factor), *outer)) return false;
     if (is_free(*value_of(factor))) return true;
     const Op* source = factor.operand == 0 ? dot_behind(*value_of(factor)) : nullptr;
     return source != nullptr &&
@@ -197,7 +200,7 @@ class Stager {
                use.op->parent != op->parent && is_loop(*use.op->enclosing());
       };
       if (!std::ranges::all_of(readers, repeats)) continue;
-      if (!decisions_.adopt(kResident, readers[0].op->location, std::nullopt, why_not_resident(readers)))
+      if (!decisions_.adopt(kResident, readers[0].op->location, is_wgmma(*readers[0].op) ? decisions_.limits.no_resident : std::nullopt, why_not_resident(readers)))
         continue;
       decisions_.note(readers[0].op->location, "dot",
                       "keeps its first factor in registers throughout the loop");

@@ -79,6 +79,13 @@ def test_without_wgmma(device, BM, warps):
     assert remarks(kernel, "dot").count("mma.sync") == 4
 
 
+def test_queries_stay_in_registers_only_where_ptxas_cannot_overwrite_them(device):
+    """Queries and weights are both 128x64 here, which is when it does."""
+    kept = "keeps its first factor in registers throughout the loop"
+    assert kept in remarks(check_causal(device)[0], "dot")
+    assert kept not in remarks(check_causal(device, tw_rotate=False)[0], "dot")
+
+
 def test_one_group_of_consumers(device):
     assert "consumers: 4 warps" in check_causal(device, 64, 64, 320)[0].metadata.tw_schedule
 

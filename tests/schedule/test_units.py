@@ -89,6 +89,22 @@ def test_tf32x3_is_nearly_as_precise_as_f32_and_keeps_infinities(device):
 
 
 @triton.jit
+def narrow_sums_kernel(a, b, c, K):
+    r = tl.arange(0, 64)
+    sums = tl.zeros((64, 64), tl.float16)
+    for k in range(0, K, 64):
+        x, y = tl.load(a + r[:, None] * K + k + r[None, :]), tl.load(b + (k + r)[:, None] * 64 + r[None, :])
+        sums = tl.dot(x, y, sums, out_dtype=tl.float16)
+    tl.store(c + r[:, None] * 64 + r[None, :], sums)
+
+
+def test_a_loop_carries_16_bit_sums(device):
+    a, b, c = ints(device, 64, 192), ints(device, 192, 64), poisoned(device, 64, 64)
+    narrow_sums_kernel[(1,)](a, b, c, 192)
+    assert_exact(c, product(a, b))
+
+
+@triton.jit
 def packed_kernel(x, w, scale, y, K, BM: tl.constexpr):
     """Each byte of w holds two weights, for the two halves of the columns."""
     rows, ks, cols = tl.arange(0, BM), tl.arange(0, 64), tl.arange(0, 32)
