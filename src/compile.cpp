@@ -7,7 +7,6 @@
 #include "guarded.h"
 #include "ir/builder.h"
 #include "ir/text.h"
-#include "passes/assume_aligned.h"
 #include "passes/assume_unsigned.h"
 #include "passes/assume_zero_fill.h"
 #include "passes/remove_dead_code.h"
@@ -65,16 +64,11 @@ void raise_tiles(Compilation& c) {
   remove_dead_code(c.kernel);
 }
 
-// After raising, which leaves only the addresses that threads will really compute.
-void assume_vectors(Compilation& c) {
-  assume_unsigned(c.kernel, c.decisions.assumptions);
-  assume_aligned(c.kernel, c.decisions.assumptions);
-}
-
 void rotate(Compilation& c) {
   rotate_loops(c.kernel, c.plan, c.decisions);
   if (has_endangered_factor(c.kernel))
-    throw Replan{&Limits::no_resident, {"ptxas could overwrite it with another dot's, in a loop that is not rotated"}};
+    throw Replan{&Limits::no_resident,
+                 {"ptxas could overwrite it with another dot's, in a loop that is not rotated"}};
 }
 
 void check_schedule(Compilation& c) {
@@ -95,7 +89,8 @@ constexpr std::array kNative{
     Pass{"choose-team", [](Compilation& c) { c.team = choose_team(c.kernel, c.decisions); }},
     Pass{"find-streams", [](Compilation& c) { c.loads = find_streams(c.kernel, c.team, c.decisions); }},
     Pass{"raise-views", raise_tiles},
-    Pass{"assume-vectors", assume_vectors},
+    // After raising, which leaves only the remainders that threads will really compute.
+    Pass{"assume-unsigned", [](Compilation& c) { assume_unsigned(c.kernel, c.decisions.assumptions); }},
     Pass{"stage-operands", [](Compilation& c) { c.streams = stage_operands(c.kernel, c.loads, c.team, c.decisions); }},
     Pass{"plan", [](Compilation& c) { c.plan = choose_plan(c.kernel, c.team, c.streams, c.not_raised, c.decisions); }},
     // One of these two gives the streams their channels.

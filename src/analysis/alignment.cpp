@@ -22,11 +22,14 @@ int64_t divisor_at(const AxisFacts& facts, int64_t run, int64_t unit = 1) {
   return run >= facts.consecutive ? facts.divisor : std::min(facts.divisor, run * unit);
 }
 
+int64_t falling_run(const AxisFacts& mask) { return std::max(mask.equal, mask.falling); }
+
 /// What holds of a value that may be either.
 AxisFacts meet(const AxisFacts& a, const AxisFacts& b, int64_t unit, int64_t longest = kMaxDivisor) {
   const int64_t run = std::min({a.consecutive, b.consecutive, longest});
   return {run, std::min(divisor_at(a, run, unit), divisor_at(b, run, unit)),
-          std::min({a.equal, b.equal, longest}), a.dense || b.dense};
+          std::min({a.equal, b.equal, longest}), std::min({falling_run(a), falling_run(b), longest}),
+          a.dense || b.dense};
 }
 
 /// The length of the runs of `x` that no multiple of what divides `edge` falls strictly inside.
@@ -118,7 +121,7 @@ Alignment::Facts Alignment::transfer(const Op& op, const Value& result) const {
     case Opcode::Constant:
       if (type.is_integer()) facts[0].divisor = divisor_of(op.integer("value"));
       break;
-    case Opcode::Iota: facts[0] = {type.shape[0], divisor_of(op.integer("start")), 1, true}; break;
+    case Opcode::Iota: facts[0] = {type.shape[0], divisor_of(op.integer("start")), 1, 1, true}; break;
     case Opcode::Splat:
       for (int axis = 0; axis < type.rank(); ++axis)
         facts[axis] = {1, everywhere(*op.operands[0]), type.shape[axis]};
@@ -201,8 +204,15 @@ AxisFacts Alignment::elementwise(const Op& op, int axis) const {
       const std::string relation = op.text("predicate").substr(1);
       if (relation == "lt" || relation == "ge") result.equal = std::max(result.equal, run_between(a, b));
       if (relation == "gt" || relation == "le") result.equal = std::max(result.equal, run_between(b, a));
+      if (relation == "lt" || relation == "le")
+        result.falling = std::min({a.consecutive, a.divisor, b.equal});
+      if (relation == "gt" || relation == "ge")
+        result.falling = std::min({b.consecutive, b.divisor, a.equal});
       break;
     }
+    case Opcode::And:
+      if (type.scalar == Scalar::I1) result.falling = std::min(falling_run(a), falling_run(b));
+      break;
     case Opcode::ExtS:
     case Opcode::ExtU:
     case Opcode::Trunc:
@@ -232,15 +242,12 @@ int Alignment::dense_axis(const Value& pointers) const {
   return best;
 }
 
-int Alignment::vector_width(const Value& pointers, int axis) const {
+int Alignment::vector_width(const Value& pointers, const Value& mask, int axis, bool ragged) const {
   const AxisFacts& facts = of(pointers, axis);
   const int64_t bytes = bytes_of(pointers.type.scalar);
+  const int64_t masked = ragged ? falling_run(of(mask, axis)) : of(mask, axis).equal;
   return static_cast<int>(
-      std::max<int64_t>(1, std::min({facts.consecutive, facts.divisor / bytes, 16 / bytes})));
-}
-
-int Alignment::vector_width(const Value& pointers, const Value& mask, int axis) const {
-  return static_cast<int>(std::min<int64_t>(vector_width(pointers, axis), of(mask, axis).equal));
+      std::max<int64_t>(1, std::min({facts.consecutive, facts.divisor / bytes, masked, 16 / bytes})));
 }
 
 }  // namespace tilewright

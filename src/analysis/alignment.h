@@ -11,6 +11,7 @@ struct AxisFacts {
   int64_t consecutive = 1;  ///< In runs this long, each element is the previous plus one (modulo overflow).
   int64_t divisor = 1;      ///< Divides the first element of each such run; for a pointer, its byte address.
   int64_t equal = 1;        ///< Runs this long hold one value.
+  int64_t falling = 1;      ///< In runs this long, no true element of a mask follows a false one.
   bool dense = false;       ///< A guess, for coalescing only: most neighbours are consecutive.
 
   bool operator==(const AxisFacts&) const = default;
@@ -24,9 +25,9 @@ class Alignment {
   const AxisFacts& of(const Value& value, int axis) const { return facts_.at(&value)[axis]; }
   /// The axis along which a tensor of pointers is most nearly consecutive; the last if none is.
   int dense_axis(const Value& pointers) const;
-  /// How many elements along `axis` one aligned access of at most 16 bytes may move.
-  int vector_width(const Value& pointers, const Value& mask, int axis) const;
-  int vector_width(const Value& pointers, int axis) const;
+  /// How many elements along `axis` one aligned access of at most 16 bytes may move. If `ragged`, the mask
+  /// may end within it.
+  int vector_width(const Value& pointers, const Value& mask, int axis, bool ragged = true) const;
 
  private:
   using Facts = std::vector<AxisFacts>;

@@ -8,7 +8,6 @@
 namespace tilewright {
 namespace {
 
-
 bool is_address(const Value& value) { return value.type.pointer || value.type.kind == Type::Kind::View; }
 
 /// The parameters that an access's addresses may derive from, or nothing if some derive from none.
@@ -67,8 +66,8 @@ bool Effects::may_precede(const Op& first, const Op& second) const {
   return false;
 }
 
-std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b,
-                                                    const Assumptions& assumptions, const char* assumption) const {
+std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b, const Assumptions& assumptions,
+                                                    const char* assumption) const {
   const auto left = bases_of(a);
   const auto right = bases_of(b);
   if (!left || !right || !assumptions.allows(assumption)) return std::nullopt;

@@ -31,7 +31,8 @@ class Effects {
   bool may_precede(const Op& first, const Op& second) const;
   /// The guards under which `a` and `b` touch different storage. Nothing if no guard can show that, or if
   /// this variant may not assume it.
-  std::optional<std::vector<Guard>> separate(const Op& a, const Op& b, const Assumptions& assumptions, const char* assumption = "disjoint") const;
+  std::optional<std::vector<Guard>> separate(const Op& a, const Op& b, const Assumptions& assumptions,
+                                             const char* assumption = "disjoint") const;
   /// Whether some access goes through a pointer that is not derived from a parameter.
   bool has_unknown_pointers() const;
 

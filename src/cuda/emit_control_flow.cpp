@@ -62,7 +62,8 @@ void emit_for(Emitter& e, Op& loop) {
   const std::string name = e.fresh_name(index);
   const std::string_view as_signed = name_of(index.type.scalar);
   e.bind_uniform(index, name);
-  const bool alternates = std::ranges::any_of(body.ops, [](const auto& op) { return op->flag("alternates"); });
+  const bool alternates =
+      std::ranges::any_of(body.ops, [](const auto& op) { return op->flag("alternates"); });
   if (alternates) e.out.open();
   if (alternates) e.out.line("u32 odd = 0;");
   // Unrolling a short loop keeps more loads in flight. A loop with dots has been scheduled as it is.

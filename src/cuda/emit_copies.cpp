@@ -8,10 +8,10 @@ namespace {
 
 constexpr int kMaxBoxRows = 256;
 
-int copy_width(const Emitter& e, const Op& copy) {
+int copy_width(const Emitter& e, const Op& copy, bool ragged) {
   const Type& tile = copy.operands[0]->type;
   return std::min(e.layout(*copy.operands[1]).run_along(tile.shape, tile.inner_axis),
-                  e.alignment.vector_width(*copy.operands[1], *copy.operands[2], tile.inner_axis));
+                  e.alignment.vector_width(*copy.operands[1], *copy.operands[2], tile.inner_axis, ragged));
 }
 
 const Op& channel_of_copy(const Op& copy) { return *copy.operands[0]->op->operands[0]->op; }
@@ -57,15 +57,23 @@ void emit_bulk_copy(Emitter& e, const Op& copy) {
 void emit_thread_copy(Emitter& e, const Op& copy) {
   const Value& tile = *copy.operands[0];
   const LinearLayout layout = e.layout(*copy.operands[1]);
-  const int width = copy_width(e, copy);
+  const int width = copy_width(e, copy, is_asynchronous(e, copy));
   const std::string owner = Emitter::if_owner(layout);
   const std::string loop = cat(owner == "true" ? "" : cat("if (", owner, ") "), "{ TW_EACH_STEP(i, ",
                                layout.register_count(), ", ", width, ") ");
   const std::string to =
       cat(e.name(tile), " + ", Emitter::position(layout, shared_layout_of(tile.type).offsets, "i"));
   const std::string from = cat(e.element(*copy.operands[1], "i"), ", ", e.element(*copy.operands[2], "i"));
-  if (is_asynchronous(e, copy))
-    return e.out.line(loop, "copy_async<", width * tile.type.element_bytes(), ">(", to, ", ", from, "); }");
+  if (is_asynchronous(e, copy)) {
+    const int part = copy_width(e, copy, false);
+    std::vector<std::string> live;
+    for (int first = 0; first < width; first += part)
+      live.push_back(cat("u32(", e.element(*copy.operands[2], cat("i + ", first)), ")"));
+    const std::string some = cat(e.element(*copy.operands[1], "i"), ", ", part * tile.type.element_bytes(),
+                                 " * (", join(live, " + "), ")");
+    return e.out.line(loop, part == width ? "copy_async<" : "copy_prefix_async<",
+                      width * tile.type.element_bytes(), ">(", to, ", ", part == width ? from : some, "); }");
+  }
 
   const std::string staged = e.fresh_name(tile);
   e.out.line(c_type(tile.type), " ", staged, "[", layout.register_count(), "]; TW_EACH(i, ",
@@ -77,7 +85,8 @@ void emit_thread_copy(Emitter& e, const Op& copy) {
 }  // namespace
 
 bool is_asynchronous(const Emitter& e, const Op& copy) {
-  return copy_width(e, copy) * copy.operands[0]->type.element_bytes() >= 4 && is_zero(*copy.operands[3]);
+  return copy_width(e, copy, true) * copy.operands[0]->type.element_bytes() >= 4 &&
+         is_zero(*copy.operands[3]);
 }
 
 std::array<int, 2> box_of(const Op& op) {

@@ -9,13 +9,9 @@
 namespace tilewright {
 namespace {
 
-int vector_width(const Emitter& e, const Value& pointers, const Value& mask) {
-  return access_width(pointers, mask, e.layout(pointers), e.alignment);
-}
-
 /// A pointer to i1 addresses bytes.
-std::string address(const Emitter& e, const Value& pointers) {
-  const std::string pointer = e.element(pointers, "i");
+std::string address(const Emitter& e, const Value& pointers, const std::string& index) {
+  const std::string pointer = e.element(pointers, index);
   return pointers.type.scalar == Scalar::I1 ? cat("(bool*)", pointer) : pointer;
 }
 
@@ -31,33 +27,50 @@ std::string access_form(const Op& op, int width) {
   return cat(width, op.text("evict") == "first" ? ", Hint::EvictFirst" : ", Hint::EvictLast");
 }
 
+/// Moves the registers of `values` in vectors. One within which the mask ends goes in smaller parts.
+void emit_moves(Emitter& e, const Op& op, const std::string& values, bool owners_only) {
+  const bool stores = op.opcode == Opcode::Store;
+  const Value& pointers = *op.operands[0];
+  const Value& mask = *op.operands[stores ? 2 : 1];
+  const LinearLayout layout = e.layout(pointers);
+  const int width = access_width(pointers, mask, layout, e.alignment);
+  const int part = access_width(pointers, mask, layout, e.alignment, false);
+  const auto move = [&](int count, const std::string& first, const std::string& last) {
+    const std::string live =
+        owners_only ? Emitter::if_owner(layout, e.element(mask, last)) : e.element(mask, last);
+    const std::string registers = cat("&", values, "[", first, "]");
+    const std::string memory = address(e, pointers, first);
+    return cat(stores ? "store" : "load", "_global<", access_form(op, count), ">(",
+               stores ? memory : registers, ", ", stores ? registers : memory, ", ", live, ");");
+  };
+  const std::string each = cat("TW_EACH_STEP(i, ", layout.register_count(), ", ", width, ") ");
+  if (part == width) return e.out.line(each, move(width, "i", "i"));
+  const std::string last = cat("i + ", width - 1);
+  // The parts come first: after a vector's load, writing its registers again would wait for it.
+  e.out.line(each, "if (", e.element(mask, "i"), " && !", e.element(mask, last), ") TW_EACH_STEP(j, ",
+             width - part, ", ", part, ") ", move(part, "i + j", "i + j"));
+  e.out.line(each, move(width, "i", last));
+}
+
 }  // namespace
 
 void emit_access(Emitter& e, const Op& op) {
+  if (op.opcode == Opcode::Store) return emit_moves(e, op, e.array(*op.operands[1]), true);
   const Value& pointers = *op.operands[0];
   const LinearLayout layout = e.layout(pointers);
   const int count = layout.register_count();
-  if (op.opcode == Opcode::Store) {
-    const int width = vector_width(e, pointers, *op.operands[2]);
-    const std::string values = e.array(*op.operands[1]);
-    e.out.line("TW_EACH_STEP(i, ", count, ", ", width, ") store_global<", access_form(op, width), ">(",
-               address(e, pointers), ", &", values, "[i], ",
-               Emitter::if_owner(layout, e.element(*op.operands[2], "i")), ");");
-    return;
-  }
-
   const Value& result = *op.result();
   const std::string name = e.fresh_name(result);
   const bool shared = shares_result(op, e.layouts);
   e.out.line(c_type(result.type), " ", name, "[", count, "];");
   if (is_atomic(op)) {
-    emit_atomic(e, op, name, op.opcode == Opcode::AtomicRmw ? vector_width(e, pointers, *op.operands[2]) : 1);
+    emit_atomic(e, op, name,
+                op.opcode == Opcode::AtomicRmw
+                    ? access_width(pointers, *op.operands[2], layout, e.alignment, false)
+                    : 1);
   } else {
-    const int width = vector_width(e, pointers, *op.operands[1]);
-    const std::string mask = e.element(*op.operands[1], "i");
     e.out.line("TW_EACH(i, ", count, ") ", name, "[i] = ", e.element(*op.operands[2], "i"), ";");
-    e.out.line("TW_EACH_STEP(i, ", count, ", ", width, ") load_global<", access_form(op, width), ">(&", name,
-               "[i], ", address(e, pointers), ", ", shared ? Emitter::if_owner(layout, mask) : mask, ");");
+    emit_moves(e, op, name, shared);
   }
   e.bind(result, result.type.is_tensor() ? name : name + "[0]");
 

@@ -40,7 +40,7 @@ void emit_to_shared(Emitter& e, const Op& op) {
   }
   e.bind(tile, e.fresh_name(tile));
   e.out.line("const u32 ", e.name(tile), " = shared + ", e.memory.buffers.at(&tile),
- op.flag("alternates") ? cat(" + ", shared_layout_of(tile.type).bytes(), " * odd") : "", ";");
+             op.flag("alternates") ? cat(" + ", shared_layout_of(tile.type).bytes(), " * odd") : "", ";");
   store_to_shared(e, *op.operands[0], e.name(tile), shared_layout_of(tile.type).offsets);
   if (is_staging(e, std::next(op.position))) return;
   if (e.uses_wgmma) e.out.line("fence_shared_for_async();");

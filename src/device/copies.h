@@ -49,16 +49,18 @@ TW_DEVICE void fence_all_for_async() { asm volatile("fence.proxy.async;" ::: "me
 
 // ---- cp.async ----
 
-// Copies 4, 8 or 16 aligned bytes, or writes zeros and reads nothing unless `live`.
+// Fills 4, 8 or 16 aligned bytes: it reads the first `live` of them, and writes zeros for the rest.
+template <int Bytes>
+TW_DEVICE void copy_prefix_async(u32 to, const void* from, u32 live) {
+  if constexpr (Bytes == 16)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(live) : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(Bytes), "r"(live)
+                 : "memory");
+}
 template <int Bytes>
 TW_DEVICE void copy_async(u32 to, const void* from, bool live) {
-  if constexpr (Bytes == 16)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(live ? 16 : 0)
-                 : "memory");
-  else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(Bytes),
-                 "r"(live ? Bytes : 0)
-                 : "memory");
+  copy_prefix_async<Bytes>(to, from, live ? Bytes : 0);
 }
 // Waits for all of this thread's copy_async calls.
 TW_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }

@@ -17,11 +17,11 @@ LinearLayout coalesced_layout(const Extents& shape, int axis, int vector, int wa
   return crossed_layout(shape, axis, vector, axis, warps);
 }
 
-LinearLayout crossed_layout(const Extents& shape, int axis, int vector, int lane_axis, int warps) {
+LinearLayout crossed_layout(const Extents& shape, int axis, int vector, int lane_axis, int warps,
+                            bool may_idle) {
   const BitMap along = coordinate_map(shape, axis);
   const BitMap across = coordinate_map(shape, lane_axis);
-  // Wide accesses are not worth leaving threads idle.
-  const int spare_bits = std::max(0, along.bits() - log2_of(int64_t{kWarpSize} * warps));
+  const int spare_bits = std::max(0, along.bits() - (may_idle ? 0 : log2_of(int64_t{kWarpSize} * warps)));
   const int vector_bits = std::min({log2_of(vector), log2_of(shape[axis]), spare_bits});
   std::vector<uint32_t> order = identity_map(along.bits()).images;
   std::ranges::stable_sort(order, {}, [&](uint32_t bit) {

@@ -11,7 +11,9 @@ constexpr int kWarpsInGroup = 4;
 /// Each thread takes up to `vector` neighbours along `axis`, and neighbouring threads take the next.
 LinearLayout coalesced_layout(const Extents& shape, int axis, int vector, int warps);
 /// The same, but neighbouring threads run along `lane_axis`: for reading along one axis and writing another.
-LinearLayout crossed_layout(const Extents& shape, int axis, int vector, int lane_axis, int warps);
+/// A small tile gets narrower vectors, unless threads `may_idle`.
+LinearLayout crossed_layout(const Extents& shape, int axis, int vector, int lane_axis, int warps,
+                            bool may_idle = false);
 
 /// A tile in shared memory as TMA, wgmma and ldmatrix want it. The dense axis is cut into panels of at most
 /// 128 bytes, each panel is a stack of such rows, and a row's 16-byte chunks are permuted by its address.

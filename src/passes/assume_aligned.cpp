@@ -18,8 +18,8 @@ void assume_aligned(Kernel& kernel, Assumptions& assumptions) {
     const Value& pointers = *access.operands[0];
     const Value& mask = *access.operands[access.opcode == Opcode::Load ? 1 : 2];
     const int axis = alignment->dense_axis(pointers);
-    const int widest = alignment->vector_width(pointers, axis);
-    if (alignment->vector_width(pointers, mask, axis) == widest) return;
+    const int widest = alignment->vector_width(pointers, mask, axis);
+    if (alignment->vector_width(pointers, mask, axis, false) == widest) return;
 
     Slice bounds;
     bounds.add(mask);
@@ -31,7 +31,7 @@ void assume_aligned(Kernel& kernel, Assumptions& assumptions) {
         continue;
       const int64_t known = std::exchange(divisor, widest);
       Alignment hoped(kernel);
-      if (hoped.vector_width(pointers, mask, axis) < widest) {
+      if (hoped.vector_width(pointers, mask, axis, false) < widest) {
         divisor = known;
         continue;
       }

@@ -89,9 +89,15 @@ class Allocator {
   void survey(Op& op, const Layouts& layouts) {
     if (op.opcode == Opcode::MakeChannel) add_channel(op);
     if (op.opcode == Opcode::ToShared) {
-      Area area{Area::Kind::Buffer, &memory_.buffers[op.result()], shared_layout_of(op.result()->type).bytes(), starts_.at(&op),
-                ends_.at(span_of(readers_of(*op.result(), uses_), *op.parent).second), op.result()};
-      if (op.flag("alternates")) area = {area.kind, area.offset, 2 * area.bytes, starts_.at(op.enclosing()), ends_.at(op.enclosing()), area.value};
+      Area area{Area::Kind::Buffer,
+                &memory_.buffers[op.result()],
+                shared_layout_of(op.result()->type).bytes(),
+                starts_.at(&op),
+                ends_.at(span_of(readers_of(*op.result(), uses_), *op.parent).second),
+                op.result()};
+      if (op.flag("alternates"))
+        area = {area.kind, area.offset, 2 * area.bytes, starts_.at(op.enclosing()), ends_.at(op.enclosing()),
+                area.value};
       fixed_.push_back(area);
     }
     if (op.opcode == Opcode::StoreView || op.opcode == Opcode::DeferStore) {

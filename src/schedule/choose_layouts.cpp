@@ -30,6 +30,10 @@ bool is_access(const Op& op) {
   return op.opcode == Opcode::Load || op.opcode == Opcode::Store || is_atomic(op);
 }
 
+const Value& mask_of(const Op& access) { return *access.operands[access.opcode == Opcode::Load ? 1 : 2]; }
+
+constexpr int kLeastAgreedVector = 4;
+
 /// The layout of a tile with a new last axis of two, which each thread holds whole.
 LinearLayout joined(const LinearLayout& halves) {
   const auto shifted = [](BitMap map) {
@@ -53,6 +57,7 @@ class Chooser {
   // Twice each way, so that a wish also crosses the back edge of a loop.
   LayoutChoices run() {
     for (const Op* op : ops_) mark_if_recomputed(*op);
+    agree_on_vectors();
     for (int round = 0; round < 2; ++round)
       for (Op* op : ops_) prefer(*op);
     for (int round = 0; round < 2; ++round) {
@@ -119,9 +124,40 @@ class Chooser {
                            warps_of(where))};
   }
 
-  Wish coalesced(const Op& access, const Value& pointers, const Value& mask, int axis) const {
-    return {coalesced_layout(pointers.type.shape, axis, alignment_.vector_width(pointers, mask, axis),
-                             warps_of(access)),
+  // Accesses of one shape agree on a vector, so that no conversion comes between an f32 and an f16. It is the
+  // narrowest that still gives each of them whole sectors.
+  void agree_on_vectors() {
+    for (const Op* op : ops_) {
+      if (!is_access(*op) || !op->operands[0]->type.is_tensor()) continue;
+      const Value& pointers = *op->operands[0];
+      const int axis = alignment_.dense_axis(pointers);
+      const int width = alignment_.vector_width(pointers, mask_of(*op), axis, !is_atomic(*op));
+      if (width == 1 || is_repeated(pointers)) continue;
+      int& agreed = vectors_.try_emplace({pointers.type.shape, axis}, width).first->second;
+      agreed = std::min(std::max(agreed, width), std::max(std::min(agreed, width), kLeastAgreedVector));
+    }
+  }
+
+  /// Such an access mostly hits the cache, and takes whatever layout the others choose.
+  bool is_repeated(const Value& pointers) const {
+    for (int axis = 0; axis < pointers.type.rank(); ++axis)
+      if (alignment_.of(pointers, axis).equal > 1) return true;
+    return false;
+  }
+
+  Wish coalesced(const Op& access, int axis) const {
+    const Value& pointers = *access.operands[0];
+    const int own = alignment_.vector_width(pointers, mask_of(access), axis, !is_atomic(access));
+    const auto agreed = vectors_.find({pointers.type.shape, axis});
+    const int vector = agreed != vectors_.end() && own > 1 ? agreed->second : own;
+    return {coalesced_layout(pointers.type.shape, axis, vector, warps_of(access)), Strength::Memory};
+  }
+
+  /// Threads that would have less than a vector to copy stay idle, since cp.async moves at least 4 bytes.
+  Wish for_copy(const Op& copy) const {
+    const Type& tile = copy.operands[0]->type;
+    const int vector = alignment_.vector_width(*copy.operands[1], *copy.operands[2], tile.inner_axis);
+    return {crossed_layout(tile.shape, tile.inner_axis, vector, tile.inner_axis, warps_of(copy), true),
             Strength::Memory};
   }
 
@@ -140,7 +176,7 @@ class Chooser {
     const Value& pointers = *access.operands[0];
     const bool is_load = access.opcode == Opcode::Load;
     const int axis = alignment_.dense_axis(pointers);
-    const Wish own = coalesced(access, pointers, *access.operands[is_load ? 1 : 2], axis);
+    const Wish own = coalesced(access, axis);
     if (!other || other->strength < Strength::Memory) return own;
     if (other->strength == Strength::Memory)
       return other->layout.fastest_axis(pointers.type.shape) == axis ? *other : own;
@@ -265,8 +301,7 @@ class Chooser {
       return all(wish);
     }
     switch (op.opcode) {
-      case Opcode::Copy:
-        return all(coalesced(op, *op.operands[1], *op.operands[2], op.operands[0]->type.inner_axis));
+      case Opcode::Copy: return all(for_copy(op));
       case Opcode::StoreView:
       case Opcode::DeferStore: return all(accumulators(op.operands.back()->type, op));
       case Opcode::DotWait:
@@ -310,6 +345,7 @@ class Chooser {
   const Alignment alignment_;
   int warps_;
   std::vector<Op*> ops_;
+  std::map<std::pair<Shape, int>, int> vectors_;  ///< By shape and dense axis.
   Wishes preferred_;
   Wishes demanded_;
   Wishes settled_;
@@ -338,11 +374,11 @@ BitMap reduction_map(const Op& reduce) {
 LayoutChoices choose_layouts(const Kernel& kernel, int warps) { return Chooser(kernel, warps).run(); }
 
 int access_width(const Value& pointers, const Value& mask, const LinearLayout& layout,
-                 const Alignment& alignment) {
+                 const Alignment& alignment, bool ragged) {
   int width = 1;
   for (int axis = 0; axis < pointers.type.rank(); ++axis)
     width = std::max(width, std::min(layout.run_along(pointers.type.shape, axis),
-                                     alignment.vector_width(pointers, mask, axis)));
+                                     alignment.vector_width(pointers, mask, axis, ragged)));
   return width;
 }
 

@@ -32,6 +32,6 @@ BitMap reduction_map(const Op& reduce);
 
 /// How many elements a thread moves at once when it accesses `pointers`, which are in `layout`.
 int access_width(const Value& pointers, const Value& mask, const LinearLayout& layout,
-                 const Alignment& alignment);
+                 const Alignment& alignment, bool ragged = true);
 
 }  // namespace tilewright

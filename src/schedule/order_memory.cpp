@@ -19,7 +19,7 @@ class Orderer {
  public:
   Orderer(const Kernel& kernel, bool roles, Assumptions& assumptions)
       : effects_(kernel),
- roles_(roles),
+        roles_(roles),
         assumptions_(assumptions),
         bulk_stores_(std::ranges::any_of(effects_.accesses(),
                                          [](const Op* op) { return op->opcode == Opcode::StoreView; })) {}
@@ -68,10 +68,13 @@ class Orderer {
     for (const Op* earlier : pending) {
       if (is_fence(access) || is_fence(*earlier)) return true;
       if (!access.has(kWrites) && !earlier->has(kWrites)) continue;
-      // One barrier costs less than a guard at every launch, unless it repeats or holds up an SM's only block.
-      // That guard has a name of its own, so that its failure does not cost the kernel its prefetching.
+      // One barrier costs less than a guard at every launch, unless it repeats or holds up an SM's only
+      // block. That guard has a name of its own, so that its failure does not cost the kernel its
+      // prefetching.
       const char* assumption = in_loop(access) ? "disjoint" : "unordered";
-      const auto apart = in_loop(access) || roles_ ? effects_.separate(access, *earlier, assumptions_, assumption) : std::nullopt;
+      const auto apart = in_loop(access) || roles_
+                             ? effects_.separate(access, *earlier, assumptions_, assumption)
+                             : std::nullopt;
       if (!apart) return true;
       guards.insert(guards.end(), apart->begin(), apart->end());
     }

@@ -6,7 +6,8 @@
 namespace tilewright {
 
 /// A program is sequential, but different threads run its accesses. This puts a barrier between two that
-/// may overlap, one of them a write. In loops and roles it first tries to guard that they use different storage.
+/// may overlap, one of them a write. In loops and roles it first tries to guard that they use different
+/// storage.
 void order_memory(Kernel& kernel, bool roles, Assumptions& assumptions);
 
 }  // namespace tilewright

@@ -12,7 +12,8 @@ namespace {
 bool reads_stable_memory(const Op& dot, const Op& loop) {
   return std::all_of(dot.operands.begin(), dot.operands.begin() + 2, [&](Value* operand) {
     const Value& tile = *untransposed(operand);
-    return tile.type.kind == Type::Kind::Shared && (tile.is(Opcode::Get) || tile.home() == &loop.region() || !defined_inside(tile, loop));
+    return tile.type.kind == Type::Kind::Shared &&
+           (tile.is(Opcode::Get) || tile.home() == &loop.region() || !defined_inside(tile, loop));
   });
 }
 
@@ -57,14 +58,17 @@ bool keep_in_flight(Op& loop, const Uses& uses) {
   for (Op* dot : dots) {
     dot->attributes["async"] = int64_t{1};
     for (Value* factor : dot->operands)
-      if (Value* tile = untransposed(factor); tile->is(Opcode::ToShared) && defined_inside(*tile, loop)) tile->op->attributes["alternates"] = int64_t{1};
+      if (Value* tile = untransposed(factor); tile->is(Opcode::ToShared) && defined_inside(*tile, loop))
+        tile->op->attributes["alternates"] = int64_t{1};
   }
   loop.attributes["in_flight"] = int64_t{1};
   Values channels;
   for (Op* op : inside) {
     if (op->opcode != Opcode::Release || op->parent != &loop.region()) continue;
     const auto reads_channel = [&](const Op* dot) {
-      return std::ranges::any_of(dot->operands, [&](Value* factor) { return get_behind(factor) != nullptr && get_behind(factor)->operands[0] == op->operands[0]; });
+      return std::ranges::any_of(dot->operands, [&](Value* factor) {
+        return get_behind(factor) != nullptr && get_behind(factor)->operands[0] == op->operands[0];
+      });
     };
     if (std::ranges::none_of(dots, reads_channel)) continue;
     channels.push_back(op->operands[0]);

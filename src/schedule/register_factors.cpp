@@ -12,10 +12,16 @@ bool has_endangered_factor(const Kernel& kernel) {
   std::erase_if(dots, [](const Op* op) { return !is_wgmma(*op) || !op->operands[0]->type.is_tensor(); });
   for (const Op* dot : dots) {
     const Value& factor = *dot->operands[0];
-    for (const Op* loop = dot->enclosing(); loop != nullptr && !defined_inside(factor, *loop); loop = loop->enclosing()) {
-      const auto competes = [&](const Op* other) { return other->operands[0] != &factor && other->is_inside(*loop); };
+    for (const Op* loop = dot->enclosing(); loop != nullptr && !defined_inside(factor, *loop);
+         loop = loop->enclosing()) {
+      const auto competes = [&](const Op* other) {
+        return other->operands[0] != &factor && other->is_inside(*loop);
+      };
       const auto others = std::ranges::count_if(dots, competes);
-      const bool together = loop->flag("skip") && others == 1 && &factor == (*std::ranges::find_if(loop->region().ops, [](const auto& op) { return is_wgmma(*op); }))->operands[0];
+      const bool together = loop->flag("skip") && others == 1 &&
+                            &factor == (*std::ranges::find_if(loop->region().ops, [](const auto& op) {
+                                         return is_wgmma(*op);
+                                       }))->operands[0];
       if (is_loop(*loop) && others > 0 && !together) return true;
     }
   }

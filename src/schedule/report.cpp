@@ -37,7 +37,7 @@ Remark describe_access(const Op& access, const Layouts& layouts, const Alignment
     reason = "more of its addresses are not known to be consecutive";
   else if (facts.divisor <= int64_t{width} * tile.element_bytes())
     reason = "its addresses are not known to be aligned to more";
-  else if (alignment.of(mask, axis).equal <= width)
+  else if (alignment.vector_width(pointers, mask, axis) <= width)
     reason = "its mask may change within a wider access";
   remark.text += cat(", because ", reason);
   remark.declined = true;

@@ -41,7 +41,7 @@ bool reads_shared(const Op& dot, size_t factor, int inner_axis) {
   return type.element_bytes() == 2 && type.shape[inner_axis] >= 16;
 }
 
-const Op* dot_behind(const Value& tile) {
+const Op* dot_behind(const Value& tile, bool through_shapes) {
   std::unordered_set<const Value*> seen;
   std::vector<const Value*> pending{&tile};
   while (!pending.empty()) {
@@ -49,7 +49,10 @@ const Op* dot_behind(const Value& tile) {
     pending.pop_back();
     if (!seen.insert(value).second) continue;
     if (value->is(Opcode::Dot)) return value->op;
-    if (value->op != nullptr && value->op->has(kElementwise))
+    if (value->op != nullptr &&
+        (value->op->has(kElementwise) ||
+         (through_shapes &&
+          (value->is(Opcode::Reshape) || value->is(Opcode::Transpose) || value->is(Opcode::Split)))))
       pending.insert(pending.end(), value->op->operands.begin(), value->op->operands.end());
     for (const Use& source : sources_of(*value)) pending.push_back(value_of(source));
   }
@@ -60,8 +63,9 @@ bool stores_accumulators(const Op& op) {
   if (op.opcode != Opcode::Store) return false;
   const Type& tile = op.operands[1]->type;
   if (tile.element_bytes() != 2 && tile.element_bytes() != 4) return false;
-  const Op* dot = dot_behind(*op.operands[1]);
-  return dot != nullptr && is_wgmma(*dot) && tile.shape[1] >= 16;
+  const Op* dot = dot_behind(*op.operands[1], true);
+  return dot != nullptr && is_wgmma(*dot) && tile.rank() == 2 &&
+         tile.shape[0] == dot->result()->type.shape[0] && tile.shape[1] >= 16;
 }
 
 Op* dot_loop_before(const Op& store) {

@@ -24,7 +24,8 @@ inline int depth_axis(const Op& dot, size_t factor) {
 }
 
 /// The first dot from whose sums `tile` is computed element by element, or null.
-const Op* dot_behind(const Value& tile);
+/// `through_shapes` also follows reshapes, transposes and splits.
+const Op* dot_behind(const Value& tile, bool through_shapes = false);
 /// Whether `op` is a store of a tile that is so computed from a wgmma's, and that TMA could take.
 bool stores_accumulators(const Op& op);
 

@@ -55,7 +55,8 @@ struct NamedBarrier {
 /// A cp.async that has not landed.
 struct Copy {
   char* to;
-  const void* from;  ///< Null for zeros.
+  const void* from;
+  int live;  ///< The bytes after these are zero.
   int bytes;
   int32_t time;
 };

@@ -18,10 +18,8 @@ constexpr uint32_t kBoxAlignment = 128;
 constexpr tw::u64 kTensorMapMagic = 0x7477'5f73'696d'5f74;
 
 void land(const Copy& copy) {
-  if (copy.from != nullptr)
-    std::memcpy(copy.to, copy.from, copy.bytes);
-  else
-    std::memset(copy.to, 0, copy.bytes);
+  if (copy.live > 0) std::memcpy(copy.to, copy.from, copy.live);
+  std::memset(copy.to + copy.live, 0, copy.bytes - copy.live);
 }
 
 void land_copies(Thread& thread, int32_t until) {
@@ -61,14 +59,14 @@ std::vector<Chunk> place_box(const SharedMemory& shared, uint32_t address, const
 
 // ---- cp.async ----
 
-void Machine::copy_async(Site site, uint32_t to, const void* from, int bytes, bool live) {
+void Machine::copy_async(Site site, uint32_t to, const void* from, int bytes, int live) {
   Thread& thread = enter(Primitive::CopyAsync, site);
-  if (live) global_.check(from, bytes, false);
+  if (live > 0) global_.check(reinterpret_cast<uint64_t>(from), live, bytes, false);
   idle_polls_ = 0;
   SharedMemory& shared = *thread.block->shared;
   const Access access{thread.call, thread.block->cluster->with_actor(thread.copy_group)};
-  const Copy copy{shared.write(shared.offset_of(to, bytes, bytes), bytes, access, thread.clock),
-                  live ? from : nullptr, bytes, access.stamp.time};
+  const Copy copy{shared.write(shared.offset_of(to, bytes, bytes), bytes, access, thread.clock), from, live,
+                  bytes, access.stamp.time};
   if (scheduler_.flip_coin())
     land(copy);
   else

@@ -76,7 +76,7 @@ class Machine final : public tw::sim::Hardware {
   void barrier_wait(Site site, uint32_t address, uint32_t parity) override;
   void fence_for_async() override;
 
-  void copy_async(Site site, uint32_t to, const void* from, int bytes, bool live) override;
+  void copy_async(Site site, uint32_t to, const void* from, int bytes, int live) override;
   void commit_copies() override;
   void wait_for_copy_groups(int pending) override;
   void barrier_arrive_after_copies(Site site, uint32_t address) override;

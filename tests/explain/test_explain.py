@@ -129,7 +129,7 @@ def test_a_product_is_explained_line_by_line(kernels):
     ("arguments", "load", "store"),
     [
         ("", "16 bytes a thread at a time", "16 bytes a thread at a time"),
-        ("n=2001", "2 bytes a thread at a time, because its mask", "because its mask"),
+        ("n=2001", "16 bytes a thread at a time", "16 bytes a thread at a time"),
         ("stride=3", "not known to be consecutive", "because the ops around it"),
     ],
 )

@@ -80,7 +80,7 @@ class Hardware {
   virtual void barrier_wait(Site site, u32 barrier, u32 parity) = 0;
   virtual void fence_for_async() = 0;
 
-  virtual void copy_async(Site site, u32 to, const void* from, int bytes, bool live) = 0;
+  virtual void copy_async(Site site, u32 to, const void* from, int bytes, int live) = 0;
   virtual void commit_copies() = 0;
   virtual void wait_for_copy_groups(int pending) = 0;
   virtual void barrier_arrive_after_copies(Site site, u32 barrier) = 0;

@@ -268,9 +268,13 @@ inline void fence_shared_for_async() { sim::hardware->fence_for_async(); }
 inline void fence_all_for_async() { sim::hardware->fence_for_async(); }
 
 template <int Bytes>
-void copy_async(u32 to, const void* from, bool live, TW_SITE) {
+void copy_prefix_async(u32 to, const void* from, u32 live, TW_SITE) {
   static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "cp.async copies 4, 8 or 16 bytes");
-  sim::hardware->copy_async(site, to, from, Bytes, live);
+  sim::hardware->copy_async(site, to, from, Bytes, static_cast<int>(live));
+}
+template <int Bytes>
+void copy_async(u32 to, const void* from, bool live, TW_SITE) {
+  copy_prefix_async<Bytes>(to, from, live ? Bytes : 0, site);
 }
 inline void commit_copies() { sim::hardware->commit_copies(); }
 template <int Pending>

@@ -1,0 +1,56 @@
+"""Wide accesses under masks that end anywhere, and layouts that need no conversion between them."""
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from products import POISON, assert_exact, check_matmul, ints, poisoned, remarks
+
+
+def body(kernel):
+    return kernel.asm["cuda"].split("TW_KERNEL(")[-1]
+
+
+@triton.jit
+def add_kernel(x, y, out, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + at, at < n, 3) + tl.load(y + at, n - 2 > at, 5), at <= n)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16, torch.float32])
+def test_a_vector_within_which_the_mask_ends_goes_in_parts(device, dtype):
+    for n in (7, 2049, 2061):
+        x, y = ints(device, n, dtype=dtype), ints(device, n - 2, dtype=dtype)
+        out = poisoned(device, n + 20)
+        kernel = add_kernel[(2,)](x, y, out, n, 2048)
+        pad = torch.nn.functional.pad
+        assert_exact(out[: n + 1], pad(x, (0, 1), value=3) + pad(y, (0, 3), value=5))
+        assert (out[n + 1 :] == POISON).all()
+    assert "load_global<4>" in body(kernel)
+    assert "convert_layout" not in kernel.asm["tir"]
+
+
+@pytest.mark.parametrize("options", [dict(tw_specialize=False), dict(tw_tma=False)], ids=str)
+def test_aligned_rows_of_any_length_are_copied_16_bytes_at_a_time(device, options):
+    a, b = ints(device, 128, 208), ints(device, 203, 128)
+    a[:, 203:] = float("nan")
+    kernel = check_matmul(a[:, :203], b, (128, 128, 64), **options)
+    assert all("16-byte cp.async" in text for text in remarks(kernel, "load"))
+    assert "copy_prefix_async<16>" in body(kernel)
+
+
+@triton.jit
+def mixed_kernel(x, y, out, sums):
+    at = tl.arange(0, 8)[:, None] * 256 + tl.arange(0, 256)[None, :]
+    narrow, wide = tl.load(x + at).to(tl.float32), tl.load(y + at)
+    tl.store(sums + tl.arange(0, 8), tl.sum(narrow, 1) + tl.sum(wide, 1))
+    tl.store(out + at, narrow * wide)
+
+
+def test_accesses_of_different_types_share_a_layout(device):
+    x, y = ints(device, 8, 256), ints(device, 8, 256, dtype=torch.float32)
+    out, sums = poisoned(device, 8, 256, dtype=torch.bfloat16), poisoned(device, 8)
+    kernel = mixed_kernel[(1,)](x, y, out, sums)
+    assert_exact(out, x * y)
+    assert_exact(sums, (x + y).sum(1))
+    assert "convert_layout" not in kernel.asm["tir"]
