@@ -19,9 +19,14 @@ std::pair<std::string, std::string> printed(const std::string& x, const Type& ty
 
 void emit_assert(Emitter& e, const Op& op) {
   const Value& condition = *op.operands[0];
-  e.out.line("TW_EACH(i, ", e.registers(condition), ") if (!", e.element(condition, "i"), ") fail_assert(",
-             string_literal(op.text("message")), ", ", string_literal(op.location.file), ", ",
-             op.location.line, ");");
+  e.out.open();
+  e.out.line("bool holds = true; TW_EACH(i, ", e.registers(condition),
+             ") holds &= ", e.element(condition, "i"), ";");
+  e.out.line("if (!holds) fail_assert(", string_literal(op.text("message")), ", ",
+             string_literal(op.location.file), ", ", op.location.line, ");");
+  e.out.close();
+  // Or another thread might use the bad element first, and the GPU would report that instead.
+  if (condition.type.is_tensor() && e.role == nullptr) e.sync();
 }
 
 void emit_print(Emitter& e, const Op& op) {

@@ -35,9 +35,9 @@ std::string narrowed(const std::string& x, const Type& type) {
 
 std::string integer_expression(const Op& op, const Operands& x) {
   const Type& type = op.operands[0]->type;
-  const std::string a = as_unsigned(x[0], type);
+  std::string a = as_unsigned(x[0], type);
   const std::string b = as_unsigned(x.back(), type);
-  const std::string signed_a = as_signed(x[0], type);
+  std::string signed_a = as_signed(x[0], type);
   const std::string signed_pair = cat("(", signed_a, ", ", as_signed(x.back(), type), ")");
   const std::string pair = cat("(", a, ", ", b, ")");
   switch (op.opcode) {

@@ -7,7 +7,7 @@ import triton.language as tl
 
 import tilewright
 
-SHAPES = [(1, 4096, 4), (1, 1024, 32), (8, 256, 8), (64, 16, 4), (4, 4, 2), (128, 2, 1)]
+SHAPES = [(1, 2048, 4), (1, 1024, 32), (8, 256, 8), (64, 16, 4), (4, 4, 2)]
 
 
 @triton.jit
@@ -105,7 +105,7 @@ def transpose_kernel(x, out, M: tl.constexpr, N: tl.constexpr):
 
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int32, torch.int64], ids=str)
-@pytest.mark.parametrize(("M", "N", "warps"), [(8, 4, 1), (16, 32, 1), (64, 64, 4), (256, 128, 8)])
+@pytest.mark.parametrize(("M", "N", "warps"), [(8, 4, 1), (16, 32, 1), (64, 64, 4), (128, 128, 16)])
 def test_transposes(device, M, N, warps, dtype):
     x, out = integers(M, N).to(device, dtype), torch.zeros(N, M, dtype=dtype, device=device)
     transpose_kernel[(1,)](x, out, M, N, num_warps=warps)

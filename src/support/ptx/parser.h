@@ -48,7 +48,7 @@ class Parser {
   }
 
   static bool is_one_of(std::string_view word, std::string_view words) {
-    return (" " + std::string(words) + " ").find(" " + std::string(word) + " ") != std::string::npos;
+    return cat(" ", words, " ").find(cat(" ", word, " ")) != std::string::npos;
   }
 
   // ---- Mnemonics and their suffixes ----
