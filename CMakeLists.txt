@@ -27,6 +27,8 @@ tilewright_library(passes USES analysis)
 tilewright_library(tileir USES analysis)
 tilewright_library(schedule USES passes layout)
 tilewright_library(cuda USES schedule)
+tilewright_library(translate)
+tilewright_library(julia USES ir)
 
 add_library(tw_compile STATIC src/compile.cpp src/compile_tile.cpp)
 tilewright_compile_as_one(tw_compile 1)

@@ -17,6 +17,7 @@ namespace nb = nanobind;
 void bind_compiler(nb::module_& module);
 void bind_guard_check(nb::module_& module);
 void bind_launcher(nb::module_& module);
+void bind_translator(nb::module_& module);
 void bind_quick_launch(nb::module_& module);
 void bind_tileir(nb::module_& module);
 

@@ -6,7 +6,17 @@ import sys
 from collections.abc import Sequence
 
 import tilewright
-from tilewright._cli import assemble, compile_command, conformance, demo, doctor, explain_command, opt
+from tilewright._cli import (
+    assemble,
+    compile_command,
+    conformance,
+    demo,
+    doctor,
+    explain_command,
+    opt,
+    translate_command,
+    validate_command,
+)
 from tilewright._cli.output import BAD_INPUT, FAILED
 
 _COMMANDS = {
@@ -17,6 +27,8 @@ _COMMANDS = {
     "assemble": assemble,
     "opt": opt,
     "conformance": conformance,
+    "translate": translate_command,
+    "validate": validate_command,
 }
 
 
