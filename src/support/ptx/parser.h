@@ -42,7 +42,8 @@ class Parser {
   static std::string without_block_comments(std::string code) {
     for (size_t open = 0; (open = code.find("/*", open)) != std::string::npos;) {
       const size_t close = code.find("*/", open + 2);
-      code.replace(open, close == std::string::npos ? close : close + 2 - open, " ");
+      code.erase(open + 1, close == std::string::npos ? close : close + 1 - open);
+      code[open] = ' ';
     }
     return code;
   }
