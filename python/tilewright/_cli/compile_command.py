@@ -1,16 +1,14 @@
 """Compile a kernel ahead of time, with no GPU."""
 
 import argparse
+import hashlib
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tilewright._cli import output
 from tilewright._cli.kernel_file import display_name, read_kernel
-from tilewright._cli.native_arguments import add_native_arguments, native_options
+from tilewright._cli.native_arguments import add_native_arguments, given_options, native_options
 from tilewright._errors import UserError
-
-if TYPE_CHECKING:
-    from tilewright import _C
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,35 +33,28 @@ def run(arguments: argparse.Namespace) -> int:
     options = native_options(arguments)
     name = display_name(arguments.file)
     ir = _C.prepare(read_kernel(arguments.file), name)
-    emit = compile_tile.emit if arguments.emit.startswith("tileir") else _emit_native
     result = {"target": f"sm_{options.sm}", "emit": arguments.emit, "output": arguments.output}
-    result |= emit(arguments, ir, name, options)
+    if arguments.emit.startswith("tileir"):
+        result |= compile_tile.emit(arguments, ir, name, options)
+    else:
+        result |= _emit_native(arguments, ir, options.sm)
     if arguments.json:
         output.print_json(result)
     return output.SUCCESS
 
 
-def _emit_native(
-    arguments: argparse.Namespace, ir: str, name: str, options: "_C.NativeOptions"
-) -> dict[str, Any]:
-    from tilewright import _C
-    from tilewright._nvrtc import nvrtc
+def _emit_native(arguments: argparse.Namespace, ir: str, sm: int) -> dict[str, Any]:
+    """Assembles whatever is to be written, because ptxas has a say in which plan the backend uses."""
+    from tilewright._plugin.options import Options
+    from tilewright._plugin.stages import BINARY_STAGE, best_plan
 
-    program = _C.compile_native(ir, name, options)
-    result: dict[str, Any] = {
+    given: dict[str, Any] = {"arch": f"sm{sm}", **given_options(arguments)}
+    program, products, report = best_plan(ir, Options(**given), hashlib.sha256(ir.encode()).hexdigest())
+    stage = {"ir": program.ir, "cuda": program.cuda, "ptx": products["ptx"], "cubin": products[BINARY_STAGE]}
+    output.write(stage[arguments.emit], arguments.output)
+    return {
         "schedule": program.schedule,
         "remarks": program.remarks,
         "launch": program.plan,
+        **{name: report[f"tw_{name}"] for name in ("registers", "spill_bytes", "ptxas_remarks")},
     }
-    if arguments.emit in ("ir", "cuda"):
-        output.write(getattr(program, arguments.emit), arguments.output)
-    else:
-        file = f"{program.plan['entry']}.cu"
-        assembly = nvrtc().assemble(
-            program.cuda, file, sm=options.sm, entry_registers=program.entry_registers
-        )
-        output.write(getattr(assembly, arguments.emit), arguments.output)
-        result.update(
-            registers=assembly.registers, spill_bytes=assembly.spill_bytes, ptxas_remarks=assembly.remarks
-        )
-    return result
