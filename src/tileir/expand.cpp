@@ -190,20 +190,27 @@ void expand(Kernel& kernel, const TileOptions& options) {
       if (std::optional<Values> results = part(builder, op)) return results;
     return expand_atomic(builder, op, options.sm);
   };
+  ValueMap replacements;
+  OpList replaced;  // They stay alive, so that no new value takes the address of a key.
   // What an op becomes may need expanding in turn.
-  for (std::vector<Op*> replaced{nullptr}; !replaced.empty();) {
-    replaced.clear();
-    ValueMap replacements;
-    for (Op* op : all_ops(*kernel.body)) {
-      for (Value*& operand : op->operands) operand = mapped(replacements, operand);
-      const std::optional<Values> results = expansion_of(*op);
-      if (!results) continue;
-      for (size_t i = 0; i < op->results.size(); ++i) replacements[op->result(i)] = results->at(i);
-      replaced.push_back(op);
+  const std::function<void(Block&)> expand_block = [&](Block& block) {
+    for (auto next = block.ops.begin(); next != block.ops.end();) {
+      Op& op = **next;
+      const auto before = next == block.ops.begin() ? block.ops.end() : std::prev(next);
+      for (Value*& operand : op.operands)
+        while (replacements.contains(operand)) operand = replacements.at(operand);
+      for (const auto& region : op.regions) expand_block(*region);
+      const std::optional<Values> results = expansion_of(op);
+      if (!results) {
+        ++next;
+        continue;
+      }
+      for (size_t i = 0; i < op.results.size(); ++i) replacements[op.result(i)] = results->at(i);
+      replaced.splice(replaced.end(), block.ops, next);
+      next = before == block.ops.end() ? block.ops.begin() : std::next(before);
     }
-    replace_uses(*kernel.body, replacements);
-    for (Op* op : replaced) op->erase();
-  }
+  };
+  expand_block(*kernel.body);
 }
 
 }  // namespace tilewright::tileir

@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "analysis/uses.h"
 #include "ir/floats.h"
+#include "ir/widen.h"
 #include "tileir/expand.h"
 
 namespace tilewright::tileir {
@@ -120,12 +122,24 @@ void add_flags(Builder& builder, Op& op) {
   op.attributes["identities"] = Shape(count + 1);
 }
 
+/// A combiner may hold no control flow, so both sides of each `if` run and a select chooses.
+void flatten_branches(Op& op) {
+  Block& flat = op.add_region();
+  Values arguments;
+  for (const auto& argument : op.region().arguments) arguments.push_back(flat.add_argument(argument->type));
+  Builder inside(flat, op.location);
+  inside.create(Opcode::Yield,
+                widen(inside, op.region(), arguments, inside.integer(Type::of(Scalar::I1), 1)));
+  op.regions.erase(op.regions.begin());
+}
+
 void give_identities(Builder& builder, Op& op) {
   walk(op.region(), [](const Op& inner) {
-    if (inner.has(kReads | kWrites | kOrders | kEffect))
+    if (inner.has(kReads | kWrites | kOrders | kEffect) || is_loop(inner))
       throw Unsupported(inner.location, cat("the tileir backend cannot compile '", inner.name(),
                                             "' inside a reduction or a scan"));
   });
+  flatten_branches(op);
   if (std::optional<Shape> identities = identities_of(op))
     op.attributes["identities"] = *std::move(identities);
   else

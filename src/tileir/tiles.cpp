@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/floats.h"
+#include "ir/widen.h"
 
 namespace tilewright::tileir {
 
@@ -15,9 +16,7 @@ Term Term::choose(Value* if_true, Value* if_false) const {
   return with(builder_->value(Opcode::Select, {value_, if_true, if_false}, if_true->type));
 }
 
-Term Term::any() const {
-  return type().is_scalar() ? *this : flat().to(Scalar::I32, false).reduce(Opcode::Or, 0) != 0;
-}
+Term Term::any() const { return with(any_of(*builder_, value_)); }
 
 Term Term::cast(Opcode opcode, Scalar to) const {
   const Type result = type().with_scalar(to);

@@ -6,9 +6,11 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from tile_kernels import bytecode_of
 from triton.language.extra import libdevice
 
 import tilewright
+from tilewright._tileir import assembler
 
 pytestmark = pytest.mark.usefixtures("unassembled")
 
@@ -118,7 +120,9 @@ def test_an_unknown_function_is_refused_by_name(device):
 
 @triton.jit
 def nearest_to_ten(a, b):
-    return tl.where(tl.abs(a - 10) < tl.abs(b - 10), a, b)
+    if tl.abs(a - 10) < tl.abs(b - 10):
+        return a
+    return b
 
 
 @triton.jit
@@ -145,6 +149,25 @@ def test_neighbouring_halves_of_a_word_are_swapped_apart(device):
     out = torch.arange(128, dtype=torch.int16) % 3 - 1
     got, wanted = on_both(swap_kernel, device, out, torch.arange(64, dtype=torch.int16) % 2 - 1)
     assert torch.equal(got, wanted)
+
+
+@triton.jit
+def everything_kernel(x, halves, n):
+    r = tl.arange(0, 32)
+    values = tl.load(x + r, volatile=True)
+    while tl.reduce(values, 0, nearest_to_ten) < n:
+        values += tl.associative_scan(tl.erf(values), 0, nearest_to_ten) + tl.gather(values, 31 - r, 0)
+    counts = tl.histogram(values.to(tl.int32), 32).to(tl.int16)
+    tl.device_print("", tl.atomic_cas(halves + r, counts, counts + 1))
+    tl.device_assert(values.to(tl.float8e5, fp_downcast_rounding="rtz").to(tl.float32) > 0)
+
+
+def test_the_assembler_accepts_what_they_become(backend, tmp_path):
+    compiled = everything_kernel.warmup(
+        torch.float32, torch.int16, 5, grid=(1,), debug=True, sanitize_overflow=False
+    )
+    (tmp_path / "k.tileIR").write_bytes(bytecode_of(compiled))
+    assert b"__CUDA_TILEIR_" in assembler.require().assemble(tmp_path / "k.tileIR", 90, ())
 
 
 @triton.jit
