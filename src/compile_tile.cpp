@@ -35,6 +35,17 @@ void raise_matrices(Kernel& kernel, Assumptions& assumptions, std::vector<Remark
   simplify(kernel);
 }
 
+/// tileiras 13.3 never finishes a kernel that has several blocks to a program and an access in a `while`.
+void drop_cluster_hint(const Kernel& kernel, tileir::Function& function, std::vector<Remark>& remarks) {
+  walk(*kernel.body, [&](const Op& op) {
+    for (const Op* outer = op.enclosing(); outer != nullptr && op.has(kReads | kWrites);
+         outer = outer->enclosing())
+      if (outer->opcode == Opcode::While && function.hints.erase("num_cta_in_cga") > 0)
+        remarks.push_back(
+            {op.location, "grid", "num_ctas is ignored, because a while loop accesses memory", true});
+  });
+}
+
 }  // namespace
 
 TileProgram compile_tile(Kernel kernel, const TileOptions& options) {
@@ -50,6 +61,7 @@ TileProgram compile_tile(Kernel kernel, const TileOptions& options) {
   run("expand", [&] { tileir::expand(kernel, options), simplify(kernel); });
   run("lower", [&] {
     tileir::Function function = tileir::lower(kernel, tileir::plan_tokens(kernel, assumptions), options);
+    drop_cluster_hint(kernel, function, program.remarks);
     // Stores find a cubin by these bytes, so their order must not depend on the compiler that built us.
     tileir::reorder(function, std::nullopt);
     if (!options.line_info) function.location = {};

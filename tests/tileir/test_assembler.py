@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 import torch
+import triton
+import triton.language as tl
 from tile_kernels import bytecode_of, check_product, check_scale
 
 import tilewright
@@ -49,6 +51,21 @@ def test_a_product_assembles_for_each_gpu(device, launches, tmp_path, monkeypatc
             main(["compile", str(saved), "--target", target, "--emit", "tileir-cubin", "-o", str(cubin)]) == 0
         )
         assert b"__CUDA_TILEIR_" in cubin.read_bytes()
+
+
+@triton.jit
+def doubling_kernel(x, n):
+    r = tl.arange(0, 1024)
+    total = r
+    while n < 100:
+        total += tl.load(x + r + n)
+        n *= 2
+    tl.store(x + r, total)
+
+
+def test_a_cluster_hint_that_would_hang_the_assembler_is_dropped(backend):
+    (remark,) = doubling_kernel.warmup(torch.int32, 3, grid=(1,), num_ctas=2).metadata.tw_remarks
+    assert remark["text"].startswith("num_ctas is ignored")
 
 
 def test_selection_by_process_and_by_kernel(tmp_path):
