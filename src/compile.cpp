@@ -9,9 +9,11 @@
 #include "ir/text.h"
 #include "passes/assume_unsigned.h"
 #include "passes/assume_zero_fill.h"
+#include "passes/narrow_loads.h"
 #include "passes/remove_dead_code.h"
 #include "passes/scalarize_inductions.h"
 #include "passes/simplify.h"
+#include "passes/skip_masks.h"
 #include "schedule/assign_layouts.h"
 #include "schedule/check_channels.h"
 #include "schedule/defer_store.h"
@@ -64,6 +66,21 @@ void raise_tiles(Compilation& c) {
   remove_dead_code(c.kernel);
 }
 
+void narrow(Compilation& c) {
+  for (const Op* load : narrow_loads(c.kernel, c.loads))
+    c.decisions.note(load->location, "tile",
+                     cat("its addresses repeat, so only ", load->result()->type.str(), " is fetched"));
+}
+
+void skip_masks(Compilation& c) {
+  for (Op* select : find_skippable_masks(c.kernel)) {
+    if (!c.decisions.adopt(kSkipMasks, select->location, std::nullopt, why_mask_is_needed(*select))) continue;
+    c.decisions.note(select->location, "loop", "skips the mask on tiles that lie inside it");
+    skip_mask(*select);
+  }
+  remove_dead_code(c.kernel);
+}
+
 void rotate(Compilation& c) {
   rotate_loops(c.kernel, c.plan, c.decisions);
   if (has_endangered_factor(c.kernel))
@@ -91,6 +108,8 @@ constexpr std::array kNative{
     Pass{"raise-views", raise_tiles},
     // After raising, which leaves only the remainders that threads will really compute.
     Pass{"assume-unsigned", [](Compilation& c) { assume_unsigned(c.kernel, c.decisions.assumptions); }},
+    Pass{"narrow-loads", narrow},
+    Pass{"skip-masks", skip_masks},
     Pass{"stage-operands", [](Compilation& c) { c.streams = stage_operands(c.kernel, c.loads, c.team, c.decisions); }},
     Pass{"plan", [](Compilation& c) { c.plan = choose_plan(c.kernel, c.team, c.streams, c.not_raised, c.decisions); }},
     // One of these two gives the streams their channels.

@@ -20,6 +20,7 @@ class NativeOptions:
     overlap: bool | None
     ping_pong: bool | None
     resident: bool | None
+    skip_masks: bool | None
     max_registers: int
     frugal: bool
 

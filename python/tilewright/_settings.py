@@ -21,6 +21,7 @@ TECHNIQUES = (
     "overlap",
     "ping_pong",
     "resident",
+    "skip_masks",
 )
 """What the planner decides, unless told by the option of that name."""
 

@@ -190,13 +190,24 @@ AxisFacts Alignment::elementwise(const Op& op, int axis) const {
       result.divisor = std::min(divisor_at(a, 1) << shift, kMaxDivisor);
       break;
     }
+    case Opcode::ShrS:
+    case Opcode::ShrU:
+      if (const auto shift = constant_integer(*op.operands[1]); shift && *shift >= 0 && *shift <= 30) {
+        result.divisor = std::max<int64_t>(1, divisor_at(a, 1) >> *shift);
+        result.equal = std::max(result.equal, std::min({a.consecutive, a.divisor, int64_t{1} << *shift}));
+      }
+      break;
     case Opcode::RemS:  // Below zero, a run that starts at a multiple of the modulus jumps.
     case Opcode::RemU:
       result.consecutive = op.opcode == Opcode::RemU ? run_between(a, b) : 1;
       result.divisor = std::min(divisor_at(a, result.consecutive), divisor_at(b, 1));
       result.dense = a.dense;
       break;
-    case Opcode::DivU: result.equal = std::max(result.equal, run_between(a, b)); break;
+    case Opcode::DivU: result.equal = std::max(result.equal, run_between(a, b)); [[fallthrough]];
+    case Opcode::DivS:
+      if (const auto by = constant_integer(*op.operands[1]); by && *by > 0 && divisor_at(a, 1) % *by == 0)
+        result.divisor = divisor_at(a, 1) / *by;
+      break;
     case Opcode::MinS:
     case Opcode::MaxS: return meet(a, b, unit, result.equal);
     case Opcode::Select: return meet(of(*op.operands[1], axis), b, unit, a.equal);

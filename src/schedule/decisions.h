@@ -67,8 +67,9 @@ inline constexpr Technique kRotate{"rotate", &NativeOptions::rotate, "loop", "mo
 inline constexpr Technique kOverlap{"overlap", &NativeOptions::overlap, "loop", "overlapping dots with arithmetic"};
 inline constexpr Technique kPingPong{"ping_pong", &NativeOptions::ping_pong, "loop", "ping-pong"};
 inline constexpr Technique kResident{"resident", &NativeOptions::resident, "dot", "keeping its first factor in registers"};
+inline constexpr Technique kSkipMasks{"skip_masks", &NativeOptions::skip_masks, "loop", "a test for tiles that lie inside its mask"};
 // clang-format on
 inline constexpr std::array kTechniques{kWgmma,  kSpecialize, kPersistent, kMulticast, kDeferStore,
-                                        kRotate, kOverlap,    kPingPong,   kResident};
+                                        kRotate, kOverlap,    kPingPong,   kResident,  kSkipMasks};
 
 }  // namespace tilewright

@@ -13,15 +13,18 @@ namespace {
 
 /// Whether no wgmma may be in flight across `op`, nor be moved across it.
 bool stops_dots(const Op& op) {
-  using enum Opcode;
-  const bool chooses_values =
-      op.opcode == If &&
-      std::ranges::none_of(op.results, [](const auto& value) { return value->type.is_tensor(); }) &&
-      std::ranges::all_of(op.regions, [](const auto& region) {
-        return cycles_of(*region).arithmetic + cycles_of(*region).tensor == 0;
-      });
-  return (is_control_flow(op) && !chooses_values) || op.has(kTerminator | kOrders) || op.opcode == ToShared ||
-         op.opcode == Assert || op.opcode == Print;
+  if (op.opcode == Opcode::If) {
+    const auto is_more_than_arithmetic = [](const Op* inner) {
+      return !inner->has(kTerminator) &&
+             (stops_dots(*inner) || has_effect(*inner) || inner->opcode == Opcode::Dot ||
+              inner->opcode == Opcode::FromShared);
+    };
+    return std::ranges::any_of(op.regions, [&](const auto& region) {
+      return std::ranges::any_of(all_ops(*region), is_more_than_arithmetic);
+    });
+  }
+  return is_loop(op) || op.has(kTerminator | kOrders) || op.opcode == Opcode::ToShared ||
+         op.opcode == Opcode::Assert || op.opcode == Opcode::Print;
 }
 
 /// The ops between `anchor` and `dot` that `dot` needs, if they are only visits to channels and constants.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedule/channel_ops.h"
+#include "schedule/cost_model.h"
 #include "schedule/delay_waits.h"
 #include "schedule/tensor_cores.h"
 
@@ -89,6 +90,14 @@ bool keep_in_flight(Op& loop, const Uses& uses) {
   return true;
 }
 
+// Where both groups are bound by their arithmetic, one that waits out its dots leaves the other room for
+// that.
+std::optional<Declined> why_waiting_wins(const Op& loop) {
+  const Cycles cycles = cycles_of(*loop.regions.back());
+  if (!loop.flag("skip") || cycles.off_tensor() < cycles.tensor) return std::nullopt;
+  return Declined{"its arithmetic takes longer than its dots"};
+}
+
 }  // namespace
 
 void pipeline_dots(Kernel& kernel, const Plan& plan, Decisions& decisions) {
@@ -98,7 +107,7 @@ void pipeline_dots(Kernel& kernel, const Plan& plan, Decisions& decisions) {
            std::ranges::none_of(op->regions.back()->ops, [](const auto& inner) { return is_wgmma(*inner); });
   });
   for (Op* loop : loops) {
-    if (!decisions.adopt(kOverlap, loop->location, std::nullopt)) continue;
+    if (!decisions.adopt(kOverlap, loop->location, std::nullopt, why_waiting_wins(*loop))) continue;
     if (loop->opcode == Opcode::For && !loop->flag("skip") && keep_in_flight(*loop, Uses(loop->region())))
       continue;
     Block& body = *loop->regions.back();

@@ -13,6 +13,8 @@ namespace tilewright {
 namespace {
 
 constexpr int kRegistersInSm = 64 * 1024;
+/// From here on, all SMs together ask about as much of L2 as it gives.
+constexpr int64_t kBusyBytesPerCycle = 40;
 constexpr int64_t kMaxPrograms = int64_t{1} << 30;
 
 bool is_program_id(const Op& op) { return op.opcode == Opcode::ProgramId; }
@@ -45,10 +47,7 @@ class Planner {
     plan_.persistent =
         decisions_.adopt(kPersistent, where, why_not_persistent(), why_hardware_should_schedule());
     plan_.balanced = plan_.persistent && lengths_vary_with(is_program_id);
-    const bool small = team.warps == kWarpsInGroup;
-    plan_.paired =
-        decisions_.adopt(kMulticast, where, why_not_paired(),
-                         small ? Declined{"small tiles gain nothing from it"} : std::optional<Declined>());
+    plan_.paired = decisions_.adopt(kMulticast, where, why_not_paired(), why_pairs_lose());
     share_registers();
     plan_.defer_store = defers_store();
     guard_grid();
@@ -122,6 +121,18 @@ class Planner {
     if (control_.find(per_program) != nullptr || carried.find(per_program) != nullptr)
       return Declined{"programs may differ in which loads they run"};
     return std::nullopt;
+  }
+
+  // Pairs wait for each other, which only a loop that strains L2 wins back.
+  std::optional<Declined> why_pairs_lose() const {
+    if (plan_.team.warps == kWarpsInGroup) return Declined{"small tiles gain nothing from it"};
+    int64_t bytes = 0;
+    for (const Stream& stream : streams_) {
+      const Type& tile = stream.staged->result()->type;
+      if (stream.copy_bytes == 0 && in_loop(stream.load())) bytes += tile.elements() * tile.element_bytes();
+    }
+    if (bytes >= kBusyBytesPerCycle * cycles_of(*kernel_.body).tensor) return std::nullopt;
+    return Declined{"its dots are long enough for L2 to keep up"};
   }
 
   // A producer that only starts TMA needs few registers. One that copies keeps a pointer for each chunk.

@@ -42,9 +42,10 @@ std::optional<Declined> why_no_turns(const Op& loop, const Plan& plan, const Lay
   return std::nullopt;
 }
 
-std::optional<Declined> why_turns_lose(const Op& loop) {
+std::optional<Declined> why_turns_lose(const Op& loop, size_t dots) {
   const Cycles cycles = cycles_of(loop.region());
   if (loop.flag("skip")) return Declined{"each group already overlaps its own dots"};
+  if (dots != 2) return Declined{"it pays only in a loop of two dots"};
   if (4 * cycles.off_tensor() < cycles.tensor) return Declined{"there is little arithmetic to hide"};
   return std::nullopt;
 }
@@ -72,7 +73,7 @@ void take_turns(Kernel& kernel, const Plan& plan, const Layouts& layouts, Decisi
     const std::vector<Gap> gaps = gaps_in(loop->region());
     if (gaps.empty() || loop->integer("site") == 0) continue;
     if (!decisions.adopt(kPingPong, loop->location, why_no_turns(*loop, plan, layouts),
-                         why_turns_lose(*loop)))
+                         why_turns_lose(*loop, gaps.size())))
       continue;
     decisions.note(loop->location, "loop", "the two groups take turns at the tensor cores");
     insert_turns(*loop, gaps);

@@ -4,7 +4,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from products import by_tma, poisoned, remarks
+from products import assert_exact, by_tma, ints, poisoned, product, remarks
 
 
 @triton.jit
@@ -84,6 +84,38 @@ def test_queries_stay_in_registers_only_where_ptxas_cannot_overwrite_them(device
     kept = "keeps its first factor in registers throughout the loop"
     assert kept in remarks(check_causal(device)[0], "dot")
     assert kept not in remarks(check_causal(device, tw_rotate=False)[0], "dot")
+
+
+@triton.jit
+def banded_kernel(q, k, out, first, width, HOW: tl.constexpr):
+    r = tl.arange(0, 64)
+    query = tl.load(q + r[:, None] * 64 + r[None, :])
+    total = tl.zeros((64,), tl.float32)
+    for n in range(0, 384, 64):
+        scores = tl.dot(query, tl.load(k + (n + r)[:, None] * 64 + r[None, :]).T)
+        distance = (first + n + r)[None, :] - r[:, None]
+        if HOW == "where":
+            scores = tl.where((distance >= 0) & (distance < width), scores, -7.0)
+        elif HOW == "inverted":
+            scores = tl.where((distance.to(tl.int64) < 0) | (width <= distance), -7.0, scores)
+        else:
+            scores = scores * 2 + tl.where((distance > -1) & (distance <= width - 1), 0.0, -7.0)
+        total += tl.sum(scores, 1)
+    tl.store(out + r, total)
+
+
+@pytest.mark.parametrize("how", ["where", "inverted", "added"])
+def test_only_tiles_wholly_inside_a_mask_skip_it(device, how):
+    q, k, out = ints(device, 64, 64), ints(device, 384, 64), poisoned(device, 64)
+    scores = product(q, k.T)
+    # The edges of tiles, one either side of them, and indices that wrap around within a tile.
+    for first, width in [(-65, 191), (-66, 191), (-65, 190), (-2, 130), (2**31 - 150, 2**31 - 1)]:
+        distance = (first + torch.arange(384)[None, :] - torch.arange(64)[:, None]).int().to(device)
+        shown = 2 * scores if how == "added" else scores
+        hidden = shown - 7 if how == "added" else -7
+        kernel = banded_kernel[(1,)](q, k, out, first, width, how)
+        assert_exact(out, torch.where((distance >= 0) & (distance < width), shown, hidden).sum(1))
+    assert "skips the mask on tiles that lie inside it" in remarks(kernel, "loop")
 
 
 def test_one_group_of_consumers(device):

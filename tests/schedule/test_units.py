@@ -128,6 +128,29 @@ def test_arithmetic_between_load_and_dot(device, BM):
 
 
 @triton.jit
+def nibbles_kernel(x, w, zeros, y, K, k_stride, n_stride, BM: tl.constexpr):
+    """Each byte of w holds two weights along K, and each word of zeros serves eight columns."""
+    rows, r = tl.arange(0, BM), tl.arange(0, 64)
+    acc = tl.zeros((BM, 64), tl.float32)
+    for k in range(0, K, 64):
+        bytes = tl.load(w + ((k + r) // 2)[:, None] * k_stride + r[None, :] * n_stride)
+        weights = (bytes >> (r % 2 * 4)[:, None] & 15) - tl.load(zeros + k // 8 + r // 8)[None, :]
+        acc += tl.dot(tl.load(x + rows[:, None] * K + k + r[None, :]), weights.to(tl.float16))
+    tl.store(y + rows[:, None] * 64 + r[None, :], acc)
+
+
+@pytest.mark.parametrize(("BM", "along_k"), [(16, True), (128, False)])
+def test_repeated_addresses_are_fetched_once(device, BM, along_k):
+    x, zeros, y = ints(device, BM, 320), ints(device, 40, dtype=torch.int32), poisoned(device, BM, 64)
+    w = torch.randint(256, (160, 64), device=device, dtype=torch.uint8)
+    w = column_major(w) if along_k else w
+    kernel = nibbles_kernel[(1,)](x, w, zeros, y, 320, *w.stride(), BM)
+    levels = torch.stack([w & 15, w >> 4], 1).flatten(0, 1)
+    assert_exact(y, product(x, levels - zeros.view(5, 8).repeat_interleave(64, 0).repeat_interleave(8, 1)))
+    assert any(text.startswith("32x64xi8 prefetched by 16-byte") for text in remarks(kernel, "load"))
+
+
+@triton.jit
 def staged_sum_kernel(x, y, rows, N):
     cols = tl.arange(0, 256)
     for row in tl.range(tl.program_id(0), rows, 2, num_stages=3):

@@ -28,6 +28,7 @@ class Options(CUDAOptions):
     tw_overlap: bool | None = None
     tw_ping_pong: bool | None = None
     tw_resident: bool | None = None
+    tw_skip_masks: bool | None = None
     tw_occupancy: int | None = None
     tw_approx: bool = False
     tw_ftz: bool = False
