@@ -195,7 +195,10 @@ std::string expression(Emitter& e, const Op& op, const Operands& x) {
                          widened(x[0], op.operands[0]->type), ")"));
     case Opcode::And:
     case Opcode::Or:
-      if (type.scalar == Scalar::I1) return join(x, op.opcode == Opcode::And ? " & " : " | ");
+    case Opcode::Xor:
+      // With `&` and `|`, NVRTC keeps masks in integers and not in predicates.
+      if (type.scalar == Scalar::I1)
+        return join(x, op.opcode == Opcode::And ? " && " : op.opcode == Opcode::Or ? " || " : " != ");
       [[fallthrough]];
     default: return type.is_float() ? float_expression(op, x) : wrapped(integer_expression(op, x));
   }
