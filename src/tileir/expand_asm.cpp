@@ -141,6 +141,7 @@ class AsmExpander {
   Term read(const ptx::Operand& operand, int bits) const {
     if (operand.registers.size() == 1) return word(operand.registers[0]) ^ (operand.negated ? 1 : 0);
     std::vector<Term> parts;
+    parts.reserve(operand.registers.size());
     for (const int index : operand.registers)
       parts.push_back(word(index).to(integer_of_width(bits / static_cast<int>(operand.registers.size()))));
     return merged(parts);

@@ -62,23 +62,36 @@ bool matters_only_inside(const Value* tile, const Value* start, const Value* bou
   return true;
 }
 
-/// Raising counts a loop's iterations with an unsigned division by its step, and the host can bound only a
-/// signed one. They agree unless the loop spans 2^31.
-void count_trips_signed(const Kernel& kernel, Assumptions& assumptions) {
+/// Raising counts a loop's iterations as (index - lower) / step, unsigned. The host bounds each operand alone
+/// and follows only signed ops, so this spells out that the difference is not negative. It holds unless that
+/// overflows.
+void bound_trip_counts(const Kernel& kernel, Assumptions& assumptions) {
   const char* const assumption = "trips";
-  walk(*kernel.body, [&](Op& op) {
-    if (op.opcode != Opcode::DivU || !op.result()->type.is_scalar() || !assumptions.allows(assumption))
-      return;
-    const Op* loop = op.enclosing();
-    while (loop != nullptr && (loop->opcode != Opcode::For || loop->operands[2] != op.operands[1]))
-      loop = loop->enclosing();
-    const std::optional<ExprId> range =
-        loop != nullptr ? assumptions.range_of(*op.operands[0]) : std::nullopt;
-    if (!range) return;
-    assumptions.add({Guard::Kind::Within, *range, 0, INT64_MAX, assumption,
-                     op.location.prefix() + "the loop spans less than 2^31"});
-    op.opcode = Opcode::DivS;
-  });
+  if (!assumptions.allows(assumption)) return;
+  const auto guard = [&](const Value* distance, int64_t least, const Op& user) {
+    const std::optional<ExprId> range = assumptions.range_of(*distance);
+    if (range)
+      assumptions.add({Guard::Kind::Within, *range, least, INT64_MAX, assumption,
+                       user.location.prefix() + "the loop spans less than 2^31"});
+    return range.has_value();
+  };
+  for (Op* op : all_ops(*kernel.body)) {
+    for (const Op* loop = op->enclosing(); loop != nullptr; loop = loop->enclosing()) {
+      if (loop->opcode != Opcode::For || op->operands.size() != 2) continue;
+      if (op->opcode == Opcode::DivU && op->operands[1] == loop->operands[2] &&
+          guard(op->operands[0], 0, *op))
+        op->opcode = Opcode::DivS;
+      const bool subtracts_lower =
+          op->opcode == Opcode::Sub && op->operands == Values{loop->region().argument(0), loop->operands[0]};
+      if (!subtracts_lower || bits_of(op->result()->type.scalar) < 32 ||
+          !guard(op->result(), -INT32_MAX, *op))
+        continue;
+      Builder builder = Builder::before(*op);
+      op->operands = {builder.binary(Opcode::Sub, op->operands[0], op->operands[1]),
+                      builder.zero(op->result()->type)};
+      op->opcode = Opcode::MaxS;
+    }
+  }
 }
 
 /// How to fit one access. All are planned before any changes, because the analyses are snapshots.
@@ -165,7 +178,7 @@ void keep_inside(const Fitting& fitting, Kernel& kernel) {
 void fit_views(Kernel& kernel, const TileOptions& options, Assumptions& assumptions,
                std::vector<Remark>& remarks) {
   if (std::ranges::none_of(all_ops(*kernel.body), [](const Op* op) { return accesses_view(*op); })) return;
-  count_trips_signed(kernel, assumptions);
+  bound_trip_counts(kernel, assumptions);
   FitPlanner planner(kernel, options, assumptions);
   std::vector<Fitting> fittings;
   int number = 0;

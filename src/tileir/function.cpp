@@ -49,8 +49,8 @@ std::string joined(const Shape& numbers, const char* separator) {
 std::string describe(const TileType& type) {
   if (type.kind == TileType::Kind::Token) return "token";
   const std::string_view element = info_of(type.element).name;
-  const std::string tile = cat(joined(type.shape, "x"), type.shape.empty() ? "" : "x",
-                               type.pointer ? cat("ptr<", element, ">") : std::string(element));
+  std::string tile = cat(joined(type.shape, "x"), type.shape.empty() ? "" : "x",
+                         type.pointer ? cat("ptr<", element, ">") : std::string(element));
   if (type.kind == TileType::Kind::Tile) return tile;
   return cat("view<", tile, ", extents ", joined(type.extents, " "), ", strides ", joined(type.strides, " "),
              type.steps.empty() ? "" : ", steps ", joined(type.steps, " "), ">");

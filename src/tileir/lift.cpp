@@ -162,8 +162,9 @@ class RegionLifter {
   Values branch(const Lifting& at) const {
     const Types yields = types_of(at, at.op.results);
     const Flow flow =
-        choose(at.builder, at.operand(0), yields, may_jump(at.op),
-               [&](Builder inside, bool taken) { return run(inside, at.op.regions[taken ? 0 : 1], yields); });
+        choose(at.builder, at.operand(0), yields, may_jump(at.op), [&](Builder inside, bool taken) {
+          return run(std::move(inside), at.op.regions[taken ? 0 : 1], yields);
+        });
     at.define(at.op.results, flow.yielded);
     return flow.record;
   }

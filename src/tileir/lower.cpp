@@ -9,13 +9,24 @@
 namespace tilewright::tileir {
 namespace {
 
-Hints entry_hints(const TileOptions& options) {
+/// Whether some sum is larger than the registers of four warps. The assembler would spill it rather than add
+/// warps.
+bool needs_eight_warps(const Kernel& kernel) {
+  constexpr int64_t kMostBytes = int64_t{128} * 128 * 4;
+  return std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) {
+    return op->opcode == Opcode::Dot &&
+           op->result()->type.elements() * op->result()->type.element_bytes() > kMostBytes;
+  });
+}
+
+Hints entry_hints(const Kernel& kernel, const TileOptions& options) {
   Hints hints;
   if (options.occupancy > 0) hints["occupancy"] = options.occupancy;
   if (options.num_ctas > 1) hints["num_cta_in_cga"] = options.num_ctas;
-  // The choice is 4 or 8. Triton's default of 4 says nothing, so it leaves the assembler free.
-  if (options.num_warps != 4 && options.minor_version >= 3)
-    hints["num_worker_warps_per_cta"] = options.num_warps > 4 ? 8 : 4;
+  // The choice is 4 or 8, and Triton's default of 4 says nothing. Blackwell has other memory for sums.
+  const bool is_cramped = options.num_warps == 4 && options.sm <= 90 && needs_eight_warps(kernel);
+  if ((options.num_warps != 4 || is_cramped) && options.minor_version >= 3)
+    hints["num_worker_warps_per_cta"] = options.num_warps < 4 ? 4 : 8;
   return hints;
 }
 
@@ -177,7 +188,7 @@ Lowerer::Ids Lowerer::lower(Op& op) {
 Function Lowerer::run() {
   function_.name = kernel_.name;
   function_.location = location_ = kernel_.location;
-  function_.hints = entry_hints(options_);
+  function_.hints = entry_hints(kernel_, options_);
   for (const auto& parameter : kernel_.body->arguments)
     function_.body.arguments.push_back(function_.add_value(TileType::of(parameter->type)));
   lower_block(*kernel_.body, function_.body.arguments, {});

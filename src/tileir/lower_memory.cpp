@@ -139,7 +139,8 @@ Lowerer::Ids Lowerer::access(Op& op) {
     out.token = token;
     const int64_t stages =
         out.code == Code::Load || out.code == Code::LoadView ? stages_of(op, options_.num_stages) : 0;
-    if (stages > 0) out.hints["latency"] = std::min(stages, kHighestLatency);
+    // With only as many stages as Triton would use, the assembler's products ran a fifth slower on an H100.
+    if (stages > 0) out.hints["latency"] = std::min(stages + 1, kHighestLatency);
     std::vector<TileType> types{TileType::token()};
     if (!op.results.empty()) types.insert(types.begin(), TileType::of(op.result()->type));
     if (op.opcode == Opcode::LoadView) types[0].shape = type_of(out.operands[0]).shape;

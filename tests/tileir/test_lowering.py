@@ -6,7 +6,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from tile_kernels import bytecode_of, check_product, check_scale, listing, new_scale
+from tile_kernels import bytecode_of, check_product, check_scale, listing, new_product, new_scale
 
 import tilewright
 from tilewright import _C
@@ -46,6 +46,33 @@ def test_a_window_may_start_anywhere(device, top):
     assert "make_strided_view" in listing(window_kernel[(3,)](x, out, 40, top))
     padded = torch.nn.functional.pad(x, (0, 0, 64, 64))
     assert torch.equal(out, torch.stack([padded[64 + top + 8 * i :][:32] for i in range(3)]) + 1)
+
+
+@triton.jit
+def diagonal_kernel(x, out, STEP: tl.constexpr):
+    tile = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    top = 32 * tl.program_id(0)
+    total = tl.zeros((16, 16), tl.float32)
+    for row in range(top, top + 2 * STEP, STEP):
+        total += tl.load(x + row * 16 + tile)
+    tl.store(out + 256 * tl.program_id(0) + tile, total)
+
+
+@pytest.mark.parametrize("step", [1, 16])
+def test_a_loop_that_starts_elsewhere_in_each_program_keeps_its_views(device, launches, step):
+    x, out = torch.randn(4, 32, 16, device=device), torch.zeros(4, 16, 16, device=device)
+    assert "_ptr_tko" not in listing(diagonal_kernel[(4,)](x, out, step))
+    assert torch.equal(out, x[:, :16] + x[:, step:][:, :16])
+    assert launches()[0]["variant"] == "default"
+
+
+def test_a_large_sum_gets_eight_warps(backend):
+    def hints(side):
+        compiled = new_product().warmup(torch.half, torch.half, torch.float, 80, 96, 144, side, grid=(1,))
+        return listing(compiled).partition("(")[0]
+
+    assert "num_worker_warps_per_cta=8" in hints(256)
+    assert "num_worker_warps" not in hints(128)
 
 
 @triton.jit
@@ -121,7 +148,7 @@ def test_an_atomic_orders_what_its_semantics_say(device, sem, waits):
         (dict(occupancy=3), "occupancy=3"),
         (dict(num_ctas=2), "num_cta_in_cga=2"),
         (dict(num_warps=8), "num_worker_warps_per_cta=8"),
-        (dict(num_stages=5), "latency=5"),
+        (dict(num_stages=5), "latency=6"),
     ],
 )
 def test_hints(device, options, hint):
