@@ -177,6 +177,9 @@ Object Lowering::subscript(const Object& object, Objects indices) {
     return object.items.at(std::max<int64_t>(index, 1) - 1);
   }
   if (indices.empty() && object.is(Kind::Number)) return object;
+  if (object.is(Kind::Type))
+    fail("unsupported", "an array literal is outside the subset of Julia that can be checked",
+         "build it with fill and cat");
   if (object.is(Kind::Tiled)) return call("ct.load", {object, tuple_object(indices)});
   for (const Object& index : indices)
     if (!index.is(Kind::Number))

@@ -101,6 +101,11 @@ void guess(const KernelSite& kernel, size_t index, const Trial& trial, ArgumentT
     if (doubts.type) type.type = trial.floats;
     return;
   }
+  if (head == "NTuple" && annotation->children.size() == 3 && (*annotation)[2].is_name("Int")) {
+    type = {Constant, "Int64", 0, std::clamp(std::atoi((*annotation)[1].text.c_str()), 1, 8)};
+    doubts.value = true;
+    return;
+  }
   type = {.type = annotation == nullptr ? "" : element_for(*annotation, function, "Float32")};
   doubts.kind = annotation == nullptr;
   doubts.type = type.type.empty();

@@ -34,7 +34,7 @@ struct ArgumentType {
   Kind kind = Kind::Scalar;
   std::string type;  ///< Julia's name for a number, or for an array's elements.
   int rank = 0;
-  int count = 0;  ///< Of the tuple, for Arrays.
+  int count = 0;  ///< Of the tuple, for Arrays or for a guessed tuple of constants.
   int64_t integer = 0;
   double real = 0;
 };

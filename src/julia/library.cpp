@@ -27,7 +27,7 @@ constexpr std::pair<Handler, std::string_view> kFunctions[] = {
   {&L::atomic_store, " ct.atomic_store_add ct.atomic_store_max ct.atomic_store_min ct.atomic_store_and"
                      " ct.atomic_store_or ct.atomic_store_xor "},
   {&L::view, " view "}, {&L::eachtile, " eachtile ct.eachtile "}, {&L::num_tiles, " ct.num_tiles "},
-  {&L::inquire, " size length ndims eltype typeof sizeof "}, {&L::convert_call, " convert oftype promote_type float "},
+  {&L::inquire, " size length ndims eltype typeof sizeof "}, {&L::convert_call, " convert oftype promote promote_type float "},
   {&L::limit, " zero one typemin typemax floatmax eps "}, {&L::map, " map "}, {&L::ntuple, " ntuple "},
   {&L::on_tuple, " tail first last reverse tuple Val "}, {&L::range, " : "}, {&L::identical, " === !== ≡ ≢ <: isa isnothing "},
   {&L::divmod, " ct.divmod divrem fldmod "},
@@ -37,7 +37,7 @@ constexpr std::pair<Handler, std::string_view> kFunctions[] = {
 
 constexpr std::string_view kPlainNames =
     " ct Base ct.PaddingMode ct.Rounding ct.MemoryOrder ct.MemScope ct.TileArray RoundNearest RoundToZero RoundDown"
-    " RoundUp Integer Signed Unsigned AbstractFloat Real Number ";
+    " RoundUp RoundNearestTiesAway Integer Signed Unsigned AbstractFloat Real Number ";
 
 /// What to write for names that cuTile Python has.
 constexpr std::pair<std::string_view, std::string_view> kPythonNames[] = {
@@ -102,7 +102,7 @@ void Lowering::unknown_name(const std::string& name) {
   for (const auto& [names, instead] : kPythonNames)
     if (lists(names, name))
       fail("python-name", cat("cuTile.jl has no `", name, "` with Python's meaning"), cat("use ", instead));
-  if (lists(" rand randn randexp error throw round clamp sign copysign ", name))
+  if (lists(" rand randn randexp error throw round clamp sign copysign setindex  ", name))
     fail("unsupported", cat("`", name, "` is outside the subset of Julia that can be checked"),
          "rewrite it with tile operations");
   fail("undefined",
@@ -119,7 +119,7 @@ Object Lowering::call_library(const Object& callee, Arguments in) {
       fail("broadcast", cat(callee.type->name, " converts one number, not a tile"),
            cat("write ", callee.type->name, ".(tile)"));
     const std::string mode = in.positional.size() > 1 ? in.positional[1].text : "";
-    if (mode == "RoundDown" || mode == "RoundUp")
+    if (mode == "RoundDown" || mode == "RoundUp" || mode == "RoundNearestTiesAway")
       result_.unsupported = cat(builder_.location.prefix(), "the executor cannot convert with ", mode);
     result = convert(need(number, Kind::Number, "what is converted"), callee.type, mode == "RoundToZero");
   } else if (callee.is_name("ct.TileArray") && in.positional.size() == 3 &&
@@ -277,6 +277,13 @@ Object Lowering::convert_call(Arguments& in) {
                ? first
                : convert(first, number_type("Float64"));
   const Object second = argument(in, 1);
+  if (in.name == "promote") {
+    const NumberType* type = number_type("Bool");
+    for (const Object& number : in.positional)
+      type = promote_type(type, need(number, Kind::Number, "each argument").type);
+    for (Object& number : in.positional) number = convert(number, type);
+    return tuple_object(in.positional);
+  }
   if (in.name == "promote_type")
     return type_object(promote_type(need(first, Kind::Type, "each argument").type,
                                     need(second, Kind::Type, "each argument").type));

@@ -91,8 +91,11 @@ Object Lowering::parameter_object(const Node& parameter, int index, Block& body)
   if (argument.kind == ArgumentType::Kind::Scalar) return add(Kind::Number, type);
   if (argument.kind == ArgumentType::Kind::Array) return add_array();
   Object object = tuple_object({});
-  for (int i = 0; i < argument.count; ++i) object.items.push_back(add_array());
-  if (is_number)
+  for (int i = 0; i < argument.count; ++i) {
+    object.items.push_back(is_number ? integer_object(argument.integer) : add_array());
+    object.items.back().is_guess = object.items.back().is_derived = is_number;
+  }
+  if (is_number && argument.count == 0)
     object = type->is_float() ? convert(real_object(argument.real), type)
                               : integer_object(argument.integer, type->name);
   object.parameter = index;

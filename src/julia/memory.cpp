@@ -79,6 +79,11 @@ Lowering::Access Lowering::tile_access(Arguments& in, const Object& target, cons
   const Object array =
       is_gathered || is_tiled ? target.items[0] : need_array(target, static_cast<int>(starts.size()));
   const size_t rank = array.rank();
+  if (starts.size() < rank && !is_tiled) {
+    warn("rank", cat(describe(array), " is given ", starts.size(), " indices, so the rest are 1"),
+         "give one for each axis");
+    starts.resize(rank, integer_object(1, "Int32"));
+  }
   if (starts.size() != rank)
     fail("rank", cat(describe(array), " is given ", starts.size(), " indices"), "give one for each axis");
 

@@ -315,7 +315,7 @@ Object Lowering::primitive(const std::string& name, const Objects& operands) {
   if (shifts && x.type != y.type && !is_constant)
     fail("types", cat(describe(x), " cannot be shifted by ", describe(y)),
          cat("convert the count, as in ", x.type->name, "(2)"));
-  if (shifts) type = x.type;
+  if (shifts && !x.type->is_bool()) type = x.type;
   if (!type->is_float()) {
     if (name == "negate") return scalar("-", {convert(integer_object(0), type), x});
     if (name == "floor" || name == "ceil" || (name == "abs" && !type->is_signed())) return x;

@@ -43,8 +43,8 @@ Level level_of(const Token& token) {
       {kCompare, " == != === !== < <= > >= <: >: ≤ ≥ ≠ ≈ ≉ ≡ ≢ ∈ ∉ ⊆ "},
       {kPipe, " |> <| "},
       {kRange, " : .. "},
-      {kSum, " + - | ⊻ ∪ "},
-      {kProduct, " * / % & \\ ÷ ∩ ∘ × ⋅ "},
+      {kSum, " + - | ⊻ ∪ ⊞ ⊕  "},
+      {kProduct, " * / % & \\ ÷ ∩ ∘ × ⋅ ⊗  "},
       {kRational, " // "},
       {kShift, " << >> >>> "}};
   if (token.kind == Token::Kind::Name) return token.text == "in" || token.text == "isa" ? kCompare : kNone;
@@ -171,7 +171,7 @@ class Parser {
     Node left = expression(kPair);
     if (sees(",")) {
       left = make(Syntax::Tuple, "", left, Node(left));
-      while (accept(",") && !sees("=")) {
+      while (accept(",") && !sees("=") && !sees(")")) {
         skip_newlines();
         left.children.push_back(expression(kPair));
       }
@@ -227,7 +227,7 @@ class Parser {
     if (level == kChoice) {
       Mode mode = mode_;
       mode.in_choice = true;
-      Node if_true = in_mode(mode, [&] { return expression(kPair); });
+      Node if_true = in_mode(mode, [&] { return expression(kAssign); });
       skip_newlines();
       close(":", symbol);
       skip_newlines();
@@ -256,14 +256,16 @@ class Parser {
     const Token& token = peek();
     if (token.kind == Token::Kind::Symbol && among(" + - ! ~ √ <: >: $ ", undotted(token.text))) {
       next();
-      if (at_closer()) return make(Syntax::Name, token.text, token);
+      if (at_closer() || sees("=>")) return make(Syntax::Name, token.text, token);
       return operation(token, unary());
     }
     Node base = sees("::") ? make(Syntax::Typed, "", next()) : postfix(atom());
-    if (base.is(Syntax::Typed) && base.children.empty()) base.children.push_back(postfix(atom()));
+    if (base.is(Syntax::Typed) && base.children.empty())
+      base.children.push_back(at_closer() ? Node(base) : postfix(atom()));
     while (sees("::") || sees("where")) {
       const Token& symbol = next();
       base = make(symbol.text == "::" ? Syntax::Typed : Syntax::Where, "", symbol, std::move(base));
+      skip_newlines();
       if (base.is(Syntax::Where) && sees("{"))
         list(base, next(), "}");
       else
@@ -384,6 +386,7 @@ class Parser {
     if (token.kind == Token::Kind::Number) return make(Syntax::Number, token.text, token);
     if (token.kind == Token::Kind::String) return make(Syntax::String, token.text, token);
     if (token.kind == Token::Kind::Name) return word(token);
+    if (token.text == "$") return (deepen(), make(Syntax::Other, "an interpolation", token, atom()));
     if (token.text == "(") {
       Node node = make(Syntax::Tuple, "", token);
       if (list(node, token, ")") || node.children.empty() || node[0].is(Syntax::Splat)) return node;
@@ -396,8 +399,10 @@ class Parser {
       return node;
     }
     if (token.text == ":" && !tokens_[at_].after_space && !at_closer())
-      return make(Syntax::String, ":" + atom().text, token);
-    if (at_closer() || touches("(") || touches(".")) return make(Syntax::Name, token.text, token);
+      return make(Syntax::String, ":" + (sees("(") ? atom() : make(Syntax::Name, next().text, token)).text,
+                  token);
+    if (at_closer() || sees("=>") || touches("(") || touches("."))
+      return make(Syntax::Name, token.text, token);
     --at_;
     unexpected();
   }
@@ -417,7 +422,8 @@ class Parser {
       return at_closer() ? make(Syntax::Return, "", token) : make(Syntax::Return, "", token, statement());
     if (text == "break" || text == "continue") return make(Syntax::Jump, text, token);
     if (text == "const" || text == "local" || text == "global") return statement();
-    if (among(" using import export ", text) || (text == "public" && peek().kind == Token::Kind::Name)) {
+    if (among(" using import export ", text) ||
+        (text == "public" && (peek().kind == Token::Kind::Name || sees("@")))) {
       Node node = make(Syntax::Import, text, token);
       while (!at_closer() || sees(",")) {
         node.children.push_back(make(Syntax::Name, peek().text, peek()));
@@ -453,7 +459,10 @@ class Parser {
   Node for_loop(const Token& opener) {
     deepen();
     Node target = expression(kPipe);
+    if (target.is_name("outer") && peek().kind == Token::Kind::Name && !sees("in"))
+      target = make(Syntax::Other, "`outer`", next());
     if (!accept("in") && !accept("=") && !accept("∈")) unexpected("`in`");
+    skip_newlines();
     Node node = make(Syntax::For, "", opener, std::move(target), expression(kPair));
     node.children.push_back(accept(",") ? as_block((skip_newlines(), for_loop(opener))) : body(opener));
     return node;

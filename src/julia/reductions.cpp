@@ -66,6 +66,8 @@ Object Lowering::reduction(Arguments& in) {
   const size_t position = is_named ? 0 : in.name == "mapreduce" ? 2 : 1;
   Object x = argument(in, position);
   const Object combiner = is_named ? name_object(kCombiners.at(in.name)) : in.positional[position - 1];
+  if (!is_named && in.positional.size() > position + 1)
+    fail("unsupported", "a reduction of several tiles at once cannot be checked", "reduce them one by one");
   if (in.positional.size() > position + 1)
     fail("python-name", cat("`", in.name, "` takes one tile here"),
          in.name.ends_with("imum")
@@ -85,7 +87,11 @@ Object Lowering::reduction(Arguments& in) {
   const bool to_scalar = !dims || dims->is_name(":");
   std::set<int> axes;
   for (int i = 0; to_scalar && i < x.rank(); ++i) axes.insert(i);
-  if (!to_scalar)
+  if (!to_scalar && dims->is(Kind::Range))
+    for (int i = axis(dims->items[0], x.rank()); i <= axis(dims->items[2], x.rank());
+         i += 1 + axis(dims->items[1], x.rank()))
+      axes.insert(i);
+  else if (!to_scalar)
     for (const Object& item : dims->is(Kind::Tuple) ? dims->items : Objects{*dims})
       axes.insert(axis(item, x.rank()));
   for (const int along : axes) {
@@ -179,6 +185,7 @@ Object Lowering::muladd(Arguments& in) {
   if (a.is(Kind::Number) && b.is(Kind::Number)) return scalar("fma", in.positional);
   for (const Object& operand : in.positional) need(operand, Kind::Tile, "each argument of muladd");
   flag(in, "fast_acc");
+  if (accumulator.type->is_integer() && a.type->is_float()) need_type(a, "Int8");
   if (a.type != b.type && !(a.type->is_integer() && b.type->is_integer() && b.type->bits == 8)) {
     need_type(b, a.type->name);
     need_type(a, b.type->name);

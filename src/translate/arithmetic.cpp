@@ -40,6 +40,13 @@ std::optional<double> folded(const std::string& function, std::optional<double> 
 
 }  // namespace
 
+Term Translator::is_nonzero(const Term& value) {
+  if (value.is(Kind::Constant)) return binary("!=", value, integer_literal(0));
+  if (value.category() == Category::Float)
+    refuse("cuTile converts a float to bool by way of an integer, which Julia cannot: compare it with zero");
+  return binary("!=", integer(value), integer_literal(0));
+}
+
 Term Translator::type_of(Term& value) {
   if (const DType* dtype = value.element.exact()) return type_term(dtype->python);
   value = named(value);
@@ -58,8 +65,7 @@ Term Translator::convert(Term value, const Term& type) {
   value = number(std::move(value));
   const DType *from = value.element.exact(), *to = type.element.exact();
   if (!value.is(Kind::Constant) && value.element == type.element) return value;
-  if (type.element.is("bool") && value.category() != Category::Bool)
-    value = binary("!=", value, integer_literal(0));
+  if (type.element.is("bool") && value.category() != Category::Bool) value = is_nonzero(value);
 
   Term result = value;
   result.kind = std::max(value.kind, Kind::Scalar);
@@ -115,6 +121,8 @@ void Translator::fit_constant(Term& constant, Term& other, bool exactly) {
 }
 
 void Translator::fit_operands(const std::string& function, Term& a, Term& b) {
+  const bool shifts = function == "<<" || function == ">>";
+  if (shifts && a.is(Kind::Scalar) && b.is(Kind::Constant)) b = convert(b, type_of(a));
   const bool exactly = compares(function) || is_one_of(function, {"^", "atan", "ifelse"});
   for (const auto& [x, y] : {std::pair(&a, &b), std::pair(&b, &a)}) {
     if (x->is(Kind::Constant) && x->category() != Category::Bool && !y->is(Kind::Constant))
@@ -129,7 +137,7 @@ void Translator::fit_operands(const std::string& function, Term& a, Term& b) {
     else if (exactly && x->category() == Category::Integer && y->category() == Category::Float)
       *x = convert(*x, type_of(*y));
   }
-  if (function == "<<" || function == ">>") {
+  if (shifts) {
     const Element common = promote(a.element, b.element);
     if (common.exact() != nullptr) a = convert(a, common.known->python);
     b = convert(b, type_of(a));
@@ -290,6 +298,9 @@ Term Translator::where(Call& call) {
   if (x.element == y.element) return applied(result, "ifelse", {condition, x, y});
   if (const DType* common = result.element.exact())
     return applied(result, "ifelse", {condition, convert(x, common->python), convert(y, common->python)});
+  if (!result.is(Kind::Tile))
+    return result.spelled(
+        call_text("ifelse", {condition.text, call_text("promote", {x.text, y.text}) + "..."}));
   return result.spelled(call_text(support("ifelse_promoted"), {condition.text, x.text, y.text}));
 }
 

@@ -229,7 +229,7 @@ Term Translator::truth(const Term& value) {
     Call only{"item", "", {{"x", condition}}};
     condition = item(only);
   }
-  return condition.category() == Category::Bool ? condition : binary("!=", condition, integer_literal(0));
+  return condition.category() == Category::Bool ? condition : is_nonzero(condition);
 }
 
 Term Translator::choice(const Node& node) {

@@ -71,7 +71,7 @@ bool is_library_function(std::string_view name) {
       "abs all argmax argmin atan cat ceil cld convert cos cosh count cumprod cumsum dropdims eltype exp "
       "exp2 fill "
       "fld floor ifelse ifelse_promoted isnan length log log2 max maximum min minimum mod muladd ndims "
-      "oftype ones permutedims pick prod promote_type reinterpret reshape sin sinh size sqrt "
+      "oftype ones permutedims pick prod promote promote_type reinterpret reshape sin sinh size sqrt "
       "ntuple sum tan tanh transpose unsafe_trunc view xor zeros",
       name);
 }

@@ -231,7 +231,8 @@ Term Translator::slice(Call& call) {
 }
 
 Term Translator::slice_object(Call& call) {
-  return {.kind = Kind::Slice, .items = {integer(need(call, "start")), shape_of(need(call, "length")).at(0)}};
+  return {.kind = Kind::Slice,
+          .items = {integer(need(call, "start")), shape_of(number(need(call, "length"))).at(0)}};
 }
 
 Term Translator::indexed_view(Call& call) {

@@ -229,8 +229,18 @@ Term Translator::with_dtype(const Term& value, const Term* like) {
     for (Term& item : items) item = with_dtype(item);
     return tuple_term(std::move(items));
   }
+  const bool has_like = like != nullptr && like->is_number();
+  // As in `bias if HAS_BIAS else 0`. A tile with no axes broadcasts as the number did.
+  if (has_like && like->is(Kind::Tile) && value.is_number() && !value.is(Kind::Tile)) {
+    const Term element = like->shaped("", {});
+    return as_tile(with_dtype(value, &element));
+  }
   if (!value.is(Kind::Constant)) return value;
-  if (like != nullptr && like->element.exact() != nullptr && like->category() == value.category())
+  if (has_like && like->category() == Category::Float && value.category() == Category::Integer &&
+      !like->is(Kind::Constant))
+    return convert(value, "float32");
+  if (has_like && like->element.exact() != nullptr && like->category() == value.category() &&
+      like->element.known->bits >= 32)
     return convert(value, like->element.known->python);
   const bool is_large = value.category() == Category::Integer && value.number &&
                         (*value.number > INT32_MAX || *value.number < INT32_MIN);
@@ -241,7 +251,9 @@ void Translator::give_dtype(const std::string& name, const Term* like) {
   const auto found = variables_.find(name);
   if (found == variables_.end()) return;
   Term& held = found->second;
-  if (!holds_constant(held)) {
+  const bool becomes_tile =
+      like != nullptr && like->is(Kind::Tile) && held.is_number() && !held.is(Kind::Tile);
+  if (!holds_constant(held) && !becomes_tile) {
     held = with_dtype(held);
     return;
   }
@@ -280,20 +292,22 @@ Term Translator::either(const Term& a, const Term& b) {
     if (a.extents[i] != b.extents[i]) result.extents[i].clear();
   if (a.element == b.element) return result;
 
-  Term sides[] = {a, b};
-  if (!a.is(Kind::Constant) && (a.category() == Category::Float || b.category() == Category::Float))
-    for (Term& side : sides) {
-      if (side.category() != Category::Unknown) continue;
-      if (side.element.is_word()) side.element.category = Category::Float;
-      assume_float(side);
-    }
-  const bool agree = sides[0].category() == sides[1].category();
-  if (a.is(Kind::Constant))
+  if (a.is(Kind::Constant)) {
     result.element = {std::max(a.category(), b.category())};
-  else if (!agree && (a.category() == Category::Float || b.category() == Category::Float))
-    result.kind = Kind::Conflict;
-  else
-    result.element = {agree ? sides[0].category() : Category::Unknown, nullptr, {pass_.next_unknown++}};
+    return result;
+  }
+  // One translation must serve both sides, so they need one category.
+  Term sides[] = {a, b};
+  for (int i = 0; i < 2; ++i) {
+    Term& side = sides[i];
+    if (side.category() != Category::Unknown) continue;
+    if (sides[1 - i].category() == Category::Integer) side = integer(side.shaped(side.text, {}));
+    if (sides[1 - i].category() != Category::Float) continue;
+    if (side.element.is_word()) side.element.category = Category::Float;
+    assume_float(side);
+  }
+  result.element = {sides[0].category(), nullptr, {pass_.next_unknown++}};
+  if (sides[0].category() != sides[1].category()) result.kind = Kind::Conflict;
   return result;
 }
 

@@ -101,7 +101,7 @@ Term Translator::grid(Call& call) {
 }
 
 Term Translator::arange(Call& call) {
-  const std::vector<Term> shape = shape_of(need(call, "size"));
+  const std::vector<Term> shape = shape_of(number(need(call, "size")));
   const Term type = need(call, "dtype");
   const Term start = number(call.take("start").value_or(integer_literal(0)));
   std::vector<std::string> options = keywords(call, {"step"});

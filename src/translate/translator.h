@@ -154,6 +154,7 @@ class Translator {
   void fit_operands(const std::string& function, Term& a, Term& b);
   Term convert(Term value, const Term& type);
   Term convert(Term value, std::string_view dtype);
+  Term is_nonzero(const Term& value);
   Term type_of(Term& value);
   Term in_float_mode(Call& call, std::vector<Term> operands,
                      const std::function<Term(const std::vector<Term>&)>& compute);

@@ -91,6 +91,7 @@ def test_a_difference_in_rounding_is_noted():
         ("for i in (1, 2): pass", "range(...)"),
         ("t = t * CHANGES", "assigned more than once"),
         ("n = ct.bid(0) or 4", "takes only Bools"),
+        ("t = t.astype(ct.float32).astype(ct.bool_)", "compare it with zero"),
         ("t = t[1:]", "has no translation"),
         ("t = ct.arange(4, dtype=ct.int32) ** 2", "power of integers"),
     ],

@@ -28,15 +28,16 @@ TRAPS = {
     "precedence and wraparound": (
         """
         @ct.kernel
-        def k(out, N: Int):
+        def k(out, longs, N: Int):
             p = ct.bid(0)
             v = (ct.arange(N, dtype=ct.int32) + p * N) * 1103515245 + 12345
             w = v ^ v >> 3 + 1
             w = (w & 255 + 1 | v << 2 - 1) - (p + 1 << 2) - -v
             wide = w.astype(ct.int64) * 5 + (w.astype(ct.uint32) >> 4).astype(ct.int64)
-            ct.store(out, p, (wide >> 3).astype(ct.int32) + ((0 < p < 3) or p == 4))
+            shifted = (ct.load(longs, p, ()) << 2).astype(ct.int32)
+            ct.store(out, p, (wide >> 3).astype(ct.int32) + shifted + ((0 < p < 3) or p == 4))
         """,
-        "out=int32[:]",
+        "out=int32[:], longs=int64[:]",
     ),
     "constants that become variables": (
         """
@@ -116,6 +117,21 @@ TRAPS = {
             ct.scatter(out, i, blend(a, b, i % 2 == 0) + blend(first, 0.5, p > 1))
         """,
         "x=float32[:], y=float16[:], out=float32[:]",
+    ),
+    "a tile or a number": (
+        """
+        @ct.kernel
+        def k(x, bias, out, N: Int, BIASED: ct.Constant[bool]):
+            p = ct.bid(0)
+            if BIASED:
+                shift = ct.load(bias, 0, N).astype(ct.float32)
+            else:
+                shift = 0
+            scale = ct.load(bias, 1, N) if not BIASED else 0.25
+            first = ct.where(p > 1, ct.load(x, 0, ()), ct.load(bias, 0, ()))
+            ct.store(out, p, ct.load(x, p, N) * scale + shift + first)
+        """,
+        "x=float32[:], bias=float16[:], out=float32[:]",
     ),
     "a list of arrays": (
         """

@@ -52,6 +52,7 @@ class Chooser:
         self._guide = guide
         self._name = name
         self._reverses = reverses
+        self._lowered: dict[ArgumentTypes, Lowered] = {}
         given = kernel.signature.arguments
         self._fixed = {name: each.value for name, each in given.items() if each.value is not None}
 
@@ -60,7 +61,7 @@ class Chooser:
         extents = self.random.sample([2, 4, 8, 16, 32, 64] if wide else [4, 8, 16, 32], 4)
         chosen: dict[str, float] = {}
         for parameter in self._kernel.parameters:
-            if parameter.in_shape and parameter.category == "int" and not _is_flag(parameter):
+            if parameter.in_shape and parameter.category == "int":
                 extents = extents[1:] + extents[:1]
                 chosen[parameter.name] = extents[0]
             else:
@@ -78,11 +79,16 @@ class Chooser:
                 chosen[parameter.name] = self.random.choice(others)
         return chosen | self._fixed
 
+    def square(self, numbers: Mapping[str, float]) -> dict[str, float]:
+        """Equal extents, which suit more kernels and show fewer faults."""
+        return {**numbers, **dict.fromkeys(self._extent_names(), 16), **self._fixed}
+
+    def _extent_names(self) -> list[str]:
+        return [p.name for p in self._kernel.parameters if p.in_shape and p.category == "int"]
+
     def mirrored(self, numbers: Mapping[str, float], style: Style) -> dict[str, float]:
         """Exchanges large extents with small ones, so that an axis taken for another falls short once."""
-        names = [
-            p.name for p in self._kernel.parameters if p.in_shape and p.category == "int" and not _is_flag(p)
-        ]
+        names = self._extent_names()
         extents = sorted({numbers[name] for name in names})
         chosen = {
             **numbers,
@@ -111,7 +117,10 @@ class Chooser:
         return self.random.choice([0.25, 0.375, 0.625, 0.75])
 
     def lowered(self, numbers: Mapping[str, float], style: Style) -> Lowered:
-        return self._guide.lower(self._name, self._case(numbers, style, {}).types(), with_ir=False)
+        types = tuple(self._case(numbers, style, {}).types())
+        if types not in self._lowered:
+            self._lowered[types] = self._guide.lower(self._name, types, with_ir=False)
+        return self._lowered[types]
 
     def repaired(self, numbers: Mapping[str, float], style: Style) -> dict[str, float] | None:
         """Changes a constant at a time, and keeps each change after which no less of the kernel lowers."""

@@ -22,14 +22,16 @@ const FILE = joinpath(@__DIR__, "{name}")
 
 
 def likely_cases(kernel: Kernel, julia: JuliaFile, seed: int) -> list[Case]:
-    """Launches that compile. Only a check, which runs them, can tell whether they also stay in bounds."""
+    """Launches that compile, from a short search. Only a check can tell whether they also stay in bounds."""
     chooser = Chooser(kernel, julia, kernel.julia_name, seed)
-    numbers = chooser.numbers()
-    cases = []
-    for floats in ("float32", "float16"):
-        if repaired := chooser.repaired(numbers, Style(floats, positive=True)):
-            cases.append(chooser.case(numbers := repaired, Style(floats, positive=True)))
-    return cases
+    styles = [Style(floats, positive=True) for floats in ("float32", "float16")]
+    drawn = chooser.numbers()
+    for numbers in (drawn, chooser.square(drawn)):
+        if not chooser.lowered(numbers, styles[0]).errors:
+            return [
+                chooser.case(numbers, style) for style in styles if not chooser.lowered(numbers, style).errors
+            ]
+    return []
 
 
 def julia_test_file(name: str, kernels: Sequence[Kernel], cases: Mapping[str, Sequence[Case]]) -> str:
@@ -41,7 +43,7 @@ def julia_test_file(name: str, kernels: Sequence[Kernel], cases: Mapping[str, Se
         usable = [case for case in cases[kernel.julia_name] if all(map(_is_plain, case.arguments.values()))]
         text += f'\n@testset "{kernel.julia_name}" begin\n' + "".join(map(_launch, usable))
         if not usable:
-            text += "    @test_skip false  # No launch with Julia's own number types was found.\n"
+            text += "    @test_skip false  # No launch was found: try --check or --signature.\n"
         text += "end\n"
     return text
 

@@ -70,6 +70,8 @@ class Scope:
             self._read(statement)
 
     def _bind(self, name: str, meaning: Definition | _Import | Unknown) -> None:
+        if not isinstance(meaning, _Import) or meaning.member != name:
+            self.file.own_names.add(name)
         if meaning not in self._bindings.setdefault(name, []):
             self._bindings[name].append(meaning)
 
@@ -134,6 +136,12 @@ class Scope:
         return meaning
 
     def names(self, node: ast.expr, short: str) -> bool:
+        """Whether `node` names that thing of a library. No other file is read unless the last word fits."""
+        word = node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+        if not short.endswith(f".{word}") and (
+            word not in self.file.own_names or isinstance(node, ast.Attribute)
+        ):
+            return False
         meaning = self.resolve(node)
         return isinstance(meaning, External) and meaning.short == short
 
@@ -153,6 +161,8 @@ class SourceFile:
         except (RecursionError, MemoryError):
             raise UserError(f"{self.name}:1: the code is nested too deeply") from None
         self.declared_global: set[str] = set()
+        self.own_names: set[str] = set()
+        """Those that this file chose, which may be aliases of anything."""
         self.scope = Scope(self, tree, None)
         self.kernels: list[tuple[Definition, list[ast.keyword]]] = []
         """Each with its hints."""

@@ -53,7 +53,8 @@ def translate(file: SourceFile, signatures: Signatures | None = None) -> Transla
         raise UserError(f"{file.name}:1: the file has no @ct.kernel")
     given = {}
     for kernel, _ in file.kernels:
-        names = [node.arg for node in ast.walk(kernel.node) if isinstance(node, ast.arg)]
+        assert isinstance(kernel.node, ast.FunctionDef)
+        names = [node.arg for node in ast.walk(kernel.node.args) if isinstance(node, ast.arg)]
         given[kernel.key] = (signatures or Signatures()).of(kernel.name, names)
     declared = {
         key: [
