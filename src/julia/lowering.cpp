@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kDeepestCalls = 64;
 
-/// Null for a name that is no abstract number type.
+/// Empty for a name that is no abstract number type.
 std::optional<bool> in_abstract_type(const NumberType& type, const std::string& name) {
   if (name == "Any" || name == "Number" || name == "Real") return true;
   if (name == "Integer" || name == "ScalarInt") return !type.is_float();

@@ -332,7 +332,7 @@ Term Translator::bitcast(Call& call) {
 }
 
 Term Translator::python_number(Call& call) {
-  const Term x = need(call, "x");
+  Term x = need(call, "x");
   if (call.name == "bool") return truth(x);
   if (call.name == "float" && x.is(Kind::Option)) {
     char* end = nullptr;

@@ -128,7 +128,7 @@ std::string quoted(std::string_view contents) {
   return text + '"';
 }
 
-Term applied(Term result, const std::string& function, const std::vector<Term>& operands) {
+Term applied(const Term& result, const std::string& function, const std::vector<Term>& operands) {
   const bool dotted = std::any_of(operands.begin(), operands.end(), [](auto& t) { return t.is(Kind::Tile); });
   const std::string dot = dotted ? "." : "";
   const std::optional<Precedence> level = precedence_of(function);

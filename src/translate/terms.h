@@ -84,7 +84,7 @@ std::string quoted(std::string_view contents);
 /// A Float64 literal, or with `single` a Float32 one.
 Term float_literal(double number, bool single = false);
 /// Gives `result` the text of an operator or a function on `operands`, dotted if one is a tile.
-Term applied(Term result, const std::string& function, const std::vector<Term>& operands);
+Term applied(const Term& result, const std::string& function, const std::vector<Term>& operands);
 /// Gives `result` the kind, rank and extents to which `operands` broadcast.
 Term broadcast(Term result, const std::vector<Term>& operands);
 /// Whether both certainly have one shape.

@@ -120,7 +120,7 @@ Term Translator::full(Call& call) {
   const Term type = need(call, "dtype");
   const Term value =
       call.name == "ct.full" ? number(need(call, "fill_value")) : integer_literal(call.name == "ct.ones");
-  const Term typed = convert(value, type);
+  Term typed = convert(value, type);
   if (shape.empty()) return typed;
   if (value.is_literal && (*value.number == 1 || (*value.number == 0 && value.text[0] != '-')))
     return tile_of(type, call_text(*value.number == 0 ? "zeros" : "ones", {type.text, shape_text(shape)}),

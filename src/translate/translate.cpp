@@ -82,7 +82,7 @@ std::string annotation_of(const Parameter& parameter) {
 /// One parameter a line if they are many or have comments.
 std::string signature_of(const std::string& name, const std::vector<std::string>& parameters,
                          const Node& nodes) {
-  const std::string text = call_text(name, parameters);
+  std::string text = call_text(name, parameters);
   const bool commented =
       std::any_of(nodes.children.begin(), nodes.children.end(), [](auto& n) { return !n.comment.empty(); });
   if (!commented && text.size() < 90) return text;
