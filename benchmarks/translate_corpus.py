@@ -6,6 +6,9 @@ python benchmarks/translate_corpus.py PATH/TO/TileGym/src -o OUT
 
 import argparse
 import collections
+import contextlib
+import gc
+import io
 import shutil
 import statistics
 import subprocess
@@ -14,6 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from tilewright._cli.main import main as run_command
 from tilewright._translate.check import Comparison
 from tilewright._translate.julia import JuliaFile
 from tilewright._translate.names import SourceFile
@@ -27,21 +31,13 @@ exit(!isempty(bad))
 """
 
 
-def timed(times, work, *arguments):
+def milliseconds(*arguments):
+    """The CPU time of one whole command."""
+    gc.collect()
     start = time.process_time()
-    result = work(*arguments)
-    times.append(1000 * (time.process_time() - start))
-    return result
-
-
-def translated(path):
-    file = SourceFile(path)
-    return translate(file) if file.kernels else None
-
-
-def validated(text, name):
-    julia = JuliaFile(text, name)
-    return julia, {kernel: [d for d in julia.validate(kernel) if d.is_error] for kernel in julia.kernels}
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        run_command([str(argument) for argument in arguments])
+    return 1000 * (time.process_time() - start)
 
 
 def outcome_of(kernel, julia, options, counts):
@@ -74,13 +70,15 @@ def main():
             name = path.relative_to(options.checkout)
             if "templates" in name.parts or b".kernel" not in path.read_bytes():
                 continue
-            if not (translation := timed(times["translate"], translated, path)):
-                times["translate"].pop()
+            if not (file := SourceFile(path)).kernels:
                 continue
-            outputs.append((options.output or Path(scratch)) / name.with_suffix(".jl"))
-            outputs[-1].parent.mkdir(parents=True, exist_ok=True)
-            outputs[-1].write_text(translation.julia, encoding="utf-8")
-            julia, errors = timed(times["validate"], validated, translation.julia, str(outputs[-1]))
+            output = (options.output or Path(scratch)) / name.with_suffix(".jl")
+            times["translate"].append(milliseconds("translate", path, "-o", output, "--force"))
+            if output.exists():
+                outputs.append(output)
+                times["validate"].append(milliseconds("validate", output))
+            translation = translate(file)
+            julia = JuliaFile(translation.julia, str(output))
             for kernel in translation.kernels:
                 label = f"{name}:{kernel.definition.name}"
                 if not any(text in label for text in options.k):
@@ -88,7 +86,8 @@ def main():
                 status, detail = outcome_of(kernel, julia, options, counts)
                 counts.update(["kernels", status])
                 print(f"{status:10} {label} {detail}".rstrip(), flush=True)
-                for error in errors.get(kernel.julia_name, [])[:1]:
+                found = [] if kernel.refusal else julia.validate(kernel.julia_name)
+                for error in [each for each in found if each.is_error][:1]:
                     counts["with an error from validate's guessed arguments"] += 1
                     print(f"{'':10} validate: line {error.line}: {error.message}")
 
