@@ -23,7 +23,7 @@ def python_run_by(call):
 
     def note(frame, event, _):
         if event == "call" and "triton/runtime" in frame.f_code.co_filename:
-            entered.add(frame.f_code.co_qualname)
+            entered.add(frame.f_code.co_qualname.partition(".<locals>")[0])
 
     sys.setprofile(note)
     try:
