@@ -199,6 +199,7 @@ NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options)
 
 std::vector<std::string> pass_names() {
   std::vector<std::string> names;
+  names.reserve(std::size(kPrepare) + std::size(kNative));
   for (const Pass& pass : kPrepare) names.emplace_back(pass.name);
   for (const Pass& pass : kNative) names.emplace_back(pass.name);
   return names;

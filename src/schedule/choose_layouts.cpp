@@ -176,7 +176,7 @@ class Chooser {
     const Value& pointers = *access.operands[0];
     const bool is_load = access.opcode == Opcode::Load;
     const int axis = alignment_.dense_axis(pointers);
-    const Wish own = coalesced(access, axis);
+    Wish own = coalesced(access, axis);
     if (!other || other->strength < Strength::Memory) return own;
     if (other->strength == Strength::Memory)
       return other->layout.fastest_axis(pointers.type.shape) == axis ? *other : own;
@@ -207,7 +207,9 @@ class Chooser {
     if (is_access(op))
       return for_access(op, op.opcode == Opcode::Load ? std::nullopt : find(preferred_, op.operands[1]));
     if (is_pointwise(op)) return strongest_preference(op.operands);
-    const auto carried = [](Wish wish, const LinearLayout& layout) { return Wish{layout, wish.strength}; };
+    const auto carried = [](const Wish& wish, const LinearLayout& layout) {
+      return Wish{layout, wish.strength};
+    };
     const Wish source = preference_or_default(
         op.opcode == Opcode::Reduce || op.opcode == Opcode::Join ? op.operands : Values{op.operands[0]}, op);
     const Type& type = op.operands[0]->type;

@@ -63,8 +63,9 @@ class ScratchReaders {
 
  private:
   bool remain_after(const Op& op) const {
-    return std::ranges::any_of(
-        op.regions, [&](const auto& region) { return remain_before(*region, region->ops.end()) == true; });
+    return std::ranges::any_of(op.regions, [&](const auto& region) {
+      return remain_before(*region, region->ops.end()).value_or(false);
+    });
   }
 
   /// Nothing if it depends on what came before the block.

@@ -190,6 +190,7 @@ class AsmExpander {
 
   Term compute(const ptx::Instruction& instruction, const std::vector<Term>& words) const {
     std::vector<Term> in;
+    in.reserve(words.size());
     for (const Term& word : words) in.push_back(narrowed(word, scalar_of(instruction.source)));
     const Term a = in[0];
     for (const Forms& forms : kForms) {
