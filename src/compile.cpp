@@ -24,6 +24,7 @@
 #include "schedule/pipeline_dots.h"
 #include "schedule/prefetch_loops.h"
 #include "schedule/register_factors.h"
+#include "schedule/reorder_programs.h"
 #include "schedule/rotate_loops.h"
 #include "schedule/split_roles.h"
 #include "schedule/take_turns.h"
@@ -112,6 +113,7 @@ constexpr std::array kNative{
     Pass{"skip-masks", skip_masks},
     Pass{"stage-operands", [](Compilation& c) { c.streams = stage_operands(c.kernel, c.loads, c.team, c.decisions); }},
     Pass{"plan", [](Compilation& c) { c.plan = choose_plan(c.kernel, c.team, c.streams, c.not_raised, c.decisions); }},
+    Pass{"reorder-programs", [](Compilation& c) { if (c.team.roles) reorder_programs(c.kernel, c.streams, c.plan.persistent, c.decisions); }},
     // One of these two gives the streams their channels.
     Pass{"split-roles", [](Compilation& c) { split_roles(c.kernel, c.plan); }},
     Pass{"prefetch-loops", [](Compilation& c) { prefetch_loops(c.kernel, c.plan); }},
@@ -146,7 +148,7 @@ Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t 
       internal_check(!(limits.*replan.limit), "planning does not get past this: ", replan.why.reason);
       limits.*replan.limit = replan.why;
     } catch (const OutOfResources&) {
-      if (c.streams.empty()) throw;
+      if (limits.prefetch == Prefetch::None) throw;
       if (limits.prefetch == Prefetch::DotOperands)
         limits.no_roles = {"two of each tile do not fit in shared memory"};
       limits.prefetch = limits.prefetch == Prefetch::All ? Prefetch::DotOperands : Prefetch::None;

@@ -21,6 +21,7 @@ class NativeOptions:
     ping_pong: bool | None
     resident: bool | None
     skip_masks: bool | None
+    reorder: bool | None
     max_registers: int
     frugal: bool
 

@@ -22,6 +22,7 @@ TECHNIQUES = (
     "ping_pong",
     "resident",
     "skip_masks",
+    "reorder",
 )
 """What the planner decides, unless told by the option of that name."""
 

@@ -40,6 +40,7 @@ void bind_native_types(nb::module_& module) {
       .def_rw("overlap", &NativeOptions::overlap)
       .def_rw("ping_pong", &NativeOptions::ping_pong)
       .def_rw("resident", &NativeOptions::resident)
+      .def_rw("reorder", &NativeOptions::reorder)
       .def_rw("skip_masks", &NativeOptions::skip_masks)
       .def_rw("max_registers", &NativeOptions::max_registers)
       .def_rw("frugal", &NativeOptions::frugal);

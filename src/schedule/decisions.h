@@ -11,7 +11,7 @@ enum class Prefetch : uint8_t { All, DotOperands, None };
 
 /// What earlier attempts at the same variant have ruled out.
 struct Limits {
-  Prefetch prefetch = Prefetch::All;  ///< Lowered when shared memory runs out.
+  Prefetch prefetch = Prefetch::All;  ///< Lowered when shared memory runs out. Only All doubles buffers.
   std::optional<Declined> no_roles;
   std::optional<Declined> no_resident;
 };
@@ -68,8 +68,9 @@ inline constexpr Technique kOverlap{"overlap", &NativeOptions::overlap, "loop", 
 inline constexpr Technique kPingPong{"ping_pong", &NativeOptions::ping_pong, "loop", "ping-pong"};
 inline constexpr Technique kResident{"resident", &NativeOptions::resident, "dot", "keeping its first factor in registers"};
 inline constexpr Technique kSkipMasks{"skip_masks", &NativeOptions::skip_masks, "loop", "a test for tiles that lie inside its mask"};
+inline constexpr Technique kReorder{"reorder", &NativeOptions::reorder, "grid", "another order of programs"};
 // clang-format on
-inline constexpr std::array kTechniques{kWgmma,  kSpecialize, kPersistent, kMulticast, kDeferStore,
-                                        kRotate, kOverlap,    kPingPong,   kResident,  kSkipMasks};
+inline constexpr std::array kTechniques{kWgmma,   kSpecialize, kPersistent, kMulticast, kDeferStore, kRotate,
+                                        kOverlap, kPingPong,   kResident,   kSkipMasks, kReorder};
 
 }  // namespace tilewright

@@ -31,6 +31,7 @@ struct NativeOptions {
   std::optional<bool> overlap;
   std::optional<bool> ping_pong;
   std::optional<bool> resident;
+  std::optional<bool> reorder;
   std::optional<bool> skip_masks;
 };
 

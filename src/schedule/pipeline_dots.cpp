@@ -10,22 +10,23 @@
 namespace tilewright {
 namespace {
 
-bool reads_stable_memory(const Op& dot, const Op& loop) {
+bool reads_stable_memory(const Op& dot, const Op& loop, bool may_alternate) {
   return std::all_of(dot.operands.begin(), dot.operands.begin() + 2, [&](Value* operand) {
     const Value& tile = *untransposed(operand);
     return tile.type.kind == Type::Kind::Shared &&
-           (tile.is(Opcode::Get) || tile.home() == &loop.region() || !defined_inside(tile, loop));
+           (tile.is(Opcode::Get) || (may_alternate && tile.home() == &loop.region()) ||
+            !defined_inside(tile, loop));
   });
 }
 
 /// The dots through which carried value `index` passes on its way to the yield, if nothing else sees it.
-std::vector<Op*> chain_of(const Op& loop, size_t index, const Uses& uses) {
+std::vector<Op*> chain_of(const Op& loop, size_t index, const Uses& uses, bool may_alternate) {
   std::vector<Op*> chain;
   for (const Value* value = loop.region().argument(index + 1); uses.of(value).size() == 1;) {
     const Use use = uses.of(value)[0];
     if (use.op == &loop.region().terminator() && use.operand == index) return chain;
     if (!is_wgmma(*use.op) || use.operand != 2 || use.op->enclosing() != &loop ||
-        !reads_stable_memory(*use.op, loop))
+        !reads_stable_memory(*use.op, loop, may_alternate))
       break;
     chain.push_back(use.op);
     value = use.op->result();
@@ -43,11 +44,12 @@ void release_if(Builder& builder, Value* condition, const Op& loop, const char* 
 }
 
 /// Gives whether the loop is of that kind.
-bool keep_in_flight(Op& loop, const Uses& uses) {
+bool keep_in_flight(Op& loop, bool may_alternate) {
+  const Uses uses(loop.region());
   std::vector<Op*> dots;
   Values sums;
   for (size_t index = 0; index < loop.results.size(); ++index) {
-    const std::vector<Op*> chain = chain_of(loop, index, uses);
+    const std::vector<Op*> chain = chain_of(loop, index, uses, may_alternate);
     dots.insert(dots.end(), chain.begin(), chain.end());
     if (!chain.empty()) sums.push_back(loop.result(index));
   }
@@ -108,7 +110,8 @@ void pipeline_dots(Kernel& kernel, const Plan& plan, Decisions& decisions) {
   });
   for (Op* loop : loops) {
     if (!decisions.adopt(kOverlap, loop->location, std::nullopt, why_waiting_wins(*loop))) continue;
-    if (loop->opcode == Opcode::For && !loop->flag("skip") && keep_in_flight(*loop, Uses(loop->region())))
+    if (loop->opcode == Opcode::For && !loop->flag("skip") &&
+        keep_in_flight(*loop, decisions.limits.prefetch == Prefetch::All))
       continue;
     Block& body = *loop->regions.back();
     if (!decisions.options.frugal)

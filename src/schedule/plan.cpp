@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kRegistersInSm = 64 * 1024;
 /// From here on, all SMs together ask about as much of L2 as it gives.
-constexpr int64_t kBusyBytesPerCycle = 40;
+constexpr int64_t kBusyBytesPerCycle = 32;
 constexpr int64_t kMaxPrograms = int64_t{1} << 30;
 
 bool is_program_id(const Op& op) { return op.opcode == Opcode::ProgramId; }
@@ -41,6 +41,14 @@ class Planner {
       throw UserError(kernel_.location,
                       "tw_tma=True cannot be met, because " +
                           (team.roles ? first_not_raised() : "only a producer role uses it"));
+    walk(*kernel_.body, [&](const Op& loop) {
+      if (loop.flag("flatten") && team.roles)
+        decisions_.note(loop.location, "loop",
+                        "needs no flattening, because the producer already runs ahead across it");
+      if (loop.flag("flatten") && !team.roles)
+        decisions_.decline(loop.location, "loop",
+                           "is not flattened, because only a producer role fetches across loops");
+    });
     if (!team.roles) return plan_;
 
     const Location& where = kernel_.location;

@@ -1,9 +1,10 @@
 """Products written in other ways, and with other work around them."""
 
+import pytest
 import torch
 import triton
 import triton.language as tl
-from products import assert_exact, by_tma, ints, poisoned, product
+from products import assert_exact, by_tma, ints, poisoned, product, remarks
 
 T = tl.constexpr(128)
 BK = tl.constexpr(64)
@@ -116,6 +117,29 @@ def test_prefetch_across_a_store_needs_separate_storage(device, launches):
     for block in range(4):
         assert_exact(x[128 * block + 128 :][:128], product(x[128 * block :][:128], w))
     assert [launch["variant"] for launch in launches()] == ["default", "without:disjoint"]
+
+
+@triton.jit
+def row_order_kernel(x, w, y, visits, tiles, width, K):
+    """A flat grid in row order, with programs to spare at its end."""
+    program = tl.program_id(0)
+    i, j = program // width, program % width
+    r, ks = tl.arange(0, 64), tl.arange(0, BK)
+    acc = tl.zeros((64, 64), tl.float32)
+    for k in range(0, K, BK):
+        acc += tl.dot(tl.load(tile(x, K, span(i, 64), k + ks)), tl.load(tile(w, K, span(j, 64), k + ks)).T)
+    tl.store(tile(y, 64 * width, span(i, 64), span(j, 64)), acc, program < tiles)
+    tl.store(visits + program, tl.sum(r) + tl.load(visits + program))
+
+
+@pytest.mark.parametrize("width", [3, 19])
+def test_another_order_still_runs_each_program_once(device, width):
+    x, w, y = ints(device, 192, 64), ints(device, 64 * width, 64), poisoned(device, 128, 64 * width)
+    visits = torch.zeros(2 * width + 2, dtype=torch.int32, device=device)
+    kernel = row_order_kernel[(len(visits),)](x, w, y, visits, 2 * width, width, 64)
+    assert_exact(y, product(x[:128], w.T))
+    assert (visits == 2016).all()
+    assert any("in bands" in text for text in remarks(kernel, "grid"))
 
 
 @triton.jit

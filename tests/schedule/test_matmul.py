@@ -77,6 +77,11 @@ def test_pairs_share_whichever_operand_they_have_in_common(device, seed, monkeyp
         assert "in pairs" in check_matmul(*operands(device, M, 512), TILE).metadata.tw_schedule
 
 
+def test_a_grid_wider_than_a_band(device):
+    kernel = check_matmul(*operands(device, 64 * 18, 128, 64), (64, 64, 64))
+    assert any("in bands" in text for text in remarks(kernel, "grid"))
+
+
 def test_f32_results_leave_by_tma(device):
     a, b = operands(device)
     assert all(by_tma(check_matmul(a, b, TILE, poisoned(device, 272, 400))))

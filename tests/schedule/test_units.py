@@ -128,6 +128,25 @@ def test_arithmetic_between_load_and_dot(device, BM):
 
 
 @triton.jit
+def doubled_kernel(a, b, c, K):
+    rows, r = tl.arange(0, 128), tl.arange(0, 256)
+    acc = tl.zeros((128, 256), tl.float32)
+    for k in range(0, K, 256):
+        x, y = (
+            tl.load(a + rows[:, None] * K + k + r[None, :]),
+            tl.load(b + (k + r)[:, None] * 256 + r[None, :]),
+        )
+        acc += tl.dot(x * 2, y * 2)
+    tl.store(c + rows[:, None] * 256 + r[None, :], acc)
+
+
+def test_computed_factors_that_fit_only_once_are_not_double_buffered(device):
+    a, b, c = ints(device, 128, 512), ints(device, 512, 256), poisoned(device, 128, 256)
+    doubled_kernel[(1,)](a, b, c, 512, num_warps=8)
+    assert_exact(c, 4 * product(a, b))
+
+
+@triton.jit
 def nibbles_kernel(x, w, zeros, y, K, k_stride, n_stride, BM: tl.constexpr):
     """Each byte of w holds two weights along K, and each word of zeros serves eight columns."""
     rows, r = tl.arange(0, BM), tl.arange(0, 64)

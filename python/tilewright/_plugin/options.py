@@ -29,6 +29,7 @@ class Options(CUDAOptions):
     tw_ping_pong: bool | None = None
     tw_resident: bool | None = None
     tw_skip_masks: bool | None = None
+    tw_reorder: bool | None = None
     tw_occupancy: int | None = None
     tw_approx: bool = False
     tw_ftz: bool = False
