@@ -49,6 +49,7 @@ def launch(
         )
     if backend == "cpu":
         _C.run_on_cpu(cache[key], sizes, [parameter.for_executor() for parameter in call.parameters])
+        call.check_read_only_arrays()
         return
 
     from tilewright._tileir.scheduled import ScheduledKernel, current_gpu

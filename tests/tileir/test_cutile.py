@@ -268,6 +268,15 @@ def test_bad_launches_are_named(grid, change, message):
         launch(product, grid, list((dict(enumerate(product_arguments())) | change).values()))
 
 
+def test_a_read_only_array_can_be_read_and_not_written():
+    a, b, c, side = product_arguments()
+    a.flags.writeable = False
+    launch(product, (2, 2), (a, b, c, side))
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b)
+    with pytest.raises(tilewright.UserError, match="read-only"):
+        launch(product, (2, 2), (a, b, np.broadcast_to(np.float32(0), c.shape), side))
+
+
 def test_the_cpu_needs_neither_torch_nor_triton(tmp_path):
     script = tmp_path / "fill.py"
     script.write_text(

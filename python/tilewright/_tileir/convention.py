@@ -39,6 +39,7 @@ class Call:
         names = list(function.pysig.parameters)
         self.name: str = function.pyfunc.__name__
         self.parameters: list[Parameter] = []
+        self._copies: list[tuple[Any, Any]] = []
         self._device = device
         self._specialize = specialize
         if len(arguments) != len(names):
@@ -52,6 +53,17 @@ class Call:
         convention = compilation.CallingConvention.cutile_python_v2()
         self.signature = compilation.KernelSignature(constraints, convention, self.name)
 
+    def check_read_only_arrays(self) -> None:
+        if any(array.tobytes() != copy.tobytes() for array, copy in self._copies):
+            raise UserError(f"{self.name} wrote to an array that is read-only. The array is unchanged")
+
+    def _writable(self, value: Any) -> Any:
+        """A store to read-only memory would end the process, so the kernel gets a copy."""
+        if not hasattr(value, "ctypes") or value.flags.writeable:
+            return value
+        self._copies.append((value, value.copy()))
+        return self._copies[-1][1]
+
     def _add(self, annotation: Any, value: Any) -> Any:
         if isinstance(value, tuple):
             members = getattr(annotation, "items", None) or [getattr(annotation, "each", annotation)] * len(
@@ -63,9 +75,9 @@ class Call:
         if annotation.KIND != "leaf":
             raise UserError("it must be a tuple")
         if isinstance(value, list):
-            return self._add_list(annotation.list and annotation.list.element, value)
+            return self._add_list(annotation.list and annotation.list.element, [*map(self._writable, value)])
         if arrays.is_array(value) and not annotation.constant:
-            return self._add_array(annotation.array, value)
+            return self._add_array(annotation.array, self._writable(value))
         if hasattr(value, "__array_interface__") and value.ndim == 0:
             value = value.item()
         if not isinstance(value, bool | int | float):
