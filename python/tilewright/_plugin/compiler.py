@@ -1,5 +1,7 @@
 """What Triton calls a backend: it parses options and lists the stages of a compilation."""
 
+import functools
+import warnings
 from typing import Any
 
 from triton.backends.compiler import GPUTarget, Language
@@ -9,6 +11,15 @@ from tilewright import _settings, _versions
 from tilewright._build_id import build_id
 from tilewright._plugin.options import Options
 from tilewright._plugin.selection import selection
+
+
+@functools.cache
+def _point_to_tileir(sm: int) -> None:
+    warnings.warn(
+        f"Tilewright's native backend does not use the tensor cores that sm_{sm} adds, so its dots may be "
+        "slower than stock Triton's. TILEWRIGHT=tileir uses them",
+        stacklevel=2,
+    )
 
 
 class Compiler(CUDABackend):
@@ -21,7 +32,10 @@ class Compiler(CUDABackend):
         if self._default is None and given.get("tw_backend") is None:
             return stock
         _versions.check_triton()
-        return Options.extend(stock, given, self._default)
+        options = Options.extend(stock, given, self._default)
+        if options.tw_backend == "native" and 100 <= options.sm < 120:
+            _point_to_tileir(options.sm)
+        return options
 
     def add_stages(self, stages: dict[str, Any], options: CUDAOptions, language: Language) -> None:
         super().add_stages(stages, options, language)
