@@ -156,7 +156,7 @@ def busy(loop, lane_name):
 
 
 def test_the_timeline_shows_what_each_schedule_overlaps(kernels):
-    plans = ["tw_rotate=False, tw_ping_pong=True", "tw_rotate=True, tw_ping_pong=False"]
+    plans = ["tw_rotate=False, tw_ping_pong=True", "tw_rotate=True, tw_overlap=True, tw_ping_pong=False"]
     turns, rotated = (k["loops"][0] for k in kernels(*(f"run_mix(tw_specialize=True, {p})" for p in plans)))
     for loop in (turns, rotated):
         assert loop["tensor_cycles"] == 2 * 128 * 64 * 64 // 2048
