@@ -123,13 +123,14 @@ def test_an_old_card_is_named(device):
     [
         ("kill -SEGV $$", r"crashed \(Segmentation fault\)"),
         ("echo no luck; exit 5", "failed with status 5: no luck"),
+        ("sleep 1; ulimit -t; exit 1", r"status 1: \d+"),
         ("true", "wrote no cubin"),
         ("sleep 600", "did not finish in 2 s"),
     ],
 )
 def test_a_failing_assembler_leaves_the_bytecode(device, stand_in, monkeypatch, script, message):
     stand_in("13.3.0", script)
-    if "sleep" in script:
+    if script == "sleep 600":
         monkeypatch.setenv("TILEWRIGHT_TILEIRAS_TIMEOUT", "2")
     with pytest.raises(tilewright.UnsupportedError, match=message) as caught:
         check_scale(device)

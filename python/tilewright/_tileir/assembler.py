@@ -1,11 +1,13 @@
 """Finds NVIDIA's assembler, tileiras, and runs it as a child process with a time limit."""
 
+import contextlib
 import dataclasses
 import functools
 import importlib.util
 import os
 import platform
 import re
+import resource
 import shutil
 import signal
 import subprocess
@@ -62,6 +64,10 @@ class Assembler:
             env=environment,
             process_group=0,
         ) as child:
+            # If this process is killed, an assembler that hangs must still end.
+            most_cpu = int(seconds + 1) * (os.cpu_count() or 1)
+            with contextlib.suppress(OSError, ValueError):  # It has ended, or has a lower limit already.
+                resource.prlimit(child.pid, resource.RLIMIT_CPU, (most_cpu, most_cpu))
             try:
                 report = child.communicate(timeout=seconds)[0].decode(errors="replace").strip()[:2000]
             except subprocess.TimeoutExpired:
