@@ -26,6 +26,20 @@ std::optional<Kind> arithmetic_of(Opcode opcode) {
 /// An i1 is 0 or 1 to the host but 0 or -1 to signed ops, so it stays out of arithmetic.
 bool is_number(const Type& type) { return type.is_integer() && type.scalar != Scalar::I1; }
 
+/// Whether a branch around `a - b` is taken only if a >= b, as when one grid does two jobs.
+bool is_known_nonnegative(const Op& difference) {
+  for (const Op* inner = &difference; inner->enclosing() != nullptr; inner = inner->enclosing()) {
+    const Op& branch = *inner->enclosing();
+    if (branch.opcode != Opcode::If || !branch.operands[0]->is(Opcode::Cmp)) continue;
+    const Op& test = *branch.operands[0]->op;
+    const std::string& predicate = test.text("predicate");
+    const bool first_is_greater = (predicate[1] == 'g') == (inner->parent == &branch.region(0));
+    const Values ordered{test.operands[first_is_greater ? 0 : 1], test.operands[first_is_greater ? 1 : 0]};
+    if (predicate[0] == 's' && ordered == difference.operands) return true;
+  }
+  return false;
+}
+
 bool is_launch_constant(const Value& value, std::unordered_set<const Value*>& known) {
   if (!value.type.is_scalar() || !is_number(value.type)) return false;
   if (value.op == nullptr) return is_parameter(value);
@@ -97,6 +111,8 @@ std::optional<ExprId> Assumptions::compute_range(const Value& value, Cache& cach
     if (op.opcode != Opcode::For || value.index != 0) return std::nullopt;
     return both(Kind::Span, operand(0), both(Kind::Sub, operand(1), constant(1)));
   }
+  if (op.opcode == Opcode::Sub && is_known_nonnegative(op))
+    return wrapped(both(Kind::Max, both(Kind::Sub, operand(0), operand(1)), constant(0)));
   if (const auto kind = arithmetic_of(op.opcode)) return wrapped(both(*kind, operand(0), operand(1)));
   switch (op.opcode) {
     case Opcode::Constant: return constant(op.integer("value"));

@@ -188,6 +188,9 @@ std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& lay
   e.persistent = plan.persistent;
   e.uses_wgmma = std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) { return is_wgmma(*op); });
   e.sm = decisions.options.sm;
+  e.register_limit = kRegistersInSm / (launch.threads * std::max(1, plan.blocks_per_sm));
+  if (decisions.options.max_registers > 0)
+    e.register_limit = std::min(e.register_limit, decisions.options.max_registers);
   const std::vector<std::string> parameters = declare_parameters(e, kernel, decisions.assumptions, launch);
   e.out.set_location(kernel.location);
   e.out.open("TW_KERNEL(", launch.threads, ", ", plan.blocks_per_sm, ") void ",

@@ -78,7 +78,8 @@ void emit_wgmma(Emitter& e, const Op& dot) {
 
   // A group's share is `bands` of 64 rows, each `blocks` instructions wide.
   const int64_t width = (layout.registers.then(column_of).reach() | 7) + 1;
-  const int64_t columns = std::min<int64_t>(width, kWgmmaMaxColumns);
+  int64_t columns = std::min<int64_t>(width, kWgmmaMaxColumns);
+  while (columns > 64 && wgmma_registers(columns) > e.register_limit) columns /= 2;
   const BitMap blocks = multiples(columns, width);
   BitMap bands = layout.registers.then(row_of);
   std::erase_if(bands.images, [](uint32_t rows) { return rows < kWgmmaRows; });

@@ -34,6 +34,8 @@ class Emitter {
   std::vector<std::string> declarations;
   bool persistent = false;
   bool uses_wgmma = false;
+  /// What ptxas may give a thread before any trade. Each instruction must fit in that.
+  int register_limit = 255;
   int sm = 90;
 
   // ---- The role being written. Its code sees `thread` and `warp`, counted from its own first. ----

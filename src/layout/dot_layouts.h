@@ -10,6 +10,9 @@ constexpr int kWgmmaMaxColumns = 256;
 /// How far one tensor-core instruction reaches along the summed axis.
 constexpr int kInstructionDepthBytes = 32;
 
+/// The fewest registers with which ptxas assembles a wgmma that wide.
+constexpr int64_t wgmma_registers(int64_t columns) { return columns / 2 + 32; }
+
 struct DotShape {
   int64_t batch = 1;
   int64_t rows = 1;

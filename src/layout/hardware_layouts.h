@@ -7,6 +7,7 @@ namespace tilewright {
 
 constexpr int kWarpSize = 32;
 constexpr int kWarpsInGroup = 4;
+constexpr int kRegistersInSm = 64 * 1024;
 
 /// Each thread takes up to `vector` neighbours along `axis`, and neighbouring threads take the next.
 LinearLayout coalesced_layout(const Extents& shape, int axis, int vector, int warps);

@@ -33,6 +33,8 @@ std::optional<Declined> why_not_wgmma(const Op& dot, const NativeOptions& option
   if (auto why = why_no_tensor_cores(dot)) return why;
   if (options.sm != 90) return Declined{"only sm_90 has it"};
   if (options.wgmma == false) return Declined{"tw_wgmma is off"};
+  if (options.max_registers > 0 && options.max_registers < wgmma_registers(64))
+    return Declined{"maxnreg is too low"};
   if (dot.result()->type.rank() != 2) return Declined{"the dot is batched"};
   const DotShape shape = dot_shape(dot);
   if (shape.rows < kWgmmaRows || shape.columns < 16) return Declined{"the result is smaller than 64x16"};
@@ -129,7 +131,7 @@ Team choose_team(Kernel& kernel, Decisions& decisions) {
 
 int register_budget(const Team& team) {
   if (team.roles) return team.warps > kWarpsInGroup ? 240 : 232;
-  return std::min(168, 65536 / (team.warps * kWarpSize));
+  return std::min(168, kRegistersInSm / (team.warps * kWarpSize));
 }
 
 }  // namespace tilewright

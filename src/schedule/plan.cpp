@@ -12,7 +12,6 @@
 namespace tilewright {
 namespace {
 
-constexpr int kRegistersInSm = 64 * 1024;
 /// From here on, all SMs together ask about as much of L2 as it gives.
 constexpr int64_t kBusyBytesPerCycle = 32;
 constexpr int64_t kMaxPrograms = int64_t{1} << 30;

@@ -120,6 +120,25 @@ def test_prefetch_across_a_store_needs_separate_storage(device, launches):
 
 
 @triton.jit
+def two_jobs_kernel(x, w, y, first_job, K):
+    program = tl.program_id(0)
+    if program >= first_job:
+        rows, cols = span(program - first_job, T), tl.arange(0, T)
+        acc = tl.zeros((T, T), tl.float32)
+        for k in range(0, K, BK):
+            ks = k + tl.arange(0, BK)
+            acc += tl.dot(tl.load(tile(x, K, rows, ks)), tl.load(tile(w, T, ks, cols)))
+        tl.store(tile(y, T, rows, cols), acc)
+
+
+def test_guards_know_which_programs_take_a_branch(device, launches):
+    x, w, y = ints(device, 256, 128), ints(device, 128, 128), poisoned(device, 256, 128)
+    two_jobs_kernel[(5,)](x, w, y, 3, 128)
+    assert_exact(y, product(x, w))
+    assert launches()[0]["variant"] == "default"
+
+
+@triton.jit
 def row_order_kernel(x, w, y, visits, tiles, width, K):
     """A flat grid in row order, with programs to spare at its end."""
     program = tl.program_id(0)

@@ -184,6 +184,24 @@ def test_a_loop_without_dots_gets_the_stages_that_it_asks_for(device, rows):
     assert "ring: 3 slots" in kernel.metadata.tw_schedule
 
 
+@pytest.mark.parametrize(
+    ("tile", "options"),
+    [
+        ((64, 256, 64), {}),
+        ((256, 256, 32), dict(num_warps=16)),
+        ((512, 128, 16), dict(num_warps=32, tw_specialize=False)),
+        ((64, 256, 32), dict(maxnreg=96)),
+    ],
+    ids=str,
+)
+def test_no_wgmma_is_wider_than_a_threads_registers(tile, options):
+    a, b = ints("cpu", 512, 256), ints("cpu", 256, 256)
+    arguments = (a, b, a, 512, 256, 256, *a.stride(), *b.stride(), *a.stride(), *tile)
+    with tilewright.backend("native"):
+        ptx = matmul_kernel.warmup(*arguments, grid=(1, 1), **options).asm["ptx"]
+    assert "wgmma.mma_async" in ptx and f"m64n{tile[1]}k16" not in ptx
+
+
 @pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_89", "sm_100", "sm_120"])
 @pytest.mark.parametrize("backend", ["sim"], indirect=True)
 def test_other_gpus_run_in_the_simulator_and_assemble(backend, monkeypatch, target):
