@@ -193,8 +193,10 @@ std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& lay
     e.register_limit = std::min(e.register_limit, decisions.options.max_registers);
   const std::vector<std::string> parameters = declare_parameters(e, kernel, decisions.assumptions, launch);
   e.out.set_location(kernel.location);
-  e.out.open("TW_KERNEL(", launch.threads, ", ", plan.blocks_per_sm, ") void ",
-             plan.paired ? "TW_CLUSTER(2) " : "", launch.entry, "(\n    ", join(parameters, ",\n    "), ")");
+  const bool limited = decisions.options.max_registers > 0;
+  e.out.open(limited ? "TW_KERNEL_WITHIN(" : "TW_KERNEL(", launch.threads, ", ",
+             limited ? e.register_limit : plan.blocks_per_sm, ") void ", plan.paired ? "TW_CLUSTER(2) " : "",
+             launch.entry, "(\n    ", join(parameters, ",\n    "), ")");
   if (memory.bytes > 0) e.out.line("const u32 shared = shared_base();");
   if (plan.team.roles) {
     emit_roles(e, kernel, plan);

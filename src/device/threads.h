@@ -3,6 +3,8 @@
 #define TW_DEVICE __device__ __forceinline__
 // `blocks` must fit on an SM together. With 0, ptxas chooses.
 #define TW_KERNEL(threads, blocks) extern "C" __global__ __launch_bounds__(threads, blocks)
+// Launch bounds would override a limit on registers.
+#define TW_KERNEL_WITHIN(threads, registers) extern "C" __global__ __maxnreg__(registers)
 #define TW_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
 #define TW_GRID_CONSTANT const __grid_constant__
 // Loops over a thread's registers, which must be unrolled for the arrays to stay in registers.

@@ -159,8 +159,8 @@ def test_honoured(native, name, tmp_path):
 
 
 def test_a_register_limit_that_cannot_be_met_is_refused(native):
-    with pytest.raises(tilewright.UnsupportedError, match="maxnreg=24 cannot be honoured"):
-        compile_product(side=128, maxnreg=24)
+    with pytest.raises(tilewright.UnsupportedError, match="maxnreg=8 cannot be honoured"):
+        compile_product(side=128, maxnreg=8)
 
 
 def test_sm_100_is_pointed_to_tileir_once(native, recwarn):

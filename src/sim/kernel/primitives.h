@@ -21,6 +21,7 @@ extern "C" void* memcpy(void*, const void*, __SIZE_TYPE__) noexcept;
   template <>                                                     \
   constexpr int tw::sim::kDeclared<tw::sim::kCluster> = (blocks); \
   static void
+#define TW_KERNEL_WITHIN(threads, registers) TW_KERNEL(threads, 0)
 #define TW_GRID_CONSTANT const
 #define TW_EACH_STEP(i, count, step) for (int i = 0; (i) < (count); (i) += (step))
 #define TW_ROLLED
