@@ -131,6 +131,9 @@ Assembly Nvrtc::assemble(const std::string& cuda, const std::string& file,
   if (result == NVRTC_ERROR_INVALID_OPTION) throw UserError(cat("NVRTC refused an option: ", log));
   if (result != NVRTC_SUCCESS && !options.ptxas_options.empty() && log.find("ptxas") != std::string::npos)
     throw UserError(cat("ptxas failed with these ptx_options: ", log));
+  if (result != NVRTC_SUCCESS && options.max_registers > 0 && log.find("ptxas fatal") != std::string::npos)
+    throw Unsupported(
+        cat("maxnreg=", options.max_registers, " cannot be honoured: ", log.substr(log.find("ptxas fatal"))));
   internal_check(result == NVRTC_SUCCESS, "NVRTC could not compile ", file, ":\n", log);
 
   Assembly assembly{api_->text_of(program, api_->ptx), api_->bytes_of(program, api_->cubin),
