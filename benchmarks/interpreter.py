@@ -1,4 +1,4 @@
-"""Times the `cpu` backend against TRITON_INTERPRET=1 on the small yardstick.
+"""Times the `cpu` backend against TRITON_INTERPRET=1 at the benchmarks' small sizes.
 
     python interpreter.py [--only REGEX]
 
