@@ -228,7 +228,9 @@ AxisFacts Alignment::elementwise(const Op& op, int axis) const {
     case Opcode::ExtU:
     case Opcode::Trunc:
       // A run that overflows the narrower type is not aligned, so no vector access or run_between trusts it.
-      if (type.scalar != Scalar::I1 && op.operands[0]->type.scalar != Scalar::I1) return a;
+      if (type.scalar == Scalar::I1 || op.operands[0]->type.scalar == Scalar::I1) break;
+      if (bits_of(type.scalar) >= 32) return a;
+      result = meet(a, a, unit, int64_t{1} << (bits_of(type.scalar) - 1));
       break;
     case Opcode::Bitcast: {
       const Type& from = op.operands[0]->type;

@@ -113,6 +113,11 @@ Op* sum_after(const Op& select) {
   return is_summed ? readers[0].op : nullptr;
 }
 
+bool is_constant_mask(const Value& value) {
+  return value.is(Opcode::Select) && value.op->operands[1]->is(Opcode::Splat) &&
+         value.op->operands[2]->is(Opcode::Splat);
+}
+
 bool is_skippable(const Op& op) {
   if (op.opcode != Opcode::Select || !op.result()->type.is_float() ||
       op.result()->type.elements() < kLeastElements)
@@ -121,7 +126,11 @@ bool is_skippable(const Op& op) {
   if (!side || op.enclosing() == nullptr || !is_loop(*op.enclosing())) return false;
   if (std::ranges::none_of(op.parent->ops, [](const auto& other) { return other->opcode == Opcode::Dot; }))
     return false;
-  if (op.operands[*side]->is(Opcode::Splat) && sum_after(op) == nullptr) return false;
+  if (op.operands[*side]->is(Opcode::Splat)) {
+    const Op* sum = sum_after(op);
+    if (sum == nullptr || (is_constant_mask(*sum->operands[0]) && is_constant_mask(*sum->operands[1])))
+      return false;
+  }
   Block trial;
   return MaskTest(Builder(trial)).build(op.operands[0], *side == 1) != nullptr;
 }

@@ -52,6 +52,29 @@ Value* from_shared(Builder& builder, Value* shared) {
   return tile;
 }
 
+/// The ops inside `loop` that compute `value`, in order, if it is the same in every iteration.
+bool collect_invariant(const Value& value, const Op& loop, std::vector<Op*>& ops) {
+  if (!defined_inside(value, loop) || std::ranges::count(ops, value.op) > 0) return true;
+  Op* op = value.op;
+  if (op == nullptr || op->has(kReads) || has_effect(*op) || !op->regions.empty() ||
+      op->opcode == Opcode::Dot)
+    return false;
+  for (const Value* operand : op->operands)
+    if (operand->type.kind != Type::Kind::Tile || !collect_invariant(*operand, loop, ops)) return false;
+  ops.push_back(op);
+  return true;
+}
+
+/// NVRTC would hoist it too, but then out of sight of has_endangered_factor.
+void hoist_first_factor(const Op& dot) {
+  for (Op* loop = dot.enclosing(); loop != nullptr; loop = loop->enclosing()) {
+    if (!is_loop(*loop)) continue;
+    std::vector<Op*> ops;
+    if (!dot.operands[0]->type.is_tensor() || !collect_invariant(*dot.operands[0], *loop, ops)) return;
+    for (Op* op : ops) op->move_before(*loop);
+  }
+}
+
 class Stager {
  public:
   Stager(Kernel& kernel, const Team& team, Decisions& decisions)
@@ -164,6 +187,7 @@ class Stager {
     for (Op* dot : all_ops(*kernel_.body)) {
       if (dot->opcode != Opcode::Dot) continue;
       dot->attributes["staged"] = int64_t{1};
+      if (is_wgmma(*dot)) hoist_first_factor(*dot);
       for (size_t operand = 0; operand < 2; ++operand) {
         const Use factor{dot, operand};
         if (!value_of(factor)->type.is_tensor() || stays_in_registers(factor)) continue;

@@ -87,6 +87,29 @@ def test_queries_stay_in_registers_only_where_ptxas_cannot_overwrite_them(device
 
 
 @triton.jit
+def rescaling_kernel(q, k, out, S):
+    r = tl.arange(0, 64)
+    at = r[:, None] * 64 + r[None, :]
+    query, acc = tl.load(q + at), tl.zeros((64, 64), tl.float32)
+    for n in range(0, S, 64):
+        keys = tl.load(k + n * 64 + at)
+        above, near = n + r[None, :] >= r[:, None], n + r[None, :] < 100
+        scores = tl.dot(query * 2, keys.T) * (tl.where(above, 0.0, 1.0) + tl.where(near, 0.0, -1.0))
+        acc = tl.dot(scores.to(tl.float16), keys, acc)
+    tl.store(out + at, acc)
+
+
+def test_a_factor_that_a_loop_recomputes_unchanged_is_staged_once(device):
+    """In registers, ptxas could overwrite it. The loop also adds two masks to each other."""
+    q, k, out = ints(device, 64, 64), ints(device, 192, 64), poisoned(device, 64, 64)
+    kernel = rescaling_kernel[(1,)](q, k, out, 192)
+    rows, cols = torch.arange(64, device=device)[:, None], torch.arange(192, device=device)
+    assert_exact(out, product(product(2 * q, k.T) * ((cols < rows).int() - (cols >= 100).int()), k))
+    ir = kernel.asm["tir"]
+    assert ir.count("to_shared") == 1 and ir.index("to_shared") < ir.rindex(" for ")
+
+
+@triton.jit
 def banded_kernel(q, k, out, first, width, HOW: tl.constexpr):
     r = tl.arange(0, 64)
     query = tl.load(q + r[:, None] * 64 + r[None, :])

@@ -40,6 +40,19 @@ def test_aligned_rows_of_any_length_are_copied_16_bytes_at_a_time(device, option
 
 
 @triton.jit
+def wrapping_kernel(x, y, n):
+    at = tl.arange(0, 512)
+    for i in tl.range(n, num_stages=2):
+        tl.store(y + i * 512 + at, tl.load(x + i + at // 512, at.to(tl.int8) >= 0, 0.0))
+
+
+def test_a_mask_on_indices_that_wrap_in_a_narrow_type(device):
+    x, y = torch.arange(1.0, 4, device=device), poisoned(device, 3, 512)
+    wrapping_kernel[(1,)](x, y, 3)
+    assert_exact(y, x[:, None] * (torch.arange(512, device=device) % 256 < 128))
+
+
+@triton.jit
 def mixed_kernel(x, y, out, sums):
     at = tl.arange(0, 8)[:, None] * 256 + tl.arange(0, 256)[None, :]
     narrow, wide = tl.load(x + at).to(tl.float32), tl.load(y + at)
