@@ -15,6 +15,7 @@ namespace tilewright::python {
 namespace nb = nanobind;
 
 void bind_compiler(nb::module_& module);
+void bind_cubin(nb::module_& module);
 void bind_guard_check(nb::module_& module);
 void bind_launcher(nb::module_& module);
 void bind_translator(nb::module_& module);

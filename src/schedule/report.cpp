@@ -106,8 +106,9 @@ class MemoryMapper {
     if (op.opcode == Opcode::MakeChannel) add_ring(op);
     if (op.opcode == Opcode::ToShared) {
       const Type& tile = op.result()->type;
-      regions_.push_back({"buffer", memory_.buffers.at(op.result()), shared_layout_of(tile).bytes(), 1,
-                          cat("a buffer for ", plain_name(tile)), op.location});
+      const int slots = op.flag("alternates") ? 2 : 1;
+      regions_.push_back({"buffer", memory_.buffers.at(op.result()), slots * shared_layout_of(tile).bytes(),
+                          slots, cat("a buffer for ", plain_name(tile)), op.location});
     }
     if (op.opcode == Opcode::StoreView || op.opcode == Opcode::DeferStore)
       widen({"staging", memory_.store_staging, compute_warps_ * memory_.store_slots * kPieceBytes,

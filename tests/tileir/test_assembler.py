@@ -37,7 +37,7 @@ def stand_in(monkeypatch, tmp_path):
     return install
 
 
-def test_a_product_assembles_for_each_gpu(device, launches, tmp_path, monkeypatch):
+def test_a_product_assembles_for_each_gpu(device, launches, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))  # It must not look there for ptxas.
     compiled = check_product(device)
     (launch,) = launches()
@@ -50,7 +50,10 @@ def test_a_product_assembles_for_each_gpu(device, launches, tmp_path, monkeypatc
         assert (
             main(["compile", str(saved), "--target", target, "--emit", "tileir-cubin", "-o", str(cubin)]) == 0
         )
-        assert b"__CUDA_TILEIR_" in cubin.read_bytes()
+        capsys.readouterr()
+        assert main(["inspect", str(cubin), "--json"]) == 0
+        found = json.loads(capsys.readouterr().out)
+        assert (found["execution_model"], found["target"]) == ("tile", target)
 
 
 @triton.jit

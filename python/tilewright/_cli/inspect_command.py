@@ -1,0 +1,44 @@
+"""Show a cubin's execution model, registers, shared memory and true spills, with no GPU."""
+
+import argparse
+from pathlib import Path
+
+from tilewright import _C
+from tilewright._cli import output
+from tilewright._errors import UserError
+
+_ACCESSES = {
+    "local_spills": "spills to local memory",
+    "shared_spills": "spills to shared memory",
+    "local_arrays": "local arrays",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="CUBIN", help="from any compiler")
+    output.add_json_argument(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    name = arguments.file.encode(errors="replace").decode()
+    try:
+        cubin = _C.read_cubin(Path(arguments.file).read_bytes(), name)
+    except OSError as error:
+        raise UserError(f"cannot read {name}: {error.strerror}") from None
+    if arguments.json:
+        output.print_json(cubin)
+        return output.SUCCESS
+
+    model = "Tile" if cubin["execution_model"] == "tile" else "SIMT"
+    print(f"{name}: {model} code for {cubin['target']}")
+    for kernel in cubin["kernels"]:
+        print(f"\n{kernel['name']}")
+        print(f"  {'registers':25}{kernel['registers']}")
+        print(f"  {'static shared memory':25}{kernel['static_shared_bytes']} bytes")
+        print(f"  {'stack frame':25}{kernel['frame_bytes']} bytes")
+        for field, label in _ACCESSES.items():
+            stored, loaded = kernel[field]["store_bytes"], kernel[field]["load_bytes"]
+            print(
+                f"  {label:25}" + (f"{stored} bytes stored, {loaded} loaded" if stored or loaded else "none")
+            )
+    return output.SUCCESS
