@@ -1,11 +1,10 @@
 """Show a cubin's execution model, registers, shared memory and true spills, with no GPU."""
 
 import argparse
-from pathlib import Path
 
 from tilewright import _C
 from tilewright._cli import output
-from tilewright._errors import UserError
+from tilewright._files import display, read_bytes
 
 _ACCESSES = {
     "local_spills": "spills to local memory",
@@ -20,11 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    name = arguments.file.encode(errors="replace").decode()
-    try:
-        cubin = _C.read_cubin(Path(arguments.file).read_bytes(), name)
-    except OSError as error:
-        raise UserError(f"cannot read {name}: {error.strerror}") from None
+    name = display(arguments.file)
+    cubin = _C.read_cubin(read_bytes(arguments.file), name)
     if arguments.json:
         output.print_json(cubin)
         return output.SUCCESS

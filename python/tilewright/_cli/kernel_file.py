@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from tilewright._errors import UserError
+from tilewright._files import display
 
 _COMMENTS = re.compile(r"^[ \t]*//.*$", re.MULTILINE)
 
@@ -47,7 +48,7 @@ def _to_our_ir(text: str, name: str) -> str:
 
 
 def display_name(file: str) -> str:
-    return "<stdin>" if file == "-" else file.encode(errors="replace").decode()
+    return "<stdin>" if file == "-" else display(file)
 
 
 def _decode(data: bytes, name: str) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright._cli import output
 from tilewright._cli.check_arguments import add_check_arguments, signatures_of, summary_of
 from tilewright._errors import UserError
+from tilewright._files import display
 
 if TYPE_CHECKING:
     from tilewright._translate.names import SourceFile
@@ -60,7 +61,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _sources(source: Path) -> "list[SourceFile]":
-    from tilewright._translate.files import display
     from tilewright._translate.names import SourceFile
 
     if not source.is_dir():
@@ -98,7 +98,6 @@ def _finish(
     file: "SourceFile", translation: "Translation", arguments: argparse.Namespace, texts: dict[Path, str]
 ) -> list[dict[str, Any]]:
     """Checks a file's kernels if asked to, adds its outputs to `texts`, and gives each kernel's result."""
-    from tilewright._translate.files import display
     from tilewright._translate.julia import JuliaFile
     from tilewright._translate.julia_tests import REFERENCE, julia_test_file, likely_cases
 

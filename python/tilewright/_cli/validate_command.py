@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tilewright._cli import output
 from tilewright._cli.check_arguments import add_check_arguments, signatures_of, summary_of
 from tilewright._errors import UserError
+from tilewright._files import display
 
 if TYPE_CHECKING:
     from tilewright._translate.check import Report
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tilewright._translate.files import display, read_source
+    from tilewright._translate.files import read_source
     from tilewright._translate.julia import JuliaFile
 
     julia = JuliaFile(read_source(arguments.file), display(arguments.file))

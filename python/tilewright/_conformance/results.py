@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tilewright._errors import UserError
+from tilewright._files import read_bytes
 
 FORMAT = 1
 FAILURES = ("wrong", "refused", "crashed", "timed_out")
@@ -85,13 +86,11 @@ class Results:
     @classmethod
     def load(cls, file: Path) -> "Results":
         try:
-            data = json.loads(file.read_bytes())
+            data = json.loads(read_bytes(file))
             if data["format"] != FORMAT:
                 raise UserError(f"{file} has format {data['format']!r}, and this release reads {FORMAT}")
             cases = {case: Result(**fields) for case, fields in data["cases"].items()}
             results = cls(data["backend"], cases, data["chosen"])
-        except OSError as error:
-            raise UserError(f"cannot read {file}: {error.strerror}") from None
         except json.JSONDecodeError as error:
             raise UserError(f"{file}:{error.lineno}: this is not JSON: {error.msg}") from None
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError):

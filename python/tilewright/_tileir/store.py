@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from tilewright._errors import UserError
+from tilewright._files import read_bytes
 from tilewright._tileir.assembler import Assembler
 
 FORMAT = 1
@@ -58,7 +59,7 @@ class Store:
         path = self.path(job.key, "cubin")
         if not path.exists():
             return None
-        data = self._read(path)
+        data = read_bytes(path)
         if not _is_whole_elf(data):
             raise UserError(f"{path} is damaged. Delete it, and run: tilewright assemble {self.folder}")
         return data
@@ -82,26 +83,19 @@ class Store:
             case {"kernel": str(kernel), "sm": int(sm), "options": list(options)} if all(
                 isinstance(option, str) and _OPTION.fullmatch(option) for option in options
             ):
-                job = Job(kernel, sm, tuple(options), self._read(path.with_suffix(".tileIR")))
+                job = Job(kernel, sm, tuple(options), read_bytes(path.with_suffix(".tileIR")))
                 if job.key == path.stem:
                     return job
         raise UserError(f"{path} or its bytecode is damaged. Delete both, and record again")
 
     def _read_json(self, path: Path) -> dict[str, Any]:
         try:
-            fields = json.loads(self._read(path))
+            fields = json.loads(read_bytes(path))
         except ValueError as error:
             raise UserError(f"{path} is not JSON: {error}") from None
         if not isinstance(fields, dict) or fields.get("format") != FORMAT:
             raise UserError(f"{path} does not have format {FORMAT}, which this release of Tilewright reads")
         return fields
-
-    @staticmethod
-    def _read(path: Path) -> bytes:
-        try:
-            return path.read_bytes()
-        except OSError as error:
-            raise UserError(f"cannot read {path}: {error.strerror}") from None
 
     @staticmethod
     def _write(path: Path, data: bytes) -> None:

@@ -8,18 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tilewright._errors import UserError
-
-
-def display(path: Path) -> str:
-    return str(path).encode(errors="replace").decode()
+from tilewright._files import display, read_bytes
 
 
 def read_source(path: Path) -> str:
     """Gives the text with plain newlines. A Python file may declare its encoding."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"cannot read {display(path)}: {error.strerror}") from None
+    data = read_bytes(path)
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         if path.suffix == ".py" and encoding != "utf-16":

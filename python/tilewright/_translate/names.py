@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tilewright._errors import UserError
-from tilewright._translate.files import display, read_source
+from tilewright._files import display
+from tilewright._translate.files import read_source
 
 _LIBRARIES = ("cuda", "numpy", "torch", "math", "typing")
 

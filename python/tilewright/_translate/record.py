@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tilewright._errors import UserError
+from tilewright._files import display
 from tilewright._translate import signatures
-from tilewright._translate.files import display
 
 
 def recorded_signatures(script: Path) -> list[str]:
