@@ -17,7 +17,7 @@ import sys
 import run
 from workload import on
 
-from tilewright._settings import TECHNIQUES
+from tilewright._techniques import TECHNIQUES
 
 STOCK, DEFAULT = "stock", "default"
 REFUSED, UNCHANGED = "-", "="

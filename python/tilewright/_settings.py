@@ -10,21 +10,6 @@ HOST_BACKENDS = ("cpu", "sim")
 BACKENDS = ("native", "tileir", *HOST_BACKENDS, STOCK)
 AUTOMATIC = "1"
 _RESERVED = ("auto",)
-TECHNIQUES = (
-    "specialize",
-    "tma",
-    "persistent",
-    "multicast",
-    "defer_store",
-    "wgmma",
-    "rotate",
-    "overlap",
-    "ping_pong",
-    "resident",
-    "skip_masks",
-    "reorder",
-)
-"""What the planner decides, unless told by the option of that name."""
 
 
 def check_backend(name: object, where: str, also_valid: tuple[str, ...] = ()) -> str:

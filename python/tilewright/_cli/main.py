@@ -1,6 +1,7 @@
 """Parses the command line, and turns our exceptions into messages and exit codes."""
 
 import argparse
+import importlib.util
 import os
 import sys
 from collections.abc import Sequence
@@ -32,6 +33,9 @@ _COMMANDS = {
     "translate": translate_command,
     "validate": validate_command,
 }
+for _name in ("record", "bench", "study", "cache"):
+    if importlib.util.find_spec(f"tilewright._cli.{_name}_command"):
+        _COMMANDS[_name] = importlib.import_module(f"tilewright._cli.{_name}_command")
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from tilewright import _settings
+from tilewright._techniques import TECHNIQUES
 
 if TYPE_CHECKING:
     from tilewright import _C
@@ -34,14 +35,14 @@ def add_native_options(parser: "argparse._ActionsContainer") -> None:
         metavar="ASSUMPTION",
         help="compile the variant that does not assume this; may be repeated",
     )
-    for name in _settings.TECHNIQUES:
+    for name in TECHNIQUES:
         flag = "--" + name.replace("_", "-")
         parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=f"as the option tw_{name}")
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The options that the command line sets, under the names that a launch would use."""
-    options = {f"tw_{name}": getattr(arguments, name) for name in _settings.TECHNIQUES}
+    options = {f"tw_{name}": getattr(arguments, name) for name in TECHNIQUES}
     options |= {"num_warps": arguments.num_warps, "num_stages": arguments.num_stages}
     if arguments.target is not None:
         options["arch"] = f"sm{_settings.parse_target(arguments.target, '--target')}"
@@ -57,7 +58,7 @@ def native_options(arguments: argparse.Namespace) -> "_C.NativeOptions":
     given = arguments.target
     options.sm = _settings.target() if given is None else _settings.parse_target(given, "--target")
     options.denied = {name for names in arguments.deny for name in names.split(",")}
-    for name in ("num_warps", "num_stages", *_settings.TECHNIQUES):
+    for name in ("num_warps", "num_stages", *TECHNIQUES):
         if getattr(arguments, name) is not None:
             setattr(options, name, getattr(arguments, name))
     return options

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from tilewright import _C, _settings
+from tilewright import _C
 from tilewright._explain.sources import excerpts
 from tilewright._plugin.options import Options
 from tilewright._plugin.stages import best_plan
+from tilewright._techniques import TECHNIQUES
 
 Data = dict[str, Any]
 
@@ -39,7 +40,7 @@ class Variant:
             "num_warps": options.num_warps,
             "num_stages": options.num_stages,
         }
-        for option in ("maxnreg", *(f"tw_{technique}" for technique in _settings.TECHNIQUES)):
+        for option in ("maxnreg", *(f"tw_{technique}" for technique in TECHNIQUES)):
             if getattr(options, option) is not None:
                 shown[option] = getattr(options, option)
         return cls(name, shown, sorted(set(filter(None, options.tw_denied.split(",")))))

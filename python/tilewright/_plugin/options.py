@@ -10,26 +10,15 @@ from triton.backends.nvidia.compiler import CUDAOptions
 from tilewright import _settings
 from tilewright._build_id import build_id
 from tilewright._errors import UnsupportedError, UserError
+from tilewright._techniques import TECHNIQUES, Techniques
 
 if TYPE_CHECKING:
     from tilewright import _C
 
 
 @dataclasses.dataclass(frozen=True)
-class Options(CUDAOptions):
+class Options(Techniques, CUDAOptions):
     tw_backend: str = "native"
-    tw_specialize: bool | None = None
-    tw_tma: bool | None = None
-    tw_persistent: bool | None = None
-    tw_multicast: bool | None = None
-    tw_defer_store: bool | None = None
-    tw_wgmma: bool | None = None
-    tw_rotate: bool | None = None
-    tw_overlap: bool | None = None
-    tw_ping_pong: bool | None = None
-    tw_resident: bool | None = None
-    tw_skip_masks: bool | None = None
-    tw_reorder: bool | None = None
     tw_occupancy: int | None = None
     tw_approx: bool = False
     tw_ftz: bool = False
@@ -40,7 +29,7 @@ class Options(CUDAOptions):
 
     @classmethod
     def extend(cls, stock: CUDAOptions, given: dict[str, Any], default_backend: str | None) -> "Options":
-        techniques: dict[str, Any] = {f"tw_{name}": given.get(f"tw_{name}") for name in _settings.TECHNIQUES}
+        techniques: dict[str, Any] = {f"tw_{name}": given.get(f"tw_{name}") for name in TECHNIQUES}
         for name, value in techniques.items():
             if value is not None and not isinstance(value, bool):
                 raise UserError(f"{name} must be None, False or True, not {value!r}")
@@ -83,7 +72,7 @@ class Options(CUDAOptions):
         native.cooperative = bool(self.launch_cooperative_grid)
         native.line_info = not knobs.compilation.disable_line_info
         native.denied = set(filter(None, self.tw_denied.split(",")))
-        for name in _settings.TECHNIQUES:
+        for name in TECHNIQUES:
             setattr(native, name, getattr(self, f"tw_{name}"))
         return native
 

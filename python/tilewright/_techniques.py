@@ -1,0 +1,22 @@
+"""What the planner decides, unless told by the option of that name."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Techniques:
+    tw_specialize: bool | None = None
+    tw_tma: bool | None = None
+    tw_persistent: bool | None = None
+    tw_multicast: bool | None = None
+    tw_defer_store: bool | None = None
+    tw_wgmma: bool | None = None
+    tw_rotate: bool | None = None
+    tw_overlap: bool | None = None
+    tw_ping_pong: bool | None = None
+    tw_resident: bool | None = None
+    tw_skip_masks: bool | None = None
+    tw_reorder: bool | None = None
+
+
+TECHNIQUES = tuple(field.name.removeprefix("tw_") for field in dataclasses.fields(Techniques))
