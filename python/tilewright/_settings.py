@@ -6,10 +6,11 @@ import re
 from tilewright._errors import UserError
 
 STOCK = "triton"
+AUTO = "auto"
 HOST_BACKENDS = ("cpu", "sim")
 BACKENDS = ("native", "tileir", *HOST_BACKENDS, STOCK)
 AUTOMATIC = "1"
-_RESERVED = ("auto",)
+_RESERVED = (AUTO,)
 
 
 def check_backend(name: object, where: str, also_valid: tuple[str, ...] = ()) -> str:

@@ -26,6 +26,8 @@ class Options(Techniques, CUDAOptions):
     """Lets Triton accept the Tile IR bridge's name for tw_occupancy."""
     tw_denied: str = ""
     """Set by the launcher: the assumptions that this variant may not make, joined by commas."""
+    tw_auto: bool = False
+    """Set for the backend "auto": this kernel is its first candidate, and its launcher tries the others."""
 
     @classmethod
     def extend(cls, stock: CUDAOptions, given: dict[str, Any], default_backend: str | None) -> "Options":
@@ -44,6 +46,10 @@ class Options(Techniques, CUDAOptions):
             tw_backend=_settings.check_backend(backend, "tw_backend"),
             tw_denied=given.get("tw_denied", ""),
         )
+
+    @property
+    def requested(self) -> str:
+        return _settings.AUTO if self.tw_auto else self.tw_backend
 
     @property
     def sm(self) -> int:
