@@ -1,6 +1,7 @@
 """The extension module, built from src/bindings. IR crosses as text, and `file` names that text in errors."""
 
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 class NativeOptions:
@@ -73,6 +74,14 @@ def run_passes(
 def build_for_simulator(cuda: str, entry: str, fuse_multiply_add: bool, /) -> bytes: ...
 def read_cubin(cubin: bytes, file: str, /) -> dict[str, Any]: ...
 def driver_version() -> int: ...
+def is_capturing(stream: int, /) -> bool: ...
+def is_logging() -> bool: ...
+def log_launch(head: str, x: int, y: int, z: int, stream: int, /) -> None:
+    """For a launch on a GPU that is not ours to make. An empty grid leaves no line."""
+
+log_marks: ContextVar[str]
+"""Fields, as JSON, that replace those of the lines written meanwhile. Empty if there are none."""
+
 def read_bytecode(
     data: bytes, file: str, *, checked: bool = False, poison_padding: bool = False, seed: int | None = None
 ) -> str: ...
@@ -124,7 +133,7 @@ class Variant:
     ) -> Variant: ...
 
 class Launcher:
-    """A subclass defines `load_variant(denied, function)` and `record(denied, failed, grid)`."""
+    """A subclass defines `load_variant(denied, function)`. With `log_head`, its launches are logged."""
 
     def __init__(self, signature: Sequence[Any], ordinal: int, eager: bool = False) -> None: ...
     def __call__(self, *arguments: Any) -> None: ...

@@ -24,9 +24,6 @@ class _OneVariant(_C.Launcher):
             raise UserError(f"the guards of {denied} failed, and there is no other variant")
         return self._variant
 
-    def record(self, *_: object) -> None:
-        """These launches are not the user's, so they stay out of the log."""
-
     def launch(self, grid: Sequence[int], arguments: Sequence[Any], stream: int | None = None) -> None:
         self(*(*grid, 1, 1)[:3], stream, None, None, None, None, None, *arguments)
 

@@ -1,20 +1,25 @@
 #include "bindings/launcher.h"
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "runtime/check_plan.h"
+#include "runtime/launch_log.h"
 
 namespace tilewright::python {
 namespace {
 
 using namespace nb::literals;
 
-bool is_logging() {
-  const char* file = std::getenv("TILEWRIGHT_LOG");
-  return file != nullptr && *file != '\0';
+nb::handle log_marks() {
+  static PyObject* const variable = PyContextVar_New("log_marks", TW_NAME(""));
+  return variable;
+}
+
+bool is_capturing(uintptr_t stream) {
+  return Driver::installed().is_capturing(reinterpret_cast<CUstream>(stream));
 }
 
 void check_for_host(const Pointers& pointers, Launch& launch) {
@@ -85,6 +90,8 @@ void Launcher::launch(nb::handle self, const Grid& grid, nb::handle stream, nb::
   else
     check_for_gpu(pointers, launch);
   if (std::ranges::min(grid) <= 0) return;
+  if (ordinal_ >= 0 && stream.is_none())
+    throw UserError("a native kernel cannot be launched while cpu or sim is selected");
 
   std::shared_ptr<const Prepared> prepared = latest_;
   if (!prepared || !repeats(prepared->launch, pointers, launch)) {
@@ -92,13 +99,24 @@ void Launcher::launch(nb::handle self, const Grid& grid, nb::handle stream, nb::
     select(self, function, pointers, *fresh);
     latest_ = prepared = fresh;
   }
-  if (is_logging()) {
-    nb::list failed;
-    for (const Guard* guard : prepared->failed)
-      failed.append(nb::make_tuple(guard->assumption, guard->claim));
-    self.attr("record")(prepared->key, failed, nb::make_tuple(grid[0], grid[1], grid[2]));
-  }
+  if (is_logging()) log(self, function, *prepared, stream);
   prepared->variant->launch(prepared->launch, prepared->tensor_maps, stream);
+}
+
+void Launcher::log(nb::handle self, nb::handle function, const Prepared& prepared, nb::handle stream) {
+  PyObject* marks = nullptr;
+  PyContextVar_Get(log_marks().ptr(), nullptr, &marks);
+  const std::pair key{prepared.failed, nb::cast<std::string>(own(marks))};
+  auto head = log_heads_.find(key);
+  if (head == log_heads_.end()) {
+    nb::list failed;
+    for (const Guard* guard : prepared.failed) failed.append(nb::make_tuple(guard->assumption, guard->claim));
+    const nb::object word = nb::getattr(self, "log_head", nb::handle());
+    head = log_heads_.emplace(key, word ? nb::cast<std::string>(word(prepared.key, failed, function)) : "")
+               .first;
+  }
+  if (head->second.empty()) return;
+  log_launch(head->second, prepared.launch.grid, ordinal_ >= 0 && is_capturing(nb::cast<uintptr_t>(stream)));
 }
 
 void Launcher::check_for_gpu(const Pointers& pointers, Launch& launch) const {
@@ -166,6 +184,14 @@ void bind_launcher(nb::module_& module) {
   nb::class_<Launcher>(module, "Launcher")
       .def(nb::init<nb::handle, int, bool>(), "signature"_a, "ordinal"_a, "eager"_a = false)
       .def("__call__", call_as_triton_does);
+  module.attr("log_marks") = log_marks();
+  module.def("is_logging", is_logging);
+  module.def("is_capturing", is_capturing);
+  module.def("log_launch",
+             [](std::string_view head, nb::handle x, nb::handle y, nb::handle z, uintptr_t stream) {
+               const Grid grid{grid_size(x), grid_size(y), grid_size(z)};
+               if (std::ranges::min(grid) > 0) log_launch(head, grid, is_capturing(stream));
+             });
   module.def("driver_version", [] {
     int version = 0;
     Driver::installed().check(Driver::installed().version(&version), "asking for the driver's version");

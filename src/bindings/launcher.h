@@ -1,6 +1,7 @@
 // launcher.h: everything that happens at each launch, from Python's arguments to the running kernel.
 //
-// What is rare is left to methods of a Python subclass: `load_variant` compiles, and `record` writes the log.
+// What is rare is left to methods of a Python subclass: `load_variant` compiles, and `log_head`, if it has
+// one, words the log's line.
 #pragma once
 
 #include <map>
@@ -36,6 +37,7 @@ class Launcher {
 
   void check_for_gpu(const Pointers& pointers, Launch& launch) const;
   void select(nb::handle self, nb::handle function, const Pointers& pointers, Prepared& prepared);
+  void log(nb::handle self, nb::handle function, const Prepared& prepared, nb::handle stream);
   void deny(const LaunchPlan& plan, Prepared& prepared) const;
   const Variant& variant_for(nb::handle self, nb::handle function, const std::string& key);
 
@@ -43,6 +45,8 @@ class Launcher {
   int ordinal_;
   bool eager_;
   std::map<std::string, Variant> variants_;
+  /// By failed guards and marks. A head is empty if this launcher is not logged.
+  std::map<std::pair<std::vector<const Guard*>, std::string>, std::string> log_heads_;
   /// The latest launch. It is shared because another thread may launch while this one is in the driver.
   std::shared_ptr<const Prepared> latest_;
 };

@@ -61,7 +61,6 @@ size_t Variant::parameter_count() const {
 void Variant::launch(const Launch& launch, const std::vector<TensorMapFields>& tensor_maps,
                      nb::handle stream) const {
   if (const auto* function = std::get_if<GpuFunction>(&code_)) {
-    if (stream.is_none()) throw UserError("a native kernel cannot be launched while cpu or sim is selected");
     const auto handle = nb::cast<uintptr_t>(stream);
     const nb::gil_scoped_release unlocked;  // The driver blocks when its queue is full.
     function->launch(launch, tensor_maps, reinterpret_cast<CUstream>(handle));

@@ -25,6 +25,7 @@ Driver open_driver() {
   find("cuOccupancyMaxActiveBlocksPerMultiprocessor", driver.blocks_per_sm);
   find("cuOccupancyMaxActiveClusters", driver.resident_clusters);
   find("cuTensorMapEncodeTiled", driver.encode_tensor_map);
+  find("cuStreamIsCapturing", driver.capture_status);
   find("cuLaunchKernelEx", driver.launch);
   return driver;
 }
@@ -54,6 +55,12 @@ void Driver::ensure_context(int ordinal) const {
   check(device(&handle, ordinal), "finding the GPU");
   check(retain_primary_context(&context, handle), "opening the GPU's context");
   check(set_current_context(context), "entering the GPU's context");
+}
+
+bool Driver::is_capturing(CUstream stream) const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  // Whatever fails here also fails the launch, which says so.
+  return capture_status(stream, &status) == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 std::optional<uint64_t> Driver::device_address(uint64_t address) const {

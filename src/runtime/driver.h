@@ -21,6 +21,7 @@ struct Driver {
   decltype(&cuOccupancyMaxActiveBlocksPerMultiprocessor) blocks_per_sm = nullptr;
   decltype(&cuOccupancyMaxActiveClusters) resident_clusters = nullptr;
   decltype(&cuTensorMapEncodeTiled) encode_tensor_map = nullptr;
+  decltype(&cuStreamIsCapturing) capture_status = nullptr;
   decltype(&cuLaunchKernelEx) launch = nullptr;
 
   /// The installed driver. A missing or old one is a UserError that names the fix.
@@ -32,6 +33,9 @@ struct Driver {
 
   /// A thread that has made no CUDA call has no context. This gives it that of GPU `ordinal`.
   void ensure_context(int ordinal) const;
+
+  /// Whether a launch on `stream` would only add a node to a graph.
+  bool is_capturing(CUstream stream) const;
 
   /// Where kernels see `address`, or nothing if they cannot reach it.
   std::optional<uint64_t> device_address(uint64_t address) const;

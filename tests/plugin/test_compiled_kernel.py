@@ -1,5 +1,7 @@
 """What libraries use of a compiled kernel: its code, metadata and hooks, and the log."""
 
+import hashlib
+import os
 from pathlib import Path
 
 import pytest
@@ -87,8 +89,8 @@ def test_each_launch_is_logged(backend, device, launches):
         compiled = check_add_one(kernel, device, BLOCK=64)
     first, second = launches()
     assert first == second
-    assert Path(first.pop("artifact")).read_bytes() == compiled.asm["cubin"]
-    assert first == {
+    assert Path(first["artifact"]).read_bytes() == compiled.asm["cubin"]
+    assert first == first | {
         "format": 1,
         "kernel": "add_one",
         "requested": backend,
@@ -98,6 +100,13 @@ def test_each_launch_is_logged(backend, device, launches):
         "failed_guards": [],
         "stock_reason": None,
         "grid": [2, 1, 1],
+        "sha256": hashlib.sha256(compiled.asm["cubin"]).hexdigest(),
+        "device": "cpu" if device == "cpu" else "cuda:0",
+        "category": "elementwise",
+        "options": {"num_warps": 4, "num_stages": 3, "num_ctas": 1, "constexprs": {"BLOCK": 64}},
+        "numerics": {"fma": True, "dot": "tf32", "approx": "stock", "ftz": "stock"},
+        "pid": os.getpid(),
+        "capture": False,
     }
 
 

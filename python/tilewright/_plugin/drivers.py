@@ -11,9 +11,10 @@ from triton.backends.driver import DriverBase
 from triton.backends.nvidia.driver import CudaDriver, CudaUtils, ty_to_cpp
 
 from tilewright import _settings
+from tilewright._plugin import inductor
 from tilewright._plugin.selection import has_gpu, selection
 
-Loaded = tuple[object, object, int, int, int]
+Loaded = tuple[object, Any, int, int, int]
 """The module, the function, registers, spills and the most threads that a block may have."""
 
 _SHARED_BYTES = {80: 166912, 86: 101376, 89: 101376, 120: 101376}
@@ -39,7 +40,8 @@ def _load_on_host(name: str, binary: bytes, *_: object) -> Loaded:
     return function, function, 1, 0, 1024  # Not 0 registers: programs divide by them to size their grids.
 
 
-def _is_cubin(binary: bytes) -> bool:
+def _is_for_gpu(binary: bytes) -> bool:
+    """Not by `read_cubin`: a cubin that it does not understand must still reach the driver."""
     em_cuda = 190
     return binary.startswith(b"\x7fELF") and int.from_bytes(binary[18:20], "little") == em_cuda
 
@@ -53,9 +55,13 @@ class _GpuUtilities:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stock, name)
 
-    def load_binary(self, name: str, binary: bytes, *rest: object) -> Loaded:
-        load = self._stock.load_binary if _is_cubin(binary) else _load_on_host
-        loaded: Loaded = load(name, binary, *rest)
+    def load_binary(self, name: str, binary: bytes, shared_bytes: int, ordinal: int) -> Loaded:
+        if not _is_for_gpu(binary):
+            return _load_on_host(name, binary)
+        from tilewright._plugin import log
+
+        loaded: Loaded = self._stock.load_binary(name, binary, shared_bytes, ordinal)
+        log.note_load(loaded[1], name, binary, ordinal)
         return loaded
 
     def unload_module(self, module: object) -> None:
@@ -68,6 +74,7 @@ class GpuDriver(CudaDriver):
 
     def __init__(self) -> None:
         super().__init__()
+        inductor.watch_static_launcher()
         self.utils = _GpuUtilities(self.utils)
         self.launcher_cls = _make_launcher
 

@@ -1,6 +1,7 @@
 """Keeps torch.compile in step with the selected backend."""
 
 import contextlib
+import functools
 import importlib
 import os
 import re
@@ -8,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from tilewright import _settings
 from tilewright._build_id import build_id
 from tilewright._errors import UnsupportedError
 
@@ -32,6 +34,54 @@ def tag_process(backend: str | None) -> None:
         os.environ[_TAG_VARIABLE] = new
     if (config := _loaded("torch.compiler.config")) is not None:
         config.cache_key_tag = _retag(config.cache_key_tag, backend)
+    if _settings.log_file():
+        watch_static_launcher()
+
+
+def watch_static_launcher() -> None:
+    """Lets the log see Inductor's own launches of stock kernels, which never pass Triton's driver."""
+    if not _replace_static_launcher():
+        sys.meta_path = [_WatchOnceTorchIsThere(), *sys.meta_path]
+
+
+class _WatchOnceTorchIsThere:
+    """An import hook that finds nothing."""
+
+    def find_spec(self, *_: object) -> None:
+        if _replace_static_launcher():
+            # A new list, because the import system is walking the old one.
+            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+
+
+def _replace_static_launcher() -> bool:
+    """False if torch's extension is not loaded yet."""
+    extension = getattr(_loaded("torch"), "_C", None)
+    theirs: Any = getattr(extension, "_StaticCudaLauncher", None)
+    if theirs is None or hasattr(theirs, "_tw_watched"):
+        return extension is not None
+
+    class Watched(metaclass=_Forwarding):
+        _tw_watched = theirs
+
+        @staticmethod
+        def _load_kernel(*arguments: Any) -> Any:
+            from tilewright._plugin import stock_log
+
+            Watched._launch_kernel = functools.partial(stock_log.launch_static, theirs._launch_kernel)
+            return stock_log.load_static(theirs._load_kernel, *arguments)
+
+    # Inductor may pickle a reference to it into a cache that is later read without us.
+    Watched.__module__, Watched.__qualname__ = "torch._C", "_StaticCudaLauncher"
+    extension._StaticCudaLauncher = Watched  # type: ignore[union-attr]
+    return True
+
+
+class _Forwarding(type):
+    _tw_watched: Any
+    _launch_kernel: Any
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls._tw_watched, name)
 
 
 @contextlib.contextmanager

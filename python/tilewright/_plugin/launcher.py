@@ -1,16 +1,18 @@
 """Makes the object that Triton calls at each launch. For our kernels that call goes straight to C++."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from triton.backends.nvidia.driver import CudaLauncher
 from triton.runtime import driver
 
 from tilewright import _C, _settings
 from tilewright._errors import UserError
 from tilewright._plugin import inductor, log, quick_launch, tileir
 from tilewright._plugin.selection import has_gpu, selection
+from tilewright._plugin.stages import BINARY_STAGE
+from tilewright._plugin.stock_log import StockLauncher
 from tilewright._plugin.variants import compile_variant
 
 ON_HOST = -1
@@ -34,10 +36,7 @@ def make_launcher(source: Any, metadata: Any) -> Callable[..., None]:
         warnings.warn(
             f"Tilewright left {metadata.name} to stock Triton: {metadata.tw_stock_reason}", stacklevel=2
         )
-    launcher: Callable[..., None] = (LoggingStockLauncher if _settings.log_file() else CudaLauncher)(
-        source, metadata
-    )
-    return launcher
+    return StockLauncher(source, metadata)
 
 
 def _current_gpu(backend: str) -> int:
@@ -87,10 +86,7 @@ class Launcher(_C.Launcher):
 
     def load_variant(self, denied: str, first_function: Any) -> _C.Variant:
         """C++ calls this the first time that it needs a variant."""
-        metadata, function = self._metadata, first_function
-        if denied:
-            kernel = self._compiled(denied)
-            metadata, function = kernel.metadata, kernel.function
+        metadata, function = self._variant(denied, first_function)
         if metadata.tw_backend == "cpu":
             return _C.Variant.on_cpu(function.binary.decode())
         if metadata.tw_backend == "sim":
@@ -100,9 +96,25 @@ class Launcher(_C.Launcher):
         cooperative, dependent = bool(metadata.launch_cooperative_grid), bool(metadata.launch_pdl)
         return _C.Variant.on_gpu(function, self._ordinal, metadata.tw_plan, cooperative, dependent)
 
-    def record(self, denied: str, failed: Sequence[tuple[str, str]], grid: Sequence[int]) -> None:
-        """C++ calls this before each launch, if TILEWRIGHT_LOG is set."""
-        log.record(self._source, self._variants[denied].metadata if denied else self._metadata, grid, failed)
+    def log_head(self, denied: str, failed: Sequence[tuple[str, str]], first_function: Any) -> str:
+        """C++ calls this the first time that it logs a launch with these failed guards and marks."""
+        metadata, function = self._variant(denied, first_function)
+        origin = log.origin_of(self._source, self._metadata, metadata, [BINARY_STAGE])
+        if self._ordinal != ON_HOST:
+            return log.head(origin, log.on_gpu(function), failed)
+        code = function.binary
+        if metadata.tw_backend == "tileir":  # What runs here is not the cubin.
+            code = tileir.bytecode_of(metadata)
+            origin = log.origin_of(self._source, self._metadata, metadata, ["tileIR"])
+            origin = dataclasses.replace(origin, metadata={**origin.metadata, "tw_sha256": None})
+        return log.head(origin, log.on_host(function.name, code, metadata.tw_backend == "sim"), failed)
+
+    def _variant(self, denied: str, first_function: Any) -> tuple[Any, Any]:
+        """Its metadata, and what Triton loaded."""
+        if not denied:
+            return self._metadata, first_function
+        kernel = self._compiled(denied)
+        return kernel.metadata, kernel.function
 
     def _compiled(self, denied: str) -> Any:
         if denied not in self._variants:
@@ -116,16 +128,3 @@ class Launcher(_C.Launcher):
         while assumed := {guard["assumption"] for guard in plan["guards"]} - denied:
             denied |= assumed
             plan = self._compiled(",".join(sorted(denied))).metadata.tw_plan
-
-
-class LoggingStockLauncher(CudaLauncher):
-    def __init__(self, source: Any, metadata: Any) -> None:
-        super().__init__(source, metadata)
-        self._source = source
-        self._metadata = metadata
-
-    def __call__(self, *arguments: Any) -> None:
-        grid = [int(size) for size in arguments[:3]]
-        if min(grid) > 0:
-            log.record(self._source, self._metadata, grid, failed=())
-        super().__call__(*arguments)

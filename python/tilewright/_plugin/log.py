@@ -1,54 +1,173 @@
-"""TILEWRIGHT_LOG: one line of JSON for each launch."""
+"""TILEWRIGHT_LOG: what a launch's line says. src/runtime/launch_log.cpp finishes and writes it."""
 
+import contextlib
+import dataclasses
+import hashlib
 import json
-from collections.abc import Sequence
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from triton.runtime.cache import get_cache_manager
+from triton import knobs
+from triton.runtime.cache import get_cache_manager, get_override_manager
 
-from tilewright import _settings
+from tilewright import _C, _settings
 from tilewright._errors import UserError
-from tilewright._plugin import tileir
-from tilewright._plugin.stages import BINARY_STAGE
+from tilewright._provenance.categories import category_of
+from tilewright._provenance.log import FORMAT, RUN_VARIABLE
+from tilewright._techniques import TECHNIQUES
 
-FORMAT = 1
+_OPTIONS = (
+    *("num_warps", "num_stages", "num_ctas", "maxnreg", "launch_cooperative_grid", "launch_pdl", "debug"),
+    *(f"tw_{name}" for name in ("occupancy", *TECHNIQUES)),
+)
+_STOCK_STAGES = ("ttir", "ttgir", "llir", "ptx", "cubin")
 
 
-def record(source: Any, metadata: Any, grid: Sequence[int], failed: Sequence[tuple[str, str]]) -> None:
-    """`metadata` is that of the variant that runs, and `failed` the guards that led to it."""
-    file = _settings.log_file()
-    if file is None:
-        return
-    backend = getattr(metadata, "tw_backend", _settings.STOCK)
-    denied = getattr(metadata, "tw_denied", "")
-    line = {
+@dataclasses.dataclass(frozen=True)
+class Binary:
+    """What some bytes were when they were loaded."""
+
+    entry: str | None = None
+    device: str | None = None
+    sha256: str | None = None
+    execution_model: str | None = None
+
+
+_on_gpus: dict[int, Binary] = {}
+
+
+def note_load(function: int, entry: str, cubin: bytes, ordinal: int) -> None:
+    """Ties the bytes to the driver's handle, which each launch names."""
+    try:
+        model = _C.read_cubin(cubin, entry)["execution_model"]
+    except UserError:
+        model = None
+    _on_gpus[function] = Binary(entry, f"cuda:{ordinal}", hashlib.sha256(cubin).hexdigest(), model)
+
+
+def on_gpu(function: int) -> Binary:
+    return _on_gpus.get(function, Binary())
+
+
+def on_host(entry: str, code: bytes, simulated: bool) -> Binary:
+    return Binary(entry, "cpu", hashlib.sha256(code).hexdigest(), "simt" if simulated else "cpu")
+
+
+@contextlib.contextmanager
+def marked(*, trial: str | None = None, choice: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """Labels this thread's launches as trials for the named purpose, or as what `auto` chose."""
+    marks = json.loads(_C.log_marks.get() or "{}")
+    if trial is not None:
+        marks["trial"] = trial
+    if choice is not None:
+        marks |= {"requested": "auto", "choice": choice}
+    outer = _C.log_marks.set(json.dumps(marks))
+    try:
+        yield
+    finally:
+        _C.log_marks.reset(outer)
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """Where a binary came from. Nothing here is evidence of what it is."""
+
+    kernel: str
+    metadata: Mapping[str, Any]
+    artifact: str | None
+    ttir: str | None
+    constexprs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    overridden: Sequence[str] = ()
+
+
+def origin_of(source: Any, first: Any, variant: Any, stages: Sequence[str]) -> Origin:
+    """`first` and `variant` are metadata, and the artifact is the first of `stages` that the cache has."""
+
+    def cached(metadata: Any, stage: str) -> str | None:
+        path: str | None = get_cache_manager(metadata.hash).get_file(f"{stem}.{stage}")
+        return path
+
+    stem = source.name[:150]  # As Triton cuts it.
+    names = getattr(getattr(source, "fn", None), "arg_names", ())
+    constants = getattr(source, "constants", {})
+    overridden = [*getattr(first, "tw_overridden", ()), *getattr(variant, "tw_overridden", ())]
+    if getattr(first, "tw_backend", _settings.STOCK) == _settings.STOCK:
+        overridden += _overridden_in_stock(source, first, stem)
+    return Origin(
+        kernel=source.name.removeprefix("@"),
+        metadata=variant._asdict(),
+        artifact=next(filter(None, (cached(variant, stage) for stage in stages)), None),
+        ttir=cached(first, "ttir"),
+        constexprs={names[path[0]]: value for path, value in constants.items() if len(path) == 1},
+        overridden=list(dict.fromkeys(overridden)),
+    )
+
+
+def _overridden_in_stock(source: Any, metadata: Any, stem: str) -> list[str]:
+    """Stock Triton keeps no record of it."""
+    if knobs.compilation.override:
+        folder = get_override_manager(source.hash())
+        return [stage for stage in _STOCK_STAGES if folder.get_file(f"{stem}.{stage}")]
+    file = getattr(metadata, "ir_override", None)
+    return [Path(file).suffix.removeprefix(".")] if file else []
+
+
+def head(origin: Origin, binary: Binary, failed: Sequence[tuple[str, str]] = ()) -> str:
+    """The start of a line, which all launches with these marks and failed guards share."""
+    about = origin.metadata
+    backend = about.get("tw_backend", _settings.STOCK)
+    denied, compiled = about.get("tw_denied"), about.get("tw_sha256")
+    fields = {
         "format": FORMAT,
-        "kernel": source.name.removeprefix("@"),
-        "requested": getattr(metadata, "tw_requested", _settings.STOCK),
+        "kernel": origin.kernel,
+        "requested": about.get("tw_requested", _settings.STOCK),
         "backend": backend,
-        "execution_model": _execution_model(backend, metadata),
+        "execution_model": binary.execution_model,
         "variant": f"without:{denied}" if denied else "default",
         "failed_guards": [{"assumption": assumption, "claim": claim} for assumption, claim in failed],
-        "stock_reason": getattr(metadata, "tw_stock_reason", None),
-        "grid": list(grid),
-        "artifact": _artifact(source, metadata),
-    }
+        "stock_reason": about.get("tw_stock_reason"),
+        "fallback": about.get("tw_stock_reason") if about.get("tw_fell_back") else None,
+        "artifact": origin.artifact,
+        "sha256": binary.sha256,
+        "as_compiled": compiled == binary.sha256 if compiled and binary.sha256 else None,
+        "overridden": origin.overridden,
+        "entry": binary.entry,
+        "device": binary.device,
+        "category": _category(origin.ttir),
+        "options": _options(origin),
+        "numerics": {
+            "fma": about.get("enable_fp_fusion"),
+            "dot": about.get("default_dot_input_precision"),
+            **{name: about[f"tw_{name}"] if backend == "tileir" else "stock" for name in ("approx", "ftz")},
+        },
+        "choice": about.get("tw_choice"),
+        "trial": None,
+        "run": os.environ.get(RUN_VARIABLE) or None,
+    } | json.loads(_C.log_marks.get() or "{}")
+    return json.dumps(fields, separators=(",", ":")).removesuffix("}")
+
+
+def _category(ttir: str | None) -> str:
     try:
-        # One unbuffered append, so that lines from several processes do not interleave.
-        with open(file, "ab", buffering=0) as log:
-            log.write(json.dumps(line).encode() + b"\n")
-    except OSError as error:
-        raise UserError(f"TILEWRIGHT_LOG: cannot write to {file}: {error.strerror}") from None
+        return category_of(Path(ttir).read_text(errors="replace")) if ttir else "unknown"
+    except OSError:
+        return "unknown"
 
 
-def _execution_model(backend: str, metadata: Any) -> str:
-    if backend == "tileir":
-        return tileir.execution_model(metadata)
-    return "cpu" if backend == "cpu" else "simt"
+def _options(origin: Origin) -> dict[str, Any]:
+    about = dict(origin.metadata)
+    about["num_warps"] = about.get("tw_requested_warps", about.get("num_warps"))
+    given = {name: about[name] for name in _OPTIONS if about.get(name) is not None}
+    # A switch of ours that is off says something. One of Triton's is just at its default.
+    options = {name: value for name, value in given.items() if value or name.startswith("tw_")}
+    return options | {"constexprs": {name: _plain(value) for name, value in origin.constexprs.items()}}
 
 
-def _artifact(source: Any, metadata: Any) -> str | None:
-    cache = get_cache_manager(metadata.hash)
-    stem = source.name[:150]  # As Triton cuts it.
-    path: str | None = cache.get_file(f"{stem}.{BINARY_STAGE}") or cache.get_file(f"{stem}.cubin")
-    return path
+def _plain(value: Any) -> object:
+    value = getattr(value, "value", value)
+    if value is None or type(value) in (bool, int) or (type(value) is float and math.isfinite(value)):
+        return value
+    return str(value)[:100]

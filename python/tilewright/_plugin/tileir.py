@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 _MOST_BLOCKS = 32
 _MOST_CTAS = 16
 _OLDEST_DRIVER = 13000
-_TILE_MARKER = b"__CUDA_TILEIR_"
 
 
 def parse_options(given: dict[str, Any]) -> dict[str, Any]:
@@ -91,10 +90,12 @@ def _tile_options(options: "Options") -> _C.TileOptions:
     return tile
 
 
-def compile_kernel(prepared: str, options: "Options", metadata: dict[str, Any]) -> tuple[str, bytes]:
-    """Gives the IR that was lowered, and the binary."""
+def compile_kernel(
+    prepared: str, options: "Options", metadata: dict[str, Any], override: bytes | None = None
+) -> tuple[str, bytes]:
+    """Gives the IR that was lowered, and the binary. `override` is bytecode to use in place of ours."""
     program = _C.compile_tile(prepared, "<tile IR>", _tile_options(options))
-    plan, bytecode = program.plan, program.bytecode
+    plan, bytecode = program.plan, override or program.bytecode
     job = Job(plan["entry"], options.sm, assembler.options(not knobs.compilation.disable_line_info), bytecode)
     saved = get_cache_manager(metadata["hash"]).put(bytecode, f"{job.kernel[:150]}.tileIR")
     binary = _cubin(job, Path(saved))
@@ -111,7 +112,6 @@ def compile_kernel(prepared: str, options: "Options", metadata: dict[str, Any]) 
         tw_plan=plan,
         tw_remarks=program.remarks,
         tw_bytecode=base64.b64encode(bytecode).decode(),
-        tw_is_tile=_TILE_MARKER in (binary or b""),
     )
     return program.ir, binary or bytecode
 
@@ -169,12 +169,11 @@ def load_variant(metadata: Any, function: Any, ordinal: int) -> _C.Variant:
     seed = os.environ.get("TILEWRIGHT_SIM_SEED") or "0"
     if not (seed.isascii() and seed.isdecimal() and int(seed) < 2**64):
         raise UserError(f"TILEWRIGHT_SIM_SEED={seed} is not a whole number of at least 0")
-    bytecode = base64.b64decode(metadata.tw_bytecode)
     ir = _C.read_bytecode(
-        bytecode, f"{metadata.name}.tileIR", checked=True, poison_padding=True, seed=int(seed)
+        bytecode_of(metadata), f"{metadata.name}.tileIR", checked=True, poison_padding=True, seed=int(seed)
     )
     return _C.Variant.on_cpu_with_guards(ir, metadata.tw_plan)
 
 
-def execution_model(metadata: Any) -> str:
-    return "cpu" if selection.on_host() else "tile" if metadata.tw_is_tile else "simt"
+def bytecode_of(metadata: Any) -> bytes:
+    return base64.b64decode(metadata.tw_bytecode)

@@ -18,6 +18,9 @@ FORMAT = 1
 RAN = ("native", "tile", "triton", "sim", "cpu")
 """What a launch can be required to have run as."""
 
+RUN_VARIABLE = "TILEWRIGHT_RUN"
+"""Its value goes into each line, so that one run's lines can be told from another's."""
+
 _VARIABLE = "TILEWRIGHT_LOG"
 _LONGEST_LINE = 1 << 20
 _START = re.compile(rb'\{"format": ?\d+, ?"kernel":')

@@ -38,9 +38,6 @@ class ScheduledKernel(_C.Launcher):
         )[1]
         return _C.Variant.on_gpu(function, self._ordinal, program.plan)
 
-    def record(self, *_: object) -> None:
-        """TILEWRIGHT_LOG is of Triton's launches."""
-
     def launch(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         stream = torch.cuda.current_stream().cuda_stream if self._ordinal >= 0 else None
         self(*grid, stream, None, None, None, None, None, *arguments)

@@ -1,0 +1,20 @@
+// launch_log.h: appends lines to the file that TILEWRIGHT_LOG names.
+//
+// Each line is one write to a file opened for appending. So the lines of several processes never mix, and
+// a process that is killed has nothing left in a buffer.
+#pragma once
+
+#include <string_view>
+
+#include "support/launch.h"
+
+namespace tilewright {
+
+/// The variable is read each time, so that a program can turn the log on and off.
+bool is_logging();
+
+/// `head` is a JSON object that lacks its last fields and its closing brace. Does nothing if the log is off,
+/// and throws UserError if the line cannot be written whole. Callers take turns.
+void log_launch(std::string_view head, const Grid& grid, bool captured);
+
+}  // namespace tilewright
