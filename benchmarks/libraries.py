@@ -61,8 +61,11 @@ def lacks(name):
 class Trial:
     """One case on one backend. Its process answers once when it has checked, and again when asked to time."""
 
-    def __init__(self, name, backend, small=False):
-        self.name, self.backend, self.small = name, backend, small
+    script = "library_cases.py"
+    tolerance = TOLERANCE
+
+    def __init__(self, name, backend, small=False, size="full"):
+        self.name, self.backend, self.size = name, backend, "small" if small else size
         self.result = {}
 
     def check(self, limit):
@@ -72,9 +75,9 @@ class Trial:
             TILEWRIGHT="0" if self.backend == "triton" else self.backend, TILEWRIGHT_FALLBACK="0"
         )
         defaults = dict(TORCHINDUCTOR_COMPILE_THREADS="1", OMP_NUM_THREADS="1")
-        script = os.path.join(os.path.dirname(os.path.abspath(__file__)), "library_cases.py")
+        script = os.path.join(os.path.dirname(os.path.abspath(__file__)), self.script)
         self.process = subprocess.Popen(
-            [sys.executable, script, self.name, self.backend, "small" if self.small else "full"],
+            [sys.executable, script, self.name, self.backend, self.size],
             env=defaults | dict(os.environ) | variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -84,10 +87,15 @@ class Trial:
         )
         self._listen(limit)
         self.result["seconds_to_check"] = round(time.monotonic() - start, 1)
-        if "fault" not in self.result and not all(error < TOLERANCE for error in self.result["errors"]):
+        if "fault" not in self.result and not all(error < self.tolerance for error in self.result["errors"]):
             self.result["fault"] = f"WRONG, with relative errors {self.result['errors']}"
         if "fault" in self.result:
             self.stop()
+
+    def check_aloud(self, limit):
+        self.check(limit)
+        seconds, fault = self.result["seconds_to_check"], self.result.get("fault", "right")
+        print(f"{self.name} on {self.backend}, after {seconds} s: {fault}", flush=True)
 
     def time(self, limit):
         if "fault" not in self.result:
@@ -135,15 +143,10 @@ def main():
             rows[name] = [Trial(name, backend, args.small) for backend in args.backends]
     trials = [trial for row in rows.values() for trial in row]
 
-    def check(trial):
-        trial.check(args.limit)
-        seconds, fault = trial.result["seconds_to_check"], trial.result.get("fault", "right")
-        print(f"{trial.name} on {trial.backend}, after {seconds} s: {fault}", flush=True)
-
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     pool = ThreadPoolExecutor(args.jobs)
     try:
-        list(pool.map(check, trials))
+        list(pool.map(lambda trial: trial.check_aloud(args.limit), trials))
         print(f"\n{'':28}" + "".join(f"{backend:>26}" for backend in args.backends))
         for name, row in rows.items():
             for trial in () if args.small else row:
