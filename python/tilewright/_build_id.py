@@ -1,8 +1,11 @@
-"""Names this build of Tilewright, for cache keys."""
+"""Names this build of Tilewright and the tools that it compiles with, for cache keys."""
 
 import functools
 import hashlib
 import importlib.util
+import os
+import platform
+import re
 from pathlib import Path
 
 from tilewright._errors import UserError
@@ -15,7 +18,32 @@ def build_id() -> str:
     if extension is None or extension.origin is None:
         raise UserError("Tilewright's extension module is missing. Install the package with `pip install .`")
     package = Path(__file__).parent
+    sources = (file for part in (".", "_plugin", "_tileir") for file in (package / part).glob("*.py"))
     digest = hashlib.sha256()
-    for file in (Path(extension.origin), package / "_ttir.py", *sorted(package.glob("_plugin/*.py"))):
+    for file in (Path(extension.origin), *sorted(sources)):
         digest.update(file.read_bytes())
     return digest.hexdigest()[:16]
+
+
+def toolchain_id(backend: str) -> str:
+    """What makes a binary differ, or keeps it from running, when machines or installs share a cache."""
+    if backend == "native":
+        from tilewright._nvrtc import nvrtc
+
+        return _library_id(nvrtc().path)
+    return f"{os.environ.get('CXX', '')}-{_host_id()}" if backend == "sim" else ""
+
+
+@functools.cache
+def _library_id(path: str) -> str:
+    """NVRTC reports no patch number, and hashing its 100 MB would take as long as a compile."""
+    with open(path, "rb") as library:
+        return f"{os.fstat(library.fileno()).st_size}-{hashlib.sha256(library.read(1 << 16)).hexdigest()}"
+
+
+@functools.cache
+def _host_id() -> str:
+    """The simulator's libraries use the CPU's fused multiply-add where it has one."""
+    with open("/proc/cpuinfo") as cpus:
+        has_fma = any(re.search(r"\bfma\b", line) for line in cpus)
+    return f"{'-'.join(platform.libc_ver())}-{has_fma}"

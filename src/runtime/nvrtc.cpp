@@ -1,5 +1,6 @@
 #include "runtime/nvrtc.h"
 
+#include <link.h>
 #include <nvrtc.h>
 
 #include <filesystem>
@@ -45,6 +46,13 @@ namespace {
 
 constexpr const char* kInstall = "install NVRTC with `pip install \"nvidia-cuda-nvrtc>=13,<14\"`";
 
+/// Also of a library that was opened by its bare name.
+std::string path_of(void* library) {
+  const link_map* map = nullptr;
+  internal_check(dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0, "NVRTC has no path");
+  return map->l_name;
+}
+
 /// NVRTC opens its builtins by name, which in a wheel works only if they are loaded already.
 void preload_builtins(const std::filesystem::path& nvrtc) {
   std::error_code no_such_folder;
@@ -85,13 +93,11 @@ Nvrtc::Nvrtc(const std::vector<std::string>& candidates) {
   std::string failures;
   for (const std::string& candidate : candidates) {
     library = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL);
-    if (library != nullptr) {
-      path_ = candidate;
-      break;
-    }
+    if (library != nullptr) break;
     failures += cat("\n  ", dlerror());
   }
   if (library == nullptr) throw UserError(cat("NVRTC was not found: ", kInstall, failures));
+  path_ = path_of(library);
   preload_builtins(path_);
 
   auto api = std::make_shared<Functions>();

@@ -168,9 +168,31 @@ def test_record_assemble_and_run(recorded, device, monkeypatch, capsys, tmp_path
     (cubin,) = recorded.glob("*.cubin")
     assert check_scale(device).asm["cubin"] == cubin.read_bytes()
 
-    cubin.write_bytes(cubin.read_bytes()[:1000])
+    whole = cubin.read_bytes()
+    cubin.write_bytes(whole[:1000] + bytes([whole[1000] ^ 1]) + whole[1001:])
     assert main(["assemble", str(recorded)]) == 2
     assert f"{cubin} is damaged" in capsys.readouterr().err
+    monkeypatch.delenv("TILEWRIGHT_TILEIRAS")
+    with pytest.warns(UserWarning, match="is damaged, and is assembled again"):
+        assert main(["assemble", str(recorded)]) == 0
+    assert cubin.read_bytes() == whole
+
+    monkeypatch.setenv("TILEWRIGHT_TILEIRAS", "0")
+    for checksum in recorded.glob("*.sum"):  # As in a store of the first release.
+        checksum.unlink()
+    assert main(["assemble", str(recorded)]) == 0
+    cubin.write_bytes(whole[:1000])
+    assert main(["assemble", str(recorded)]) == 2
+
+
+def test_recording_again_repairs_the_bytecode(recorded, device, monkeypatch, tmp_path):
+    (bytecode,) = recorded.glob("*.tileIR")
+    whole = bytecode.read_bytes()
+    bytecode.write_bytes(whole[:50])
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "another cache"))
+    monkeypatch.setenv("TILEWRIGHT_TILE_RECORD", "1")
+    check_scale(device)
+    assert bytecode.read_bytes() == whole
 
 
 def test_guard_variants_are_recorded(recorded, device, monkeypatch):

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from triton import knobs
-from triton.runtime.cache import get_cache_manager
 
 from tilewright import _C, _settings
 from tilewright._errors import UserError
 from tilewright._nvrtc import nvrtc
+from tilewright._plugin.checked_cache import CheckedCache
 from tilewright._plugin.selection import selection
 from tilewright._tileir import assembler
 from tilewright._tileir.store import Job, Store
@@ -97,7 +97,7 @@ def compile_kernel(
     program = _C.compile_tile(prepared, "<tile IR>", _tile_options(options))
     plan, bytecode = program.plan, override or program.bytecode
     job = Job(plan["entry"], options.sm, assembler.options(not knobs.compilation.disable_line_info), bytecode)
-    saved = get_cache_manager(metadata["hash"]).put(bytecode, f"{job.kernel[:150]}.tileIR")
+    saved = CheckedCache(metadata["hash"]).put(bytecode, f"{job.kernel[:150]}.tileIR")
     binary = _cubin(job, Path(saved))
     if binary is None and not selection.on_host():
         binary, plan = _stand_in(prepared, options, plan)
@@ -106,7 +106,6 @@ def compile_kernel(
         shared=plan["shared_bytes"],
         # Triton checks these threads against the function's limit, but a Tile cubin has its own.
         num_warps=plan["threads"] // 32,
-        tw_requested="tileir",
         tw_requested_warps=options.num_warps,
         tw_prepared=prepared,
         tw_plan=plan,

@@ -24,13 +24,13 @@ class _VariantSource(ASTSource):
         self.attrs = getattr(original, "attrs", {})
         self.language = Language.TRITON
         self.ext = "tir"
-        self._metadata = metadata
+        self.first_variant = metadata
 
     def hash(self) -> str:
-        return str(self._metadata.hash)
+        return str(self.first_variant.hash)
 
     def make_ir(self, *_: object) -> str:
-        return str(self._metadata.tw_prepared)
+        return str(self.first_variant.tw_prepared)
 
 
 def compile_variant(original: Any, metadata: Any, denied: str) -> Any:

@@ -4,6 +4,7 @@
     KEY.json      {"format": 1, "kernel": ..., "sm": 90, "options": [...]}
     KEY.tileIR
     KEY.cubin     once it is assembled
+    KEY.HASH.sum  empty, and named after the cubin's contents. Early stores have none
 
 KEY is a hash of the bytecode, the GPU and the assembler's options, and of nothing else.
 """
@@ -11,15 +12,16 @@ KEY is a hash of the bytecode, the GPU and the assembler's options, and of nothi
 import dataclasses
 import hashlib
 import json
-import os
 import re
 import uuid
+import warnings
 from pathlib import Path
 from typing import Any
 
+from tilewright import _C
 from tilewright._errors import UserError
-from tilewright._files import read_bytes
-from tilewright._tileir.assembler import Assembler
+from tilewright._files import read_bytes, write_whole
+from tilewright._tileir.assembler import Assembler, find
 
 FORMAT = 1
 _MANIFEST = "store.json"
@@ -56,27 +58,50 @@ class Store:
         return self.folder / f"{key}.{suffix}"
 
     def cubin(self, job: Job) -> bytes | None:
+        """Nothing if it has yet to be assembled, or is damaged and can be assembled again here."""
         path = self.path(job.key, "cubin")
         if not path.exists():
             return None
         data = read_bytes(path)
-        if not _is_whole_elf(data):
-            raise UserError(f"{path} is damaged. Delete it, and run: tilewright assemble {self.folder}")
-        return data
+        if self._is_whole(job, data):
+            return data
+        if find() is None:
+            raise UserError(
+                f"{path} is damaged. Where tileiras is installed, run: tilewright assemble {self.folder}"
+            )
+        warnings.warn(f"{path} is damaged, and is assembled again", stacklevel=1)
+        return None
 
     def record(self, job: Job) -> None:
-        if not self.path(job.key, "json").exists():
-            self._write(self.path(job.key, "tileIR"), job.bytecode)
-            fields = {"format": FORMAT, "kernel": job.kernel, "sm": job.sm, "options": job.options}
-            self._write(self.path(job.key, "json"), json.dumps(fields).encode())
+        """Also repairs a record that is damaged."""
+        fields = {"format": FORMAT, "kernel": job.kernel, "sm": job.sm, "options": job.options}
+        for suffix, data in (("tileIR", job.bytecode), ("json", json.dumps(fields).encode())):
+            path = self.path(job.key, suffix)
+            if not path.exists() or read_bytes(path) != data:
+                self._write(path, data)
 
     def assemble(self, job: Job, assembler: Assembler) -> bytes:
         cubin = assembler.assemble(self.path(job.key, "tileIR"), job.sm, job.options)
+        self._write(self._checksum(job, cubin), b"")
         self._write(self.path(job.key, "cubin"), cubin)
         return cubin
 
     def jobs(self) -> list[Job]:
         return [self._job(path) for path in sorted(self.folder.glob("?" * 32 + ".json"))]
+
+    def _checksum(self, job: Job, cubin: bytes) -> Path:
+        """In the name, so that two processes which assemble one kernel cannot spoil each other's."""
+        return self.path(job.key, f"{hashlib.sha256(cubin).hexdigest()[:32]}.sum")
+
+    def _is_whole(self, job: Job, cubin: bytes) -> bool:
+        if self._checksum(job, cubin).exists():
+            return True
+        if any(self.folder.glob(f"{job.key}.*.sum")):
+            return False
+        try:
+            return [kernel["name"] for kernel in _C.read_cubin(cubin, "")["kernels"]] == [job.kernel]
+        except UserError:
+            return False
 
     def _job(self, path: Path) -> Job:
         match self._read_json(path):
@@ -99,21 +124,8 @@ class Store:
 
     @staticmethod
     def _write(path: Path, data: bytes) -> None:
-        """Whole or not at all, since several processes may share a store."""
-        partial = path.with_name(f".{uuid.uuid4().hex}")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(data)
-            os.replace(partial, path)
+            write_whole(path, data)
         except OSError as error:
             raise UserError(f"cannot write to {path}: {error.strerror}") from None
-
-
-def _is_whole_elf(data: bytes) -> bool:
-    """The driver trusts a cubin's tables of segments and sections, which are at its end."""
-
-    def field(offset: int, size: int) -> int:
-        return int.from_bytes(data[offset : offset + size], "little")
-
-    ends = (64, field(32, 8) + field(54, 2) * field(56, 2), field(40, 8) + field(58, 2) * field(60, 2))
-    return data.startswith(b"\x7fELF") and max(ends) <= len(data)

@@ -1,0 +1,89 @@
+"""Turns prepared IR into a binary for `native` or `sim`."""
+
+import contextlib
+from typing import Any
+
+from triton import knobs
+
+from tilewright import _C
+from tilewright._errors import InternalError
+from tilewright._nvrtc import nvrtc
+from tilewright._plugin.checked_cache import CheckedCache
+from tilewright._plugin.options import Options
+
+Metadata = dict[str, Any]
+Products = dict[str, Any]
+"""By stage."""
+
+# Triton reads the suffix, so this is still `asm["cubin"]`. Inductor's static launcher assumes stock's
+# parameters, and must leave our kernels alone. It looks for NAME.cubin.
+BINARY_STAGE = "tw.cubin"
+_ENTRY_SUFFIX = "_tw"
+
+
+def best_plan(
+    prepared: str, options: Options, key: str, own_name: bool = False
+) -> tuple[_C.NativeProgram, Products, Metadata]:
+    """The compiler's first plan, unless ptxas spills or serializes it and does better with the frugal one."""
+
+    def attempt(frugal: bool) -> tuple[_C.NativeProgram, Products, Metadata]:
+        native = options.native()
+        native.frugal = frugal
+        program = _C.compile_native(prepared, "<tile IR>", native)
+        report: Metadata = {}
+        try:
+            return program, build(program.cuda, program, options, report, own_name), report
+        except InternalError as error:
+            error.add_note(f"The CUDA source is in {CheckedCache(key).put(program.cuda, 'failed.cu')}")
+            raise
+
+    def harm(report: Metadata) -> tuple[bool, int]:
+        serialized = any("serialized" in remark for remark in report.get("tw_ptxas_remarks", ()))
+        return serialized, report.get("tw_spill_bytes", 0)
+
+    first = attempt(frugal=False)
+    if not (first[0].has_frugal_plan and any(harm(first[2]))):
+        return first
+    return min(first, attempt(frugal=True), key=lambda each: harm(each[2]))
+
+
+def build(
+    cuda: str, program: _C.NativeProgram, options: Options, report: Metadata, own_name: bool
+) -> Products:
+    """The emitted function's name has a suffix, which `own_name` drops for profilers wherever C++ allows."""
+    entry = program.plan["entry"]
+    name = entry.removesuffix(_ENTRY_SUFFIX) if own_name else entry
+    if options.tw_backend == "sim":
+        report["name"] = name
+        return {BINARY_STAGE: _C.build_for_simulator(cuda, entry, bool(options.enable_fp_fusion))}
+
+    assembly = None
+    if name != entry:
+        with contextlib.suppress(InternalError):  # Only NVRTC knows all the names that it has taken.
+            assembly = _assemble(cuda.replace(f" {entry}(", f" {name}("), program, options)
+    if assembly is None or f".entry {name}(" not in assembly.ptx:
+        name, assembly = entry, _assemble(cuda, program, options)
+    if knobs.nvidia.dump_nvptx:
+        print(assembly.ptx)
+    report.update(
+        name=name,
+        tw_registers=assembly.registers,
+        tw_spill_bytes=assembly.spill_bytes,
+        tw_stack_bytes=assembly.stack_bytes,
+        tw_ptxas_remarks=assembly.remarks,
+    )
+    return {"ptx": assembly.ptx, BINARY_STAGE: assembly.cubin}
+
+
+def _assemble(cuda: str, program: _C.NativeProgram, options: Options) -> _C.Assembly:
+    unoptimized = ["--opt-level=0"] if knobs.nvidia.disable_ptxas_opt else []
+    return nvrtc().assemble(
+        cuda,
+        f"{program.plan['entry']}.cu",
+        sm=options.sm,
+        fuse_multiply_add=bool(options.enable_fp_fusion),
+        line_info=not knobs.compilation.disable_line_info,
+        entry_registers=program.entry_registers,
+        max_registers=options.maxnreg or 0,
+        ptxas_options=[*unoptimized, *(options.ptx_options or "").split()],
+    )
