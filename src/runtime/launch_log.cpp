@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <charconv>
 #include <chrono>
 #include <cstdlib>
@@ -19,6 +21,23 @@ namespace {
 const char* log_path() {
   const char* path = std::getenv("TILEWRIGHT_LOG");
   return path != nullptr && *path != '\0' ? path : nullptr;
+}
+
+/// A count of launches that all the processes of a recording share, or null outside one.
+uint64_t* shared_counter() {
+  static uint64_t* const counter = []() -> uint64_t* {
+    const char* path = std::getenv("TILEWRIGHT_LOG_COUNTER");
+    if (path == nullptr || *path == '\0') return nullptr;
+    const int descriptor = open(path, O_RDWR | O_CLOEXEC);
+    const bool fits = descriptor >= 0 && lseek(descriptor, 0, SEEK_END) == sizeof(uint64_t);
+    void* mapped = fits ? mmap(nullptr, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0)
+                        : MAP_FAILED;
+    if (descriptor >= 0) close(descriptor);
+    if (mapped == MAP_FAILED)
+      throw UserError(cat("TILEWRIGHT_LOG_COUNTER: ", path, " is not the counter of a `tilewright record`"));
+    return static_cast<uint64_t*>(mapped);
+  }();
+  return counter;
 }
 
 class LogFile {
@@ -84,9 +103,10 @@ void append_number(std::string& text, std::string_view before, int64_t number) {
 
 }  // namespace
 
-bool is_logging() { return log_path() != nullptr; }
+bool is_logging() { return log_path() != nullptr || shared_counter() != nullptr; }
 
 void log_launch(std::string_view head, const Grid& grid, bool captured) {
+  if (uint64_t* counter = shared_counter()) ++std::atomic_ref(*counter);
   const char* path = log_path();
   if (path == nullptr) return;
   static LogFile file;

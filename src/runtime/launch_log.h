@@ -1,7 +1,8 @@
 // launch_log.h: appends lines to the file that TILEWRIGHT_LOG names.
 //
 // Each line is one write to a file opened for appending. So the lines of several processes never mix, and
-// a process that is killed has nothing left in a buffer.
+// a process that is killed has nothing left in a buffer. Under `tilewright record`, launches are also counted
+// in the file that TILEWRIGHT_LOG_COUNTER names, so that lines which are lost or never written show.
 #pragma once
 
 #include <string_view>
@@ -13,7 +14,7 @@ namespace tilewright {
 /// The variable is read each time, so that a program can turn the log on and off.
 bool is_logging();
 
-/// `head` is a JSON object that lacks its last fields and its closing brace. Does nothing if the log is off,
+/// `head` is a JSON object that lacks its last fields and its closing brace. Only counts if the log is off,
 /// and throws UserError if the line cannot be written whole. Callers take turns.
 void log_launch(std::string_view head, const Grid& grid, bool captured);
 

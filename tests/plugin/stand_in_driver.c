@@ -1,10 +1,18 @@
 // A libcuda.so.1 that runs nothing and prints each launch. It has the calls that we and Triton make.
+//
+// A context is a number: 1 and 2 are those of devices 0 and 1, and any other is a further one on device 0.
+// Stream 9 is being captured. With STAND_IN_QUIET set, nothing is printed.
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "cuda.h"
 
 static _Thread_local CUcontext current;
+static CUcontext owners[4096];  // Of each function.
+static int quiet;
+
+__attribute__((constructor)) static void start(void) { quiet = getenv("STAND_IN_QUIET") != NULL; }
 
 #define NEEDS_CONTEXT \
   if (!current) return CUDA_ERROR_INVALID_CONTEXT
@@ -13,18 +21,27 @@ static _Thread_local CUcontext current;
 CUresult cuGetErrorString(CUresult error, const char** text) { GIVE(text, "an error"); }
 CUresult cuDriverGetVersion(int* version) { GIVE(version, 13000); }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { GIVE(device, ordinal); }
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { GIVE(context, (CUcontext)1); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  GIVE(context, (CUcontext)(intptr_t)(device + 1));
+}
 CUresult cuCtxGetCurrent(CUcontext* context) { GIVE(context, current); }
 CUresult cuCtxSetCurrent(CUcontext context) { GIVE(&current, context); }
-CUresult cuCtxGetDevice(CUdevice* device) { GIVE(device, 0); }
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) { GIVE(status, 0); }
+CUresult cuCtxGetDevice(CUdevice* device) { GIVE(device, (intptr_t)current == 2); }
+CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
+  NEEDS_CONTEXT;
+  GIVE(id, (uintptr_t)current);
+}
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  GIVE(status, (intptr_t)stream == 9);
+}
 CUresult cuModuleUnload(CUmodule module) { return CUDA_SUCCESS; }
 CUresult cuCtxGetLimit(size_t* value, CUlimit limit) { GIVE(value, 0); }
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return CUDA_SUCCESS; }
 CUresult cuModuleLoadData(CUmodule* module, const void* image) { GIVE(module, (CUmodule)1); }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   static uintptr_t loaded;
-  GIVE(function, (CUfunction)++loaded);
+  owners[++loaded] = current;
+  GIVE(function, (CUfunction)loaded);
 }
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
   return CUDA_SUCCESS;
@@ -63,6 +80,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
                           void** extra) {
   NEEDS_CONTEXT;
+  if (owners[(uintptr_t)function] != current) return CUDA_ERROR_INVALID_HANDLE;
+  if (quiet) return CUDA_SUCCESS;
   printf("function=%d,stream=%d\n", (int)(uintptr_t)function, (int)(uintptr_t)config->hStream);
   fflush(stdout);
   return CUDA_SUCCESS;

@@ -1,43 +1,19 @@
 """Takes the GPU's path through the plug-in as far as the driver, on a machine that has neither."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
-import torch
 from plugin_kernels import output_of
-from triton.backends.nvidia.driver import include_dirs
+from stand_in_gpu import PRETEND, needs_no_gpu, stand_in_variables
 
-pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the tests marked gpu use the real driver")
-
-PRETEND = """
-    import functools, threading, torch, triton, tilewright
-    from plugin_kernels import check_add_one, compile_add_one, new_add_one, new_product, product_operands
-
-    torch.cuda.is_available = lambda: True
-    torch.cuda.current_device = lambda: 0
-    torch.cuda.get_device_capability = lambda device: (9, 0)
-    torch._C._cuda_getCurrentRawStream = lambda device: 7
-    print = functools.partial(print, flush=True)
-    x = torch.zeros(100)
-"""
-
-
-@pytest.fixture(scope="module")
-def driver_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("driver")
-    source = Path(__file__).with_name("stand_in_driver.c")
-    flags = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", f"-I{include_dirs[0]}"]
-    subprocess.run(["cc", *flags, source, "-o", folder / "libcuda.so.1"], check=True)
-    return str(folder)
+pytestmark = needs_no_gpu
 
 
 @pytest.fixture
-def run(driver_folder, tmp_path):
+def run(tmp_path):
     def run(script, **variables):
-        paths = {"LD_LIBRARY_PATH": driver_folder, "TRITON_LIBCUDA_PATH": driver_folder}
-        return output_of(tmp_path, PRETEND + script, **paths, **variables)
+        return output_of(tmp_path, PRETEND + script, **stand_in_variables(), **variables)
 
     return run
 

@@ -1,5 +1,6 @@
 """Reads a launch log. docs/provenance.md describes the fields, and _plugin/log.py writes them."""
 
+import codecs
 import contextlib
 import dataclasses
 import json
@@ -23,8 +24,9 @@ RUN_VARIABLE = "TILEWRIGHT_RUN"
 
 _VARIABLE = "TILEWRIGHT_LOG"
 _LONGEST_LINE = 1 << 20
+_MOST_HELD = 1 << 23
 _START = re.compile(rb'\{"format": ?\d+, ?"kernel":')
-_GRID = re.compile(rb"(\d{1,10}),(\d{1,10}),(\d{1,10})\]\}\n")
+_GRID = re.compile(rb"(\d{1,10}), ?(\d{1,10}), ?(\d{1,10})\]\}\r?\n")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
@@ -99,22 +101,31 @@ def read(file: Path | str) -> Iterator[tuple[Launch, Grid] | None]:
     Lines that differ only in their grids share one Launch, so that a long log is parsed only where it is new.
     """
     known: dict[bytes, Launch] = {}
+    whole: dict[bytes, tuple[Launch, Grid]] = {}  # In release 0.1.0, the grid did not come last.
+    held = 0
     try:
-        with open(file, "rb", buffering=1 << 20) as lines:
+        with open(file, "rb", buffering=1 << 16) as lines:
             while line := lines.readline(_LONGEST_LINE):
                 head, _, tail = line.rpartition(b"[")
                 if (launch := known.get(head)) and (sizes := _GRID.fullmatch(tail)):
                     yield launch, (int(sizes[1]), int(sizes[2]), int(sizes[3]))
                     continue
-                if len(known) >= 10_000:
-                    known.clear()
+                if (line := line.removeprefix(codecs.BOM_UTF8)).isspace():
+                    continue
+                if line in whole:
+                    yield whole[line]
+                    continue
+                if (held := held + len(line)) > _MOST_HELD:
+                    known, whole, held = {}, {}, 0
                 # A writer that is killed in mid-line leaves a stump, after which the next one appends.
                 start = max((found.start() for found in _START.finditer(line)), default=0)
                 if start > 0:
                     yield None
                 parsed = _parse(line[start:], file)
-                if parsed and start == 0 and head.endswith(b'"grid":'):
+                if parsed and start == 0 and head.rstrip().endswith(b'"grid":'):
                     known[head] = parsed[0]
+                elif parsed and start == 0:
+                    whole[line] = parsed
                 yield parsed
     except OSError as error:
         raise UserError(f"cannot read {display(file)}: {error.strerror}") from None

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import tilewright
+from tilewright import _ncu
 from tilewright._build_id import build_id
 from tilewright._errors import UserError
 
@@ -47,7 +48,7 @@ def manifest(
         "toolkit": _version_of("nvcc", r"V(\d[\d.]*)"),
         "nvrtc": _package("nvidia-cuda-nvrtc") or _package("nvidia-cuda-nvrtc-cu12"),
         "tileiras": _tileiras(),
-        "ncu": _version_of("ncu", r"Version (\d[\d.]*)"),
+        "ncu": _ncu_version(),
         "triton": _package("triton") or _package("pytorch-triton"),
         "torch": _package("torch"),
         "tilewright": tilewright.__version__,
@@ -103,6 +104,14 @@ def _package(name: str) -> str | None:
         return importlib.metadata.version(name)
     except importlib.metadata.PackageNotFoundError:
         return None
+
+
+def _ncu_version() -> str | None:
+    try:
+        found = _ncu.find()
+    except UserError:
+        return None
+    return ".".join(map(str, found.version)) if found else None
 
 
 def _tileiras() -> str | None:
