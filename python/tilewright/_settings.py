@@ -8,16 +8,13 @@ from tilewright._errors import UserError
 STOCK = "triton"
 AUTO = "auto"
 HOST_BACKENDS = ("cpu", "sim")
-BACKENDS = ("native", "tileir", *HOST_BACKENDS, STOCK)
+BACKENDS = ("native", "tileir", *HOST_BACKENDS, STOCK, AUTO)
 AUTOMATIC = "1"
-_RESERVED = (AUTO,)
 
 
 def check_backend(name: object, where: str, also_valid: tuple[str, ...] = ()) -> str:
     """Gives `name` back if it names a backend. `where` is what the user set."""
     valid = ", ".join((*also_valid, *BACKENDS))
-    if name in _RESERVED:
-        raise UserError(f"{where}: the {name} backend is not available in this release. Use one of: {valid}")
     if not isinstance(name, str) or name not in BACKENDS:
         raise UserError(f"{where}: there is no backend {name!r}. Use one of: {valid}")
     return name
@@ -63,6 +60,34 @@ def eager_variants() -> bool:
 
 def quick_launch() -> bool:
     return flag("TILEWRIGHT_QUICK_LAUNCH", default="1")
+
+
+def tune_plans() -> bool:
+    return flag("TILEWRIGHT_TUNE_PLANS")
+
+
+def verify() -> bool:
+    return flag("TILEWRIGHT_VERIFY")
+
+
+def reproducer_folder() -> str:
+    return os.environ.get("TILEWRIGHT_VERIFY_DIR") or "tilewright-verify"
+
+
+def trial_mebibytes() -> int:
+    """The most that a launch's tensors may hold, if it is to be tried on copies."""
+    return number("TILEWRIGHT_TRIAL_MB", default=4096, least=0)
+
+
+def compile_threads() -> int:
+    return number("TILEWRIGHT_COMPILE_THREADS", default=min(len(os.sched_getaffinity(0)), 8), least=1)
+
+
+def number(variable: str, default: int, least: int) -> int:
+    value = os.environ.get(variable) or str(default)
+    if not re.fullmatch(r"[0-9]{1,18}", value) or int(value) < least:
+        raise UserError(f"{variable} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
 
 
 def flag(variable: str, default: str = "0") -> bool:

@@ -20,6 +20,7 @@ void bind_guard_check(nb::module_& module);
 void bind_launcher(nb::module_& module);
 void bind_translator(nb::module_& module);
 void bind_quick_launch(nb::module_& module);
+void bind_router(nb::module_& module);
 void bind_tileir(nb::module_& module);
 
 /// For Launch::poll: throws if Python has a signal to handle.

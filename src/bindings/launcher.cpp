@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "bindings/triton_call.h"
 #include "runtime/check_plan.h"
 #include "runtime/launch_log.h"
 
@@ -51,20 +52,6 @@ bool repeats(const Launch& earlier, const Pointers& pointers, Launch& launch) {
     if (then.end != 0) fetch_storage(pointer.parameter, pointers, launch);
     return now.begin == then.begin && now.end == then.end;
   });
-}
-
-/// Triton's calling convention for launchers.
-void call_as_triton_does(nb::pointer_and_handle<Launcher> self, const nb::args& all) {
-  enum Slot : uint8_t { kStream = 3, kFunction, kMetadata, kHookArgument, kEnterHook, kExitHook, kArguments };
-  const Objects slots = items_of(all);
-  if (slots.size() < kArguments) throw nb::type_error("too few arguments for a launcher");
-  const auto call_hook = [&](nb::handle hook) {
-    if (!is_idle(hook)) hook(nb::handle(slots[kHookArgument]));
-  };
-  const Grid grid{grid_size(slots[0]), grid_size(slots[1]), grid_size(slots[2])};
-  call_hook(slots[kEnterHook]);
-  self.p->launch(self.h, grid, slots[kStream], slots[kFunction], slots.subspan(kArguments));
-  call_hook(slots[kExitHook]);
 }
 
 }  // namespace
@@ -183,7 +170,7 @@ void bind_launcher(nb::module_& module) {
                   "dependent"_a = false);
   nb::class_<Launcher>(module, "Launcher")
       .def(nb::init<nb::handle, int, bool>(), "signature"_a, "ordinal"_a, "eager"_a = false)
-      .def("__call__", call_as_triton_does);
+      .def("__call__", call_as_triton_does<Launcher>);
   module.attr("log_marks") = log_marks();
   module.def("is_logging", is_logging);
   module.def("is_capturing", is_capturing);

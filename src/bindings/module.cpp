@@ -49,6 +49,7 @@ NB_MODULE(_C, module) {
   tilewright::python::bind_cubin(module);
   tilewright::python::bind_guard_check(module);
   tilewright::python::bind_launcher(module);
+  tilewright::python::bind_router(module);
   tilewright::python::bind_translator(module);
   tilewright::python::bind_tileir(module);
   tilewright::python::bind_quick_launch(module);

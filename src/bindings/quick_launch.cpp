@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "bindings/launcher.h"
+#include "bindings/router.h"
 
 namespace tilewright::python {
 namespace {
@@ -48,24 +49,39 @@ nb::object run_with(nb::handle target, Objects positional, const MethodCall& cal
       PyObject_VectorcallMethod(TW_NAME("run"), all.data(), 1 + positional.size(), tuple_of(keywords).ptr()));
 }
 
+bool is_ours(nb::handle launcher) {
+  return nb::isinstance<Launcher>(launcher) || nb::isinstance<Router>(launcher);
+}
+
+/// What a launch of `kernel` gives the user: the kernel that ran, which a router may have chosen.
+nb::object as_launched(nb::object kernel) {
+  const nb::object launcher = nb::getattr(kernel, TW_NAME("_run"), nb::none());
+  return nb::isinstance<Router>(launcher) ? nb::inst_ptr<Router>(launcher)->take_latest(kernel) : kernel;
+}
+
 /// One call to JITFunction.run.
 class QuickLaunch {
  public:
   explicit QuickLaunch(const MethodCall& call) : call_(call) {}
 
   nb::object run() {
-    if (!is_selected() || !is_ordinary()) return call_.pass_to(triton.stock_run);
+    if (!is_selected()) return call_.pass_to(triton.stock_run);
+    if (!is_ordinary()) return as_launched(call_.pass_to(triton.stock_run));
     const nb::handle known = find(seen_, key_);
     nb::object kernel = nb::borrow(known ? find(kernels_, known) : nb::handle());
     const nb::object launcher = kernel ? attribute(kernel, TW_NAME("_run")) : nb::none();
-    if (!nb::isinstance<Launcher>(launcher)) return learn();
+    if (!is_ours(launcher)) return as_launched(learn());
 
     const nb::object stream =
         own(PyObject_CallMethodOneArg(driver_.ptr(), TW_NAME("get_current_stream"), device_.ptr()));
     const Grid grid = evaluate_grid();
-    nb::inst_ptr<Launcher>(launcher)->launch(launcher, grid, stream, attribute(kernel, TW_NAME("function")),
-                                             bound_);
-    return kernel;
+    const nb::object function = attribute(kernel, TW_NAME("function"));
+    if (nb::isinstance<Launcher>(launcher)) {
+      nb::inst_ptr<Launcher>(launcher)->launch(launcher, grid, stream, function, bound_);
+      return kernel;
+    }
+    nb::inst_ptr<Router>(launcher)->launch(launcher, grid, stream, function, bound_);
+    return nb::inst_ptr<Router>(launcher)->take_latest(kernel);
   }
 
  private:
@@ -177,7 +193,7 @@ class QuickLaunch {
 
   nb::object learn() const {
     nb::object kernel = call_.pass_to(triton.stock_run);
-    if (!nb::isinstance<Launcher>(nb::getattr(kernel, TW_NAME("_run"), nb::none()))) return kernel;
+    if (!is_ours(nb::getattr(kernel, TW_NAME("_run"), nb::none()))) return kernel;
     // Triton also keys by what it does not specialize on, so that many of our classes may share a kernel.
     constexpr size_t kMostRemembered = 4096;
     if (nb::len(seen_) >= kMostRemembered) PyDict_Clear(seen_.ptr());
@@ -222,9 +238,12 @@ nb::object tuning_key(const MethodCall& call) {
   auto given = arena.list<std::pair<nb::handle, nb::handle>>(parameters.size());
   for (size_t i = 0; i < std::min(parameters.size(), call.positional().size()); ++i)
     given.emplace_back(items_of(parameters)[i], call.positional()[i]);
-  for (size_t i = 0; i < call.names().size(); ++i)
+  for (size_t i = 0; i < call.names().size(); ++i) {
     if (PySequence_Contains(parameters.ptr(), call.names()[i]) == 1)
       given.emplace_back(call.names()[i], call.values()[i]);
+    else if (nb::handle(call.names()[i]).equal(nb::handle(TW_NAME("tw_backend"))))
+      return nb::none();  // _plugin/autotuners.py has yet to make it part of the key.
+  }
 
   List key = arena.list<nb::object>(parameters.size());
   for (const nb::handle wanted : attribute(call.self(), TW_NAME("keys"))) {

@@ -43,16 +43,9 @@ def test_importing_triton_loads_neither_torch_nor_the_compiler(tmp_path):
     assert output_of(tmp_path, script, TILEWRIGHT="1") == ["tilewright", "False", "False"]
 
 
-@pytest.mark.parametrize(
-    ("variables", "message"),
-    [
-        ({"TILEWRIGHT": "natvie"}, "no backend 'natvie'. Use one of: 0, 1, native, tileir, cpu, sim, triton"),
-        ({"TILEWRIGHT": "auto"}, "the auto backend is not available in this release"),
-    ],
-    ids=["misspelt", "auto"],
-)
-def test_a_bad_value_fails_the_launch_and_not_the_import(tmp_path, variables, message):
-    process = run_script(tmp_path, LAUNCH, **variables)
+def test_a_bad_value_fails_the_launch_and_not_the_import(tmp_path):
+    message = "no backend 'natvie'. Use one of: 0, 1, native, tileir, cpu, sim, triton, auto"
+    process = run_script(tmp_path, LAUNCH, TILEWRIGHT="natvie")
     assert process.stdout.split() == ["imported"]
     assert message in process.stderr.splitlines()[-1]
 

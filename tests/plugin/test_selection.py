@@ -49,10 +49,8 @@ def test_other_threads_see_the_block(backend, device):
     assert (x == 2).all()
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("gpu", "Use one of: native, tileir, cpu, sim, triton"), ("auto", "not available")]
-)
-def test_a_bad_name_is_refused(name, message):
+def test_a_bad_name_is_refused():
+    name, message = "gpu", "Use one of: native, tileir, cpu, sim, triton, auto"
     with pytest.raises(tilewright.UserError, match=message):
         tilewright.backend(name)
     with tilewright.backend("cpu"), pytest.raises(tilewright.UserError, match=message):

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,7 +27,43 @@ def install_from_environment() -> None:
     backends["nvidia"] = _GPU_ENTRY
     if selection.requested is not None:
         backends["cpu"] = _HOST_ENTRY
+        sys.meta_path.insert(0, _WrapOnceTritonCan())
     inductor.tag_process(selection.requested[1] if selection.requested else None)
+
+
+class _WrapOnceTritonCan:
+    """An import hook that finds nothing. Triton defines its autotuner long after its table of backends."""
+
+    def find_spec(self, *_: object) -> None:
+        if hasattr(sys.modules.get("triton.runtime"), "Autotuner"):
+            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+            from tilewright._plugin import autotuners
+
+            autotuners.install()
+            if (
+                os.environ.get("TILEWRIGHT") == _settings.AUTO
+                or os.environ.get("TILEWRIGHT_TUNE_PLANS") == "1"
+            ):
+                _quicken_the_first_launch()
+
+
+def _quicken_the_first_launch() -> None:
+    """Only a quick launch returns the chosen kernel. Installing it loads the compiler, so that waits."""
+    from triton.runtime.jit import JITFunction
+
+    run = JITFunction.run
+
+    @functools.wraps(run)
+    def install_and_run(kernel: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        from tilewright._plugin import quick_launch
+
+        if JITFunction.run is not install_and_run:  # Another library has wrapped this.
+            return run(kernel, *arguments, **keywords)
+        JITFunction.run = run
+        quick_launch.install()
+        return JITFunction.run(kernel, *arguments, **keywords)
+
+    JITFunction.run = install_and_run
 
 
 @functools.cache
@@ -37,9 +75,11 @@ def _install_for_blocks() -> Any:
     """
     from triton.runtime import driver
 
+    from tilewright._plugin import autotuners
     from tilewright._plugin.caches import keep_caches_apart, let_host_kernels_outlive_blocks
 
     backends["nvidia"] = _GPU_ENTRY
+    autotuners.install()
     keep_caches_apart()
     let_host_kernels_outlive_blocks()
     if type(driver._active) is CudaDriver:
@@ -57,6 +97,10 @@ def _driver(on_host: bool) -> HostDriver | GpuDriver:
 @contextlib.contextmanager
 def switch_to(name: str) -> Iterator[None]:
     drivers = _install_for_blocks()
+    if name == _settings.AUTO or _settings.tune_plans():
+        from tilewright._plugin import quick_launch
+
+        quick_launch.install()  # Before the first launch, so that it too returns the kernel that was chosen.
     outer_block, outer_drivers = selection.block, (drivers._default, drivers._active)
     # The key alone makes torch believe that Triton can run on the CPU, so it lasts only for the block.
     outer_host_entry = backends.get("cpu")

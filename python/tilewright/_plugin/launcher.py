@@ -29,7 +29,13 @@ def make_launcher(source: Any, metadata: Any) -> Callable[..., None]:
     if backend != _settings.STOCK:
         inductor.refuse_cpp_wrapper(source, metadata.name)
         quick_launch.install()
-        return Launcher(source, metadata, ordinal)
+        launcher = Launcher(source, metadata, ordinal)
+        is_tried = metadata.tw_auto or _settings.tune_plans() or _settings.verify()
+        if not is_tried or metadata.tw_trial or metadata.tw_denied:
+            return launcher
+        from tilewright._trials.router import Router
+
+        return Router(source, metadata, signature_of(source), launcher)
     # Here rather than where it is compiled, which a warm cache skips.
     if getattr(metadata, "tw_fell_back", False) and metadata.name not in _warned:
         _warned.add(metadata.name)

@@ -57,13 +57,15 @@ def on_host(entry: str, code: bytes, simulated: bool) -> Binary:
 
 
 @contextlib.contextmanager
-def marked(*, trial: str | None = None, choice: Mapping[str, Any] | None = None) -> Iterator[None]:
-    """Labels this thread's launches as trials for the named purpose, or as what `auto` chose."""
+def marked(
+    *, trial: str | None = None, choice: Mapping[str, Any] | None = None, requested: str = "auto"
+) -> Iterator[None]:
+    """Labels this thread's launches as trials for the named purpose, or as what a trial chose."""
     marks = json.loads(_C.log_marks.get() or "{}")
     if trial is not None:
         marks["trial"] = trial
     if choice is not None:
-        marks |= {"requested": "auto", "choice": choice}
+        marks |= {"requested": requested, "choice": choice}
     outer = _C.log_marks.set(json.dumps(marks))
     try:
         yield

@@ -10,6 +10,7 @@ from triton.backends.nvidia.compiler import CUDAOptions
 from tilewright import _settings
 from tilewright._build_id import build_id
 from tilewright._errors import UnsupportedError, UserError
+from tilewright._plugin.selection import selection
 from tilewright._techniques import TECHNIQUES, Techniques
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Options(Techniques, CUDAOptions):
     """Set by the launcher: the assumptions that this variant may not make, joined by commas."""
     tw_auto: bool = False
     """Set for the backend "auto": this kernel is its first candidate, and its launcher tries the others."""
+    tw_trial: bool = False
+    """Set for those other candidates, which get no trials of their own."""
 
     @classmethod
     def extend(cls, stock: CUDAOptions, given: dict[str, Any], default_backend: str | None) -> "Options":
@@ -36,7 +39,10 @@ class Options(Techniques, CUDAOptions):
             if value is not None and not isinstance(value, bool):
                 raise UserError(f"{name} must be None, False or True, not {value!r}")
         backend = default_backend if given.get("tw_backend") is None else given["tw_backend"]
-        if backend == "tileir":
+        is_auto = backend == _settings.AUTO or bool(given.get("tw_auto"))
+        if backend == _settings.AUTO:
+            backend = "cpu" if selection.on_host() else "native"
+        if backend == "tileir" or is_auto:
             from tilewright._plugin import tileir
 
             techniques |= tileir.parse_options(given)
@@ -45,7 +51,19 @@ class Options(Techniques, CUDAOptions):
             **techniques,
             tw_backend=_settings.check_backend(backend, "tw_backend"),
             tw_denied=given.get("tw_denied", ""),
+            tw_auto=is_auto,
+            tw_trial=bool(given.get("tw_trial")),
         )
+
+    @classmethod
+    def of(cls, metadata: Any) -> "Options":
+        """Those that a kernel of ours was compiled with."""
+
+        def unlisted(value: Any) -> Any:
+            return tuple(map(unlisted, value)) if isinstance(value, list) else value
+
+        fields = {field.name: unlisted(getattr(metadata, field.name)) for field in dataclasses.fields(cls)}
+        return cls(**fields | {"num_warps": getattr(metadata, "tw_requested_warps", metadata.num_warps)})
 
     @property
     def requested(self) -> str:

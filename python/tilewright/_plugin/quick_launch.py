@@ -41,6 +41,7 @@ def install() -> None:
 
 
 def _is_tritons(method: Any) -> bool:
+    method = getattr(method, "tw_wraps", method)
     return inspect.isfunction(method) and method.__globals__["__name__"].startswith("triton.runtime.")
 
 

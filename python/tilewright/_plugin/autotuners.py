@@ -1,0 +1,83 @@
+"""Has `@triton.autotune` compile its configs in parallel, and keep a winner for each `tw_backend=`.
+
+Triton has a hook for neither, so we wrap three methods. They change nothing while stock Triton is selected.
+"""
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from triton.runtime._async_compile import AsyncCompileMode, active_mode
+from triton.runtime.autotuner import Autotuner, Heuristics
+from triton.runtime.jit import JITFunction
+
+from tilewright import _settings, _versions
+from tilewright._plugin.selection import selection
+
+_BACKEND = "tw_backend"
+
+
+@functools.cache
+def install() -> None:
+    if not _versions.triton_is_known():
+        return
+    run, prune, bench = Autotuner.run, Autotuner.prune_configs, Autotuner._bench
+
+    @functools.wraps(run)
+    def run_by_backend(tuner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        # As one of the arguments that it is tuned for, the backend is in each key, in memory and on disk.
+        if _BACKEND in keywords and _BACKEND not in tuner.keys:
+            tuner.arg_names, tuner.keys = [*tuner.arg_names, _BACKEND], [*tuner.keys, _BACKEND]
+        return run(tuner, *arguments, **keywords)
+
+    @functools.wraps(prune)
+    def prune_and_note(tuner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        """Nothing is compiled yet, since the winner may be on disk."""
+        configs = prune(tuner, *arguments, **keywords)
+        if selection.is_ours and isinstance(configs, list):
+            tuner._tw_untimed = configs
+        return configs
+
+    @functools.wraps(bench)
+    def compile_all_and_bench(tuner: Any, /, *arguments: Any, config: Any, **keywords: Any) -> Any:
+        if len(configs := vars(tuner).pop("_tw_untimed", ())) > 1 and selection.is_ours:
+            # A context of its own, because Triton's mode stays on if it is interrupted.
+            contextvars.copy_context().run(_compile_all, tuner, configs, arguments, keywords)
+        return bench(tuner, *arguments, config=config, **keywords)
+
+    run_by_backend.tw_wraps = run  # type: ignore[attr-defined]
+    Autotuner.run, Autotuner.prune_configs, Autotuner._bench = (
+        run_by_backend,
+        prune_and_note,
+        compile_all_and_bench,
+    )
+
+
+def _compile_all(
+    tuner: Any, configs: Sequence[Any], arguments: Sequence[Any], keywords: dict[str, Any]
+) -> None:
+    """Only saves time. A config that fails here fails again when it is timed, where Triton deals with it."""
+    threads = min(_settings.compile_threads(), len(configs))
+    if threads == 1 or active_mode.get() is not None or not _honours_warmup(tuner.fn):
+        return
+    pool = ThreadPoolExecutor(threads, "tilewright-compile")
+    try:
+        with AsyncCompileMode(pool, ignore_errors=True):
+            for config in configs:
+                with contextlib.suppress(Exception):
+                    chosen = dict(**keywords, **config.all_kwargs())
+                    if config.pre_hook:  # It may set a descriptor's block shape, which is part of its type.
+                        config.pre_hook(tuner.nargs | chosen)
+                    tuner.fn.run(*arguments, **chosen | {"warmup": True})
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _honours_warmup(kernel: Any) -> bool:
+    """Another library's wrapper might launch the kernel all the same."""
+    while type(kernel) is Heuristics:
+        kernel = kernel.fn
+    return isinstance(kernel, JITFunction)

@@ -1,0 +1,60 @@
+"""One launch as a trial sees it, and the reason why there may be no trial."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+
+class NotTriedError(Exception):
+    """Its text says why, as the end of a sentence."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Argument:
+    """One that is neither a tuple nor a constexpr."""
+
+    name: str
+    kind: str
+    """Triton's name for its type, such as "i32", "*fp16" or "tensordesc<fp16[64,64]>"."""
+    value: Any
+
+    @property
+    def is_descriptor(self) -> bool:
+        return self.kind.startswith("tensordesc")
+
+    @property
+    def pointer(self) -> Any:
+        """The tensor behind a pointer or a descriptor. None for a number."""
+        if self.is_descriptor:
+            return self.value.base
+        return self.value if self.kind.startswith("*") else None
+
+    @property
+    def element(self) -> str:
+        return self.kind.removeprefix("tensordesc<").partition("[")[0].lstrip("*k")
+
+
+@dataclasses.dataclass(frozen=True)
+class Launch:
+    names: Sequence[str]
+    signature: Sequence[Any]
+    grid: tuple[int, int, int]
+    stream: int | None
+    """None on the host."""
+    values: Sequence[Any]
+
+    def arguments(self) -> list[Argument]:
+        """In the order of the kernel's parameters."""
+        found: list[Argument] = []
+        self.with_values(found.append)
+        return found
+
+    def with_values(self, change: Callable[[Argument], Any]) -> "Launch":
+        def changed(names: Sequence[str], kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
+            for name, kind, value in zip(names, kinds, values, strict=True):
+                if isinstance(kind, tuple):
+                    yield tuple(changed([f"{name}[{i}]" for i in range(len(kind))], kind, value))
+                else:
+                    yield value if kind == "constexpr" else change(Argument(name, kind, value))
+
+        return dataclasses.replace(self, values=tuple(changed(self.names, self.signature, self.values)))

@@ -1,0 +1,83 @@
+"""Which differences count, and what the copies keep."""
+
+import pytest
+import torch
+import triton
+
+from tilewright._trials.compare import Tolerance, difference
+from tilewright._trials.copies import Copies
+from tilewright._trials.launch import Launch, NotTriedError
+
+KINDS = {torch.float32: "*fp32", torch.bfloat16: "*bf16", torch.float8_e5m2: "*fp8e5", torch.int32: "*i32"}
+
+
+def copies_of(*tensors, kinds=None):
+    kinds = kinds or [KINDS[tensor.dtype] for tensor in tensors]
+    return Copies(Launch("abc"[: len(tensors)], kinds, (1, 1, 1), None, tensors), torch.device("cpu"))
+
+
+def compared(got, want, ir="f32"):
+    (region,) = copies_of(got).regions
+    region.restore()
+    return difference(region, want.view(torch.uint8), Tolerance.of(ir))
+
+
+def test_sums_in_another_order_agree():
+    torch.manual_seed(0)
+    a, b = torch.randn(64, 4096), torch.randn(4096, 64)
+    whole, halves = a @ b, a[:, :2048] @ b[:2048] + a[:, 2048:] @ b[2048:]
+    assert compared(whole.flatten(), halves.flatten() + 1e-5) is None
+    assert compared(whole.flatten().bfloat16(), halves.flatten().bfloat16(), "bf16") is None
+
+
+@pytest.mark.parametrize("value", [0.0, 1.01, float("nan"), float("inf")])
+def test_one_wrong_element_is_found_beside_huge_and_missing_ones(value):
+    want = torch.ones(5000)
+    want[4000:4003] = torch.tensor([-1e30, float("nan"), float("-inf")])
+    got = want.clone()
+    assert compared(got, want) is None
+    got[4010] = value
+    found = compared(got, want)
+    assert (found.argument, found.count, found.first, found.expected) == ("a", 1, 4010, 1)
+
+
+def test_a_last_bit_agrees_in_the_coarsest_type():
+    want, got = (torch.tensor([0.0, value]).to(torch.float8_e5m2) for value in (1.0, 1.25))
+    assert compared(got, want) is None
+    assert compared(torch.tensor([0.0, 2.0]).to(torch.float8_e5m2), want).got == 2
+
+
+def test_integers_are_exact_unless_they_may_be_rounded_floats():
+    want = torch.tensor([5, -(2**31)], dtype=torch.int32)
+    assert compared(want + 1, want).count == 2
+    assert compared(want + 1, want, "%1 = ftos %0") is None
+    assert compared(want + 2, want, "%1 = ftos %0").count == 2
+    assert compared(torch.tensor([5, 2**31 - 1], dtype=torch.int32), want, "%1 = ftos %0").first == 1
+
+
+def test_each_view_of_a_storage_is_read_as_its_own_type():
+    storage = torch.ones(16)
+    (region,) = copies_of(storage[2:8], storage[8:].view(torch.int32)).regions
+    region.restore()
+    region.work.view(torch.int32)[[0, 3, 10]] += 1
+    found = difference(region, region.before, Tolerance.of("f32"))
+    assert (found.argument, found.count, found.first) == ("b", 1, 2)
+
+
+def test_overlapping_storages_share_one_copy_with_their_alignment():
+    array = torch.arange(100.0).numpy()
+    a, b, c = torch.from_numpy(array[3:60]), torch.from_numpy(array[50:])[1:], torch.ones(4)
+    copies = copies_of(a, b, triton.reinterpret(c, triton.language.int32), kinds=["*fp32", "*fp32", "*i32"])
+    x, y, _ = copies.launch.values
+    assert len(copies.regions) == 2
+    assert (y.data_ptr() - x.data_ptr(), x.data_ptr() % 64) == (4 * 48, a.data_ptr() % 64)
+    for region in copies.regions:
+        region.restore()
+    assert x.view(torch.float32).tolist() == list(range(3, 100))
+
+
+def test_an_empty_tensor_is_passed_on_and_a_bare_address_is_not_tried():
+    empty = torch.empty(0)
+    assert copies_of(empty).launch.values[0] is empty
+    with pytest.raises(NotTriedError, match="a is no torch tensor"):
+        copies_of(4096, kinds=["*fp32"])

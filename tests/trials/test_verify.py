@@ -1,0 +1,99 @@
+"""TILEWRIGHT_VERIFY=1, and `tilewright replay`."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from plugin_kernels import check_add_one, new_add_one
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+import tilewright
+from tilewright._cli.main import main
+
+SAMPLE = Path(__file__).parents[1] / "formats" / "reproducer.1.zip"
+
+
+@pytest.fixture
+def verifying(monkeypatch, tmp_path, first):
+    monkeypatch.setenv("TILEWRIGHT_VERIFY", "1")
+    monkeypatch.setenv("TILEWRIGHT_VERIFY_DIR", str(tmp_path / "found"))
+    with tilewright.backend(first):
+        yield tmp_path / "found"
+
+
+def test_only_the_first_launch_is_checked_and_the_data_is_untouched(
+    verifying, device, first, capsys, launches
+):
+    kernel, x = new_add_one(), torch.zeros(1000, device=device)
+    kernel[(2,)](x, x, 100, 64)
+    kernel[(16,)](x, x, 1000, 64)
+    assert x.sum() == 1100
+    reference = "stock Triton" if device == "cuda" else "the sim backend"
+    assert capsys.readouterr().err == f"TILEWRIGHT_VERIFY: add_one on {first} agrees with {reference}\n"
+    assert [line["trial"] for line in launches()] == ["verify", "verify", None, None]
+    assert not verifying.exists()
+
+
+def test_a_skipped_kernel_is_named(verifying, device, capsys, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_TRIAL_MB", "0")
+    check_add_one(new_add_one(), device, BLOCK=64)
+    assert "skipped add_one" in (said := capsys.readouterr().err)
+    assert "too large to copy" in said
+
+
+@triton.jit
+def shifted(rows, out, shift, late, unused):
+    i = tl.program_id(0)
+    row = rows.load([i, 0])
+    tl.store(out + i * 64 + tl.arange(0, 64)[None, :], tl.where(i >= late[0], row * row + row * shift, row))
+
+
+def test_a_difference_leaves_a_small_reproducer_that_replays(
+    verifying, miscompile, device, capsys, monkeypatch
+):
+    x = torch.rand(256, 64, device=device) + 1
+    out = torch.rand_like(x)
+    with pytest.warns(
+        UserWarning, match="out differs in 16,192 elements, first at offset 192.*tilewright replay"
+    ):
+        shifted[(256,)](TensorDescriptor.from_tensor(x, [1, 64]), out, 2.0, (3,), None)
+    torch.testing.assert_close(out[3:], x[3:] * (x[3:] + 2))
+    (file,) = verifying.iterdir()
+    assert file.stat().st_size < 4000
+    assert main(["replay", str(file), "--json"]) == 1
+    result = json.loads(capsys.readouterr().out)
+    assert (result["grid"], result["difference"]["count"]) == ([4, 1, 1], 1)
+
+
+def test_the_stored_format_replays_without_a_gpu(capsys):
+    assert main(["replay", str(SAMPLE), "--backend", "sim"]) == 0
+    assert capsys.readouterr().out == "shifted on sim, against cpu: they agree\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format": 1', '"format": 2', "has format 2"),
+        ('"offset": 0', '"offset": 99999999', "points outside its region"),
+        ('"num_warps"', '"ptx_options"', "has the option ptx_options"),
+        ('"grid"', '"size"', "no whole reproducer"),
+    ],
+)
+def test_a_bad_reproducer_is_named(tmp_path, capsys, old, new, message):
+    with zipfile.ZipFile(SAMPLE) as sample, zipfile.ZipFile(tmp_path / "bad.zip", "w") as bad:
+        for name in sample.namelist():
+            data = sample.read(name)
+            bad.writestr(name, data.replace(old.encode(), new.encode()) if name == "launch.json" else data)
+    assert main(["replay", str(tmp_path / "bad.zip")]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_cut_or_missing_reproducer_is_named(tmp_path, capsys):
+    (tmp_path / "cut.zip").write_bytes(SAMPLE.read_bytes()[:500])
+    assert [main(["replay", str(tmp_path / name)]) for name in ("cut.zip", "missing.zip")] == [2, 2]
+    assert "no whole reproducer" in (said := capsys.readouterr().err)
+    assert "cannot read" in said
