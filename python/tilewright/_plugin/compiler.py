@@ -4,6 +4,7 @@ import functools
 import warnings
 from typing import Any
 
+from triton import knobs
 from triton.backends.compiler import GPUTarget, Language
 from triton.backends.nvidia.compiler import CUDABackend, CUDAOptions
 
@@ -28,6 +29,9 @@ class Compiler(CUDABackend):
         self._default = selection.current()
 
     def parse_options(self, given: dict[str, Any]) -> CUDAOptions:
+        from tilewright._plugin import cache_hooks  # Not at the top: it imports more of Triton.
+
+        cache_hooks.install()
         stock = super().parse_options(given)
         if self._default is None and given.get("tw_backend") is None:
             return stock
@@ -47,7 +51,9 @@ class Compiler(CUDABackend):
     def hash(self) -> str:
         """Also the key of autotuning results on disk, both Triton's and Inductor's."""
         stock: str = super().hash()
-        return stock if self._default is None else f"{stock}-tilewright-{self._default}-{build_id()}"
+        if self._default is None:
+            return stock
+        return f"{stock}-tilewright-{self._default}-{build_id()}-{knobs.compilation.override}"
 
 
 class HostCompiler(Compiler):
