@@ -56,6 +56,8 @@ class Series:
     values: Sequence[float | None]
     intervals: Sequence[Sequence[float] | None] = ()
     """Low and high ends of each value's whisker."""
+    colour: int | None = None
+    """A place in the palette, so that it looks the same in every plot. By default, its place in the plot."""
 
 
 @dataclass

@@ -47,13 +47,18 @@ def _whiskers(series: Series) -> list[list[float]] | None:
     return [[max(0.0, v - low) for v, (low, _) in pairs], [max(0.0, high - v) for v, (_, high) in pairs]]
 
 
+def _colour(plot: Bars | Lines, index: int) -> str:
+    chosen = plot.series[index].colour
+    return _COLOURS[(index + (len(plot.series) == 1) if chosen is None else chosen) % len(_COLOURS)]
+
+
 def _draw_bars(axes: Any, plot: Bars) -> list[Any]:
     thickness = 0.8 / max(1, len(plot.series))
     handles = []
     for i, series in enumerate(plot.series):
         values, whiskers = _numbers(series.values), _whiskers(series)
         places = [row - 0.4 + (i + 0.5) * thickness for row in range(len(plot.categories))]
-        colour = _COLOURS[(i + (len(plot.series) == 1)) % len(_COLOURS)]
+        colour = _colour(plot, i)
         handles.append(
             axes.barh(places, values, thickness, xerr=whiskers, color=colour, error_kw={"lw": 0.8})
         )
@@ -87,7 +92,7 @@ def _draw_lines(axes: Any, plot: Lines) -> list[Any]:
             plot.x,
             _numbers(series.values),
             _whiskers(series),
-            color=_COLOURS[(i + (len(plot.series) == 1)) % len(_COLOURS)],
+            color=_colour(plot, i),
             marker=_MARKERS[i % len(_MARKERS)],
             markersize=4,
         )

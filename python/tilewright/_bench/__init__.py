@@ -1,0 +1,1 @@
+"""`tilewright bench`: checks and times workloads, and keeps, shows and compares the results."""

@@ -1,0 +1,187 @@
+"""Lays a result out as tables and plots."""
+
+import collections
+import statistics
+from collections.abc import Mapping
+from typing import Any
+
+from tilewright._bench.results import CUDA, OPTIMIZED, RIVALS, STOCK, VENDOR, Point, Result, Row
+from tilewright._reports import Bars, Cell, Column, Report, Section, Series, Table
+
+_TITLES = {CUDA: "hand-written CUDA", OPTIMIZED: "stock, optimized", STOCK: "stock"}
+_IMPOSSIBLE = 1.25
+"""A share of the roofline that no kernel reaches. The ceilings are measured, so one may pass 1 a little."""
+
+
+def title_of(column: str) -> str:
+    return _TITLES.get(column, column)
+
+
+def _settings(config: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in config.items())
+
+
+def _baseline(result: Result, rows: Mapping[str, Row]) -> str:
+    """The vendor, or else stock, or else the first column that all of these cases have."""
+    columns = result.columns()
+    common = [column for column in columns if all(column in row.points for row in rows.values())]
+    has_vendor = any(VENDOR in row.points for row in rows.values())
+    return VENDOR if has_vendor else STOCK if STOCK in common else (common or columns)[0]
+
+
+def _others(result: Result, rows: Mapping[str, Row], baseline: str) -> list[str]:
+    return [c for c in result.columns() if c != baseline and any(c in row.points for row in rows.values())]
+
+
+def _mean(rows: Mapping[str, Row], column: str, against: str) -> float | None:
+    """None unless every case has a figure: a mean of the survivors would flatter."""
+    speeds = [row.speed(column, against) or 0.0 for row in rows.values()]
+    return statistics.geometric_mean(speeds) if speeds and all(speeds) else None
+
+
+def chart(result: Result, rows: Mapping[str, Row] | None = None, title: str = "") -> Bars:
+    rows = result.cases if rows is None else rows
+    baseline = _baseline(result, rows)
+    series = [
+        Series(
+            title_of(column),
+            [row.speed(column, baseline) for row in rows.values()],
+            [row.speed_interval(column, baseline) for row in rows.values()],
+            _colour(result, column),
+        )
+        for column in _others(result, rows, baseline)
+    ]
+    label = f"speed as a ratio to {title_of(baseline)}"
+    return Bars(title or result.card, list(rows), series, label, reference=1, spec=".2f")
+
+
+def _colour(result: Result, column: str) -> int:
+    order = dict.fromkeys([STOCK, "native", CUDA, OPTIMIZED, *result.columns()])
+    return [name for name in order if name != VENDOR].index(column)
+
+
+def _speeds(result: Result, rows: Mapping[str, Row], baseline: str) -> Table:
+    columns = _others(result, rows, baseline)
+    ours = [c for c in columns if c not in (*RIVALS, STOCK)] if STOCK in columns else []
+    pairs = [(column, baseline) for column in columns] + [(column, STOCK) for column in ours]
+
+    def cell(row: Row, column: str, against: str) -> Cell:
+        return (
+            "excluded" if column in row.points and row.points[column].excluded else row.speed(column, against)
+        )
+
+    def rate(row: Row) -> Cell:
+        figures = row.figures(baseline) if row.ms(baseline) else {}
+        if figures.get("tflops") or figures.get("gbps"):
+            return f"{figures['tflops']:.4g} TFLOP/s" if row.flops else f"{figures['gbps']:.4g} GB/s"
+        return f"{row.ms(baseline):.4g} ms" if figures else cell(row, baseline, baseline)
+
+    titles = [*map(title_of, columns), *(f"{column} / stock" for column in ours)]
+    lines = [[name, rate(row), *(cell(row, *pair) for pair in pairs)] for name, row in rows.items()]
+    if len(rows) > 1 and pairs:
+        lines.append(["geometric mean", None, *(_mean(rows, *pair) for pair in pairs)])
+    return Table(
+        ["case", title_of(baseline), *(Column(title, ".2f") for title in titles)],
+        lines,
+        [i for i, row in enumerate(rows.values()) if any(point.excluded for point in row.points.values())],
+    )
+
+
+def _status(row: Row, column: str) -> str:
+    point = row.points[column]
+    if point.excluded:
+        return f"excluded: {point.excluded.kind}"
+    if column == VENDOR and row.ceiling:
+        return "ceiling"
+    ran = sorted({str(launch.get("ran")) for launch in point.launches})
+    return f"ran as {' and '.join(ran)}" if ran else "unchecked" if point.error is None else "right"
+
+
+def points_table(result: Result, rows: Mapping[str, Row] | None = None, whole: bool = False) -> Table:
+    """A line for each point. `whole` is for CSV, which has nowhere else to say the rest."""
+    lines: list[list[Cell]] = []
+    flagged = []
+    for name, row in (result.cases if rows is None else rows).items():
+        for column in (column for column in result.columns() if column in row.points):
+            point, figures = row.points[column], row.figures(column)
+            flagged += [len(lines)] if point.excluded else []
+            line = [
+                name,
+                column if whole else title_of(column),
+                point.ms,
+                *(figures["interval"] or (None, None)),
+            ]
+            line += [figures["tflops"], figures["gbps"], figures["roofline"]]
+            line += [None if point.peak_bytes is None else point.peak_bytes / 2**20, point.error]
+            line += [_status(row, column), _settings(point.config)]
+            lines.append(line + _the_rest(result, row, column) if whole else line)
+    columns: list[Column | str] = ["case", "column", "ms", "ms low", "ms high", "TFLOP/s", "GB/s"]
+    columns += [
+        Column("roofline", ".0%"),
+        Column("peak MiB", ".1f"),
+        Column("error", ".1e"),
+        "status",
+        "config",
+    ]
+    columns += ["group", "ratio to vendor", "ratio to stock", "reason", "card"] if whole else []
+    return Table(columns, lines, flagged)
+
+
+def _the_rest(result: Result, row: Row, column: str) -> list[Cell]:
+    fault = row.points[column].excluded
+    reason = fault.reason if fault else None
+    return [row.group, row.speed(column, VENDOR), row.speed(column, STOCK), reason, result.card]
+
+
+def _warnings_on(name: str, row: Row, column: str, point: Point) -> list[str]:
+    who, lines = f"{name}, {title_of(column)}", []
+    if fault := point.excluded:
+        lines.append(
+            f"{who} is excluded. {fault}" + (f" ({_settings(fault.config)})" if fault.config else "")
+        )
+    else:
+        lines += [f"{who} leaves out {_settings(fault.config)}. {fault}" for fault in point.left_out]
+    if point.ms and (row.floor_ms or 0) > _IMPOSSIBLE * point.ms:
+        lines.append(f"{who} is above the roofline: check its flops, bytes, precision and stream")
+    return lines
+
+
+def _headline(result: Result) -> dict[str, object]:
+    headline: dict[str, object] = {}
+    for column in (column for column in result.columns() if column not in (*RIVALS, STOCK)):
+        if not result.pending and (mean := _mean(result.cases, column, STOCK)):
+            worst, name = min((row.speed(column, STOCK) or 0, name) for name, row in result.cases.items())
+            headline[f"{column} / stock, geometric mean"] = f"{mean:.2f}"
+            headline[f"{column} / stock, worst"] = f"{worst:.2f} ({name})"
+    kinds = collections.Counter(point.excluded.kind for _, _, point in result.points() if point.excluded)
+    because = f" ({', '.join(f'{count} {kind}' for kind, count in kinds.items())})" if kinds else ""
+    headline["Points excluded"] = f"{result.excluded()} of {sum(1 for _ in result.points())}{because}"
+    return headline
+
+
+def report(result: Result, details: bool = True) -> Report:
+    groups: dict[str, dict[str, Row]] = {}
+    for name, row in result.cases.items():
+        groups.setdefault(row.group, {})[name] = row
+    sections = []
+    for group, rows in groups.items():
+        parts: list[str | Table | Bars] = []
+        if any(point.ms for row in rows.values() for point in row.points.values()):
+            baseline = _baseline(result, rows)
+            if _others(result, rows, baseline):
+                parts += [f"Speed as a ratio to {title_of(baseline)}.", _speeds(result, rows, baseline)]
+                parts.append(chart(result, rows, group))
+        if details or not parts:
+            parts.append(points_table(result, rows))
+        sections.append(Section(group, parts))
+    warnings = list(result.notes)
+    for name, column, point in result.points():
+        warnings += _warnings_on(name, result.cases[name], column, point)
+    if result.pending:
+        warnings.append(f"The run ended before these cases: {', '.join(result.pending)}")
+    ceilings = {
+        kind: f"{rate / 1e9:.0f} GB/s" if kind == "memory" else f"{rate / 1e12:.0f} TFLOP/s"
+        for kind, rate in result.ceilings.items()
+    }
+    manifest = {"ceilings": ceilings, **result.manifest}
+    return Report(f"Benchmarks on {result.card}", sections, _headline(result), warnings, manifest)
