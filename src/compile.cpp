@@ -16,6 +16,7 @@
 #include "passes/skip_masks.h"
 #include "schedule/assign_layouts.h"
 #include "schedule/check_channels.h"
+#include "schedule/choose_chunks.h"
 #include "schedule/defer_store.h"
 #include "schedule/find_streams.h"
 #include "schedule/legalize_dots.h"
@@ -105,6 +106,7 @@ constexpr std::array kNative{
     Pass{"assume-zero-fill", [](Compilation& c) { assume_zero_fill(c.kernel, c.decisions.assumptions); }},
     // Who computes, and how tiles reach them.
     Pass{"choose-team", [](Compilation& c) { c.team = choose_team(c.kernel, c.decisions); }},
+    Pass{"chunk-rows", [](Compilation& c) { choose_chunks(c.kernel, c.team, c.decisions); }},
     Pass{"find-streams", [](Compilation& c) { c.loads = find_streams(c.kernel, c.team, c.decisions); }},
     Pass{"raise-views", raise_tiles},
     // After raising, which leaves only the remainders that threads will really compute.

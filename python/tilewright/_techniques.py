@@ -17,6 +17,7 @@ class Techniques:
     tw_resident: bool | None = None
     tw_skip_masks: bool | None = None
     tw_reorder: bool | None = None
+    tw_chunk: bool | None = None
 
 
 TECHNIQUES = tuple(field.name.removeprefix("tw_") for field in dataclasses.fields(Techniques))

@@ -37,19 +37,39 @@ std::optional<std::set<int>> bases_of(const Op& access) {
   return bases;
 }
 
+/// An atomic or a volatile load that decides how long a loop runs.
+const Op* find_wait(const Kernel& kernel) {
+  Slice conditions;
+  walk(*kernel.body, [&](const Op& op) {
+    if (is_loop(op)) conditions.add(op);
+  });
+  return conditions.find(orders_memory);
+}
+
+const Op* find_op_that_sees_hardware(const Kernel& kernel) {
+  for (const Op* op : all_ops(*kernel.body))
+    if (op->opcode == Opcode::VolatileAsm || op->opcode == Opcode::Print ||
+        (is_asm(*op) && op->text("code").find('%') != std::string::npos))
+      return op;
+  return nullptr;
+}
+
 }  // namespace
 
 bool orders_memory(const Op& op) { return op.has(kOrders) || op.flag("volatile"); }
 
 bool needs_own_block(const Kernel& kernel) {
-  Slice conditions;
-  bool sees_hardware = false;
-  walk(*kernel.body, [&](const Op& op) {
-    if (is_loop(op)) conditions.add(op);
-    sees_hardware |= op.opcode == Opcode::VolatileAsm || op.opcode == Opcode::Print ||
-                     (is_asm(op) && op.text("code").find('%') != std::string::npos);
-  });
-  return sees_hardware || conditions.find(orders_memory) != nullptr;
+  return find_op_that_sees_hardware(kernel) != nullptr || find_wait(kernel) != nullptr;
+}
+
+std::optional<std::string> why_not_repeatable(const Kernel& kernel) {
+  if (const Op* op = find_wait(kernel))
+    return cat("it may wait for other programs on line ", op->location.line);
+  if (const Op* op = find_op_that_sees_hardware(kernel))
+    return cat(op->opcode == Opcode::Print ? "it prints" : "its asm has effects or sees the hardware",
+               " on line ", op->location.line);
+  if (Effects(kernel).has_unknown_pointers()) return "it uses pointers that are not among its arguments";
+  return std::nullopt;
 }
 
 Effects::Effects(const Kernel& kernel) : kernel_(kernel) {
@@ -85,6 +105,19 @@ std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b, co
     }
   }
   return guards;
+}
+
+std::vector<std::pair<bool, bool>> Effects::by_parameter() const {
+  std::vector<std::pair<bool, bool>> effects(kernel_.body->arguments.size());
+  for (const Op* op : accesses_) {
+    const auto bases = bases_of(*op);
+    for (const auto& parameter : kernel_.body->arguments) {
+      if (bases ? !bases->contains(parameter->index) : !parameter->type.pointer) continue;
+      effects[parameter->index].first |= op->has(kReads);
+      effects[parameter->index].second |= op->has(kWrites);
+    }
+  }
+  return effects;
 }
 
 bool Effects::has_unknown_pointers() const {

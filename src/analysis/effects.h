@@ -20,6 +20,9 @@ bool orders_memory(const Op& op);
 /// effects or reads special registers, or if it prints its id.
 bool needs_own_block(const Kernel& kernel);
 
+/// Why a launch cannot be tried out on copies of its arguments, if it cannot.
+std::optional<std::string> why_not_repeatable(const Kernel& kernel);
+
 /// A snapshot of a kernel's accesses. Arguments may alias unless a guard says otherwise.
 class Effects {
  public:
@@ -35,6 +38,8 @@ class Effects {
                                              const char* assumption = "disjoint") const;
   /// Whether some access goes through a pointer that is not derived from a parameter.
   bool has_unknown_pointers() const;
+  /// For each parameter, whether memory may be read and whether it may be written through it.
+  std::vector<std::pair<bool, bool>> by_parameter() const;
 
  private:
   const Kernel& kernel_;

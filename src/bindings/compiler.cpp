@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "analysis/effects.h"
 #include "bindings/bindings.h"
 #include "compile.h"
 #include "cuda/prelude.h"
@@ -42,6 +43,7 @@ void bind_native_types(nb::module_& module) {
       .def_rw("resident", &NativeOptions::resident)
       .def_rw("reorder", &NativeOptions::reorder)
       .def_rw("skip_masks", &NativeOptions::skip_masks)
+      .def_rw("chunk", &NativeOptions::chunk)
       .def_rw("max_registers", &NativeOptions::max_registers)
       .def_rw("frugal", &NativeOptions::frugal);
   nb::class_<NativeProgram>(module, "NativeProgram")
@@ -62,6 +64,10 @@ void bind_stages(nb::module_& module) {
   module.def(
       "prepare", [](Text ir, Text file) { return print(prepare(parse_kernel(ir, file))); }, WithoutGil());
   module.def("kernel_name", [](Text ir, Text file) { return parse_kernel(ir, file).name; });
+  module.def("why_not_repeatable",
+             [](Text ir, Text file) { return why_not_repeatable(parse_kernel(ir, file)); });
+  module.def("parameter_effects",
+             [](Text ir, Text file) { return Effects(parse_kernel(ir, file)).by_parameter(); });
   module.def(
       "compile_native",
       [](Text ir, Text file, const NativeOptions& options) {

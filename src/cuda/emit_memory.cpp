@@ -9,9 +9,21 @@
 namespace tilewright {
 namespace {
 
+/// Whether each pointer is the thread's first plus a constant. NVRTC often misses that in a loop.
+bool differ_by_constants(const Value& pointers, const LinearLayout& layout) {
+  const Value* run = &pointers;
+  while (run->is(Opcode::Reshape)) run = run->op->operands[0];
+  return run->is(Opcode::AddPtr) && run->op->operands[0]->is(Opcode::Splat) &&
+         run->op->operands[1]->is(Opcode::Iota) && (layout.registers.reach() & layout.threads().reach()) == 0;
+}
+
 /// A pointer to i1 addresses bytes.
 std::string address(const Emitter& e, const Value& pointers, const std::string& index) {
-  const std::string pointer = e.element(pointers, index);
+  const LinearLayout layout = e.layout(pointers);
+  const std::string pointer =
+      differ_by_constants(pointers, layout)
+          ? cat("(", e.element(pointers, "0"), " + ", mapping(layout.registers, index), ")")
+          : e.element(pointers, index);
   return pointers.type.scalar == Scalar::I1 ? cat("(bool*)", pointer) : pointer;
 }
 

@@ -6,8 +6,9 @@
 namespace tilewright {
 
 struct Team {
-  int warps = 4;       ///< Those that compute. Their layouts partition each tile among them.
-  bool roles = false;  ///< A further warpgroup only fetches.
+  int warps = 4;          ///< Those that compute. Their layouts partition each tile among them.
+  bool roles = false;     ///< A further warpgroup only fetches.
+  int blocks_per_sm = 0;  ///< Without roles, what registers must leave room for; 0 leaves it to ptxas.
 };
 
 /// Also records each dot's unit on it.

@@ -69,8 +69,9 @@ inline constexpr Technique kPingPong{"ping_pong", &NativeOptions::ping_pong, "lo
 inline constexpr Technique kResident{"resident", &NativeOptions::resident, "dot", "keeping its first factor in registers"};
 inline constexpr Technique kSkipMasks{"skip_masks", &NativeOptions::skip_masks, "loop", "a test for tiles that lie inside its mask"};
 inline constexpr Technique kReorder{"reorder", &NativeOptions::reorder, "grid", "another order of programs"};
+inline constexpr Technique kChunk{"chunk", &NativeOptions::chunk, "tile", "taking its rows in chunks"};
 // clang-format on
 inline constexpr std::array kTechniques{kWgmma,   kSpecialize, kPersistent, kMulticast, kDeferStore, kRotate,
-                                        kOverlap, kPingPong,   kResident,   kSkipMasks, kReorder};
+                                        kOverlap, kPingPong,   kResident,   kSkipMasks, kReorder,    kChunk};
 
 }  // namespace tilewright

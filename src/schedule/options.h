@@ -33,6 +33,7 @@ struct NativeOptions {
   std::optional<bool> resident;
   std::optional<bool> reorder;
   std::optional<bool> skip_masks;
+  std::optional<bool> chunk;
 };
 
 /// The most shared memory that one block may have on that GPU.

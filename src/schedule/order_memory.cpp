@@ -31,6 +31,13 @@ class Orderer {
     for (const auto& op : block.ops) {
       if (op->opcode == Opcode::If) {
         pending = merged(run(op->region(0), pending), run(op->region(1), pending));
+      } else if (op->flag("chunks")) {
+        // Its iterations are parts of one access, so they need no order among themselves.
+        const auto waits = [&](const Op* inner) {
+          return inner->has(kReads | kWrites) && must_wait(*inner, pending);
+        };
+        if (std::ranges::any_of(all_ops(op->region()), waits)) add_barrier(*op, pending);
+        pending = merged(pending, run(op->region(), {}));
       } else if (is_loop(*op)) {
         // The second round meets what the first left pending.
         for (int round = 0; round < 2; ++round) {
@@ -41,11 +48,7 @@ class Orderer {
         if (bulk_stores_ && has_write(pending)) op->attributes["drain"] = int64_t{1};
         pending.clear();
       } else if (op->has(kReads | kWrites)) {
-        if (must_wait(*op, pending)) {
-          Op& barrier = Builder::before(*op).create(Opcode::Barrier, {});
-          if (bulk_stores_ && has_write(pending)) barrier.attributes["drain"] = int64_t{1};
-          pending.clear();
-        }
+        if (must_wait(*op, pending)) add_barrier(*op, pending);
         pending = merged(pending, {op.get()});
       }
     }
@@ -53,6 +56,12 @@ class Orderer {
   }
 
  private:
+  void add_barrier(Op& before, Pending& pending) const {
+    Op& barrier = Builder::before(before).create(Opcode::Barrier, {});
+    if (bulk_stores_ && has_write(pending)) barrier.attributes["drain"] = int64_t{1};
+    pending.clear();
+  }
+
   static bool has_write(const Pending& pending) {
     return std::ranges::any_of(pending, [](const Op* op) { return op->has(kWrites); });
   }

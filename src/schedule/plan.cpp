@@ -33,6 +33,7 @@ class Planner {
 
   Plan run(const Team& team) {
     plan_.team = team;
+    plan_.blocks_per_sm = team.blocks_per_sm;
     if (team.roles && streams_.empty()) throw Replan{&Limits::no_roles, {"no load can run ahead of its dot"}};
     plan_.channels = group_channels(kernel_, team, streams_, decisions_.options);
     describe_accesses();

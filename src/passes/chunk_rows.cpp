@@ -1,0 +1,320 @@
+#include "passes/chunk_rows.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "analysis/alignment.h"
+#include "ir/widen.h"
+#include "passes/mask_test.h"
+#include "passes/simplify.h"
+
+namespace tilewright {
+namespace {
+
+constexpr int64_t kVectorBytes = 16;
+constexpr int64_t kLineBytes = 128;
+
+Value* mask_of(const Op& access) { return access.operands[access.opcode == Opcode::Store ? 2 : 1]; }
+bool passes_mask_on(const Value& mask) {
+  return mask.is(Opcode::And) || mask.is(Opcode::Broadcast) || mask.is(Opcode::Reshape);
+}
+
+/// Some columns of wide tensors. With a width of 0, one column of single rows, as scalars.
+class Columns {
+ public:
+  Columns(const WideRows& rows, const Builder& builder, Value* first, int64_t width)
+      : rows_(rows), builder_(builder), first_(first), width_(width) {}
+
+  Type type_of(const Value& wide) const {
+    Shape shape = wide.type.shape;
+    shape.back() = width_;
+    return wide.type.with_shape(width_ == 0 ? Shape() : shape);
+  }
+  void assume(const Value* wide, Value* columns) { made_[wide] = columns; }
+  /// Leaves out every column from `end` on.
+  void stop_at(Value* end) { end_ = end; }
+
+  Values of(const Values& wide) {
+    for (const Op* op : rows_.recipe_of(wide))
+      if (!made_.contains(op->result())) made_[op->result()] = make(*op);
+    return operands_from(wide);
+  }
+
+  void store(const Op& store) {
+    Values operands = of(store.operands);
+    if (constant_integer(*operands[2]) == 0) return;
+    builder_.location = store.location;
+    operands[2] = limited(operands[2]);
+    builder_.create(Opcode::Store, std::move(operands), {}, store.attributes);
+  }
+
+ private:
+  Values operands_from(Values values) {
+    for (Value*& value : values) {
+      value = mapped(made_, value);
+      if (width_ == 0 && value->type.is_tensor())
+        value = builder_.value(Opcode::Reshape, {value}, value->type.element());
+    }
+    return values;
+  }
+
+  Value* numbers(int64_t start) {
+    if (width_ == 0) return builder_.binary(Opcode::Add, first_, builder_.i32(start));
+    Value* range = builder_.value(Opcode::Iota, {}, Type::of(Scalar::I32, {width_}), {{"start", start}});
+    return builder_.binary(Opcode::Add, range, builder_.splat(first_, {width_}));
+  }
+
+  Value* limited(Value* mask) {
+    if (end_ == nullptr) return mask;
+    Shape row(mask->type.shape.size(), 1);
+    row.back() = width_;
+    Value* before = builder_.compare("slt", numbers(0), builder_.splat(end_, {width_}));
+    before = builder_.value(Opcode::Reshape, {before}, mask->type.with_shape(row));
+    return builder_.binary(Opcode::And, mask, builder_.value(Opcode::Broadcast, {before}, mask->type));
+  }
+
+  Value* make(const Op& op) {
+    builder_.location = op.location;
+    if (op.opcode == Opcode::Iota) return numbers(op.integer("start"));
+    Values operands = operands_from(op.operands);
+    const Type type = type_of(*op.result());
+    if (width_ == 0 && !op.has(kElementwise)) return operands[0];
+    const auto is_false = [](const Value* value) { return constant_integer(*value) == 0; };
+    if (passes_mask_on(*op.result()) && std::ranges::any_of(operands, is_false)) return builder_.zero(type);
+    if (op.opcode == Opcode::Load) {
+      if (is_false(operands[1])) return operands[2];
+      operands[1] = limited(operands[1]);
+    }
+    Attributes attributes = op.attributes;
+    attributes.erase("divisors");  // They speak of the row's first column.
+    Value* columns = builder_.value(op.opcode, std::move(operands), type, std::move(attributes));
+    columns->name = op.result()->name;
+    return columns;
+  }
+
+  const WideRows& rows_;
+  Builder builder_;
+  Value* first_;
+  int64_t width_;
+  Value* end_ = nullptr;
+  ValueMap made_;
+};
+
+/// Whether `pointers` are a single row of neighbours, given guards that none of their offsets wraps around.
+bool assume_run(const WideRows& rows, const Alignment& alignment, Value* pointers, Assumptions& host) {
+  const auto run_of = [&](const Value& value) {
+    return alignment.of(value, value.type.rank() - 1).consecutive;
+  };
+  if (run_of(*pointers) != pointers->type.elements()) return false;
+  std::vector<Guard> guards;
+  for (const Op* op : rows.recipe_of({pointers})) {
+    if (op->has(kReads)) return false;
+    if (op->opcode != Opcode::AddPtr && op->opcode != Opcode::ExtS && op->opcode != Opcode::ExtU) continue;
+    const Value& offsets = *op->operands.back();
+    const int bits = bits_of(offsets.type.scalar);
+    if (bits == 64 || run_of(offsets) == 1 || offsets.is(Opcode::Iota)) continue;
+    const auto range = host.allows("unwrapped") ? host.range_of(offsets) : std::nullopt;
+    if (!range) return false;
+    const int64_t limit = int64_t{1} << (bits - 1);
+    guards.push_back({Guard::Kind::Within, *range, op->opcode == Opcode::ExtU ? 0 : -limit, limit - 2,
+                      "unwrapped", op->location.prefix() + "the offsets do not wrap around"});
+  }
+  for (Guard& guard : guards) host.add(std::move(guard));
+  return true;
+}
+
+/// Turns one reader into a loop.
+class Chunker {
+ public:
+  Chunker(const WideRows& rows, const Alignment& alignment, const Op& reader, int64_t width,
+          Assumptions& host)
+      : rows_(rows), reader_(reader), width_(width) {
+    std::vector<const Op*> accesses = rows.recipe_of(reader.operands);
+    accesses.push_back(&reader);
+    bool any_aligned = false;
+    for (const Op* access : accesses) {
+      if (!access->has(kReads | kWrites)) continue;
+      find_bounds(mask_of(*access));
+      Value* pointers = access->operands[0];
+      const AxisFacts& facts = alignment.of(*pointers, pointers->type.rank() - 1);
+      any_aligned |= facts.consecutive > 1 && facts.divisor >= kVectorBytes;
+      if (std::ranges::count(runs_, pointers) == 0 && assume_run(rows, alignment, pointers, host))
+        runs_.push_back(pointers);
+    }
+    aligns_ =
+        reader.opcode == Opcode::Store && !any_aligned && std::ranges::count(runs_, reader.operands[0]) != 0;
+  }
+
+  bool aligns() const { return aligns_; }
+
+  Values reduce(Builder builder) const {
+    const Values head = chunk_at(builder, builder.i32(0), Place::Edge).of(reader_.operands);
+    const Values parts =
+        loop(builder, builder.i32(width_), head, [&](Builder& arm, Columns& chunk, Values both) {
+          for (Value* value : chunk.of(reader_.operands)) both.push_back(value);
+          return widen(arm, reader_.region(), both, arm.integer(both[0]->type.with_scalar(Scalar::I1), 1));
+        });
+    ValueMap map;
+    Op& whole = builder.clone(reader_, map);
+    whole.operands = parts;
+    return whole.result_values();
+  }
+
+  void store(Builder builder) const {
+    Value* first = builder.i32(0);
+    if (aligns_) {
+      const int64_t bytes = bytes_of(reader_.operands[0]->type.scalar);
+      const int64_t line = std::min(kLineBytes / bytes, width_);
+      Value* address = builder.resize(address_of(builder, reader_.operands[0], first), Scalar::I32);
+      Value* past = builder.binary(Opcode::DivU, address, builder.i32(bytes));
+      Columns head(rows_, builder, first, line);
+      first = builder.binary(Opcode::And, builder.binary(Opcode::Sub, first, past), builder.i32(line - 1));
+      head.stop_at(first);
+      head.store(reader_);
+    }
+    loop(builder, first, {}, [&](Builder&, Columns& chunk, const Values&) {
+      chunk.store(reader_);
+      return Values();
+    });
+  }
+
+ private:
+  enum class Place : uint8_t { Plain, Outside, Edge };
+  using Step = std::function<Values(Builder&, Columns&, Values carried)>;
+  using Arm = std::function<Values(Builder)>;
+
+  void find_bounds(Value* mask) {
+    for (Values pending{mask}; !pending.empty();) {
+      Value* part = pending.back();
+      pending.pop_back();
+      if (!rows_.is_wide(*part) || !masks_.insert(part).second) continue;
+      if (passes_mask_on(*part))
+        pending.insert(pending.end(), part->op->operands.begin(), part->op->operands.end());
+      if (part->is(Opcode::Cmp) && can_test_mask(part, true)) bounds_.push_back(part);
+    }
+  }
+
+  Value* pointer_at(const Builder& builder, Value* pointers, Value* column) const {
+    return Columns(rows_, builder, column, 0).of({pointers})[0];
+  }
+  Value* address_of(Builder& builder, Value* pointers, Value* column) const {
+    return builder.value(Opcode::Bitcast, {pointer_at(builder, pointers, column)}, Type::of(Scalar::I64));
+  }
+  int64_t vector_bytes(const Value& pointers) const {
+    return std::min(kVectorBytes, width_ * bytes_of(pointers.type.scalar));
+  }
+
+  Value* test_bounds(Builder& builder, Value* first, bool wanted) const {
+    Value* all = builder.integer(Type::of(Scalar::I1), 1);
+    for (Value* bound : Columns(rows_, builder, first, width_).of(bounds_)) {
+      Value* test = test_mask(builder, bound, wanted);
+      all = builder.binary(Opcode::And, all, test != nullptr ? test : builder.zero(all->type));
+    }
+    return all;
+  }
+
+  /// Whether the chunk lies inside its bounds, and is aligned if it should be.
+  Value* is_plain(Builder& builder, Value* first) const {
+    Value* plain = test_bounds(builder, first, true);
+    if (!aligns_) return plain;
+    Value* low_bits = builder.i64(0);
+    for (Value* pointers : runs_) {
+      Value* address = address_of(builder, pointers, first);
+      low_bits =
+          builder.binary(Opcode::Or, low_bits,
+                         builder.binary(Opcode::And, address, builder.i64(vector_bytes(*pointers) - 1)));
+    }
+    plain = builder.binary(Opcode::And, plain, builder.compare("eq", low_bits, builder.i64(0)));
+    return builder.binary(Opcode::And, plain,
+                          builder.compare("sle", first, builder.i32(rows_.extent() - width_)));
+  }
+
+  /// Its runs of pointers are one address and constant offsets, which instructions hold for nothing.
+  Columns chunk_at(Builder& builder, Value* first, Place place) const {
+    Columns chunk(rows_, builder, first, width_);
+    if (aligns_ && place != Place::Plain) chunk.stop_at(builder.i32(rows_.extent()));
+    if (place != Place::Edge)
+      for (const Value* bound : bounds_)
+        chunk.assume(bound, builder.integer(chunk.type_of(*bound), place == Place::Plain ? 1 : 0));
+    for (Value* pointers : runs_) {
+      Value* start = pointer_at(builder, pointers, first);
+      if (aligns_ && place == Place::Plain)
+        start->op->attributes["divisors"] = std::vector<int64_t>{vector_bytes(*pointers)};
+      Value* range =
+          builder.value(Opcode::Iota, {}, Type::of(Scalar::I32, {width_}), {{"start", int64_t{0}}});
+      Value* run = builder.binary(Opcode::AddPtr, builder.splat(start, {width_}), range);
+      chunk.assume(pointers, builder.value(Opcode::Reshape, {run}, chunk.type_of(*pointers)));
+    }
+    return chunk;
+  }
+
+  static Values branch(Builder& builder, Value* condition, const Arm& if_true, const Arm& if_false) {
+    Op& op = builder.create(Opcode::If, {condition});
+    for (const Arm* arm : {&if_true, &if_false}) {
+      Block& region = op.add_region();
+      const Values results = (*arm)(Builder(region, builder.location));
+      Builder(region, builder.location).create(Opcode::Yield, results);
+    }
+    for (const Value* value : op.region().terminator().operands) op.add_result(value->type);
+    return op.result_values();
+  }
+
+  Values loop(Builder& builder, Value* from, const Values& initial, const Step& step) const {
+    Value* end = builder.i32(rows_.extent());
+    Op& op = builder.create(Opcode::For, {from, end, builder.i32(width_)}, {}, {{"chunks", int64_t{1}}});
+    Block& block = op.add_region();
+    Value* first = block.add_argument(from->type, "column");
+    Values carried;
+    for (Value* value : initial) {
+      op.operands.push_back(value);
+      op.add_result(value->type);
+      carried.push_back(block.add_argument(value->type));
+    }
+    const auto at = [&](Place place) -> Arm {
+      return [&, place](Builder arm) {
+        Columns chunk = chunk_at(arm, first, place);
+        return step(arm, chunk, carried);
+      };
+    };
+    const Arm other = [&](Builder arm) {
+      if (bounds_.empty()) return at(Place::Edge)(arm);
+      return branch(arm, test_bounds(arm, first, false), at(Place::Outside), at(Place::Edge));
+    };
+    Builder body(block, builder.location);
+    body.create(Opcode::Yield, branch(body, is_plain(body, first), at(Place::Plain), other));
+    return op.result_values();
+  }
+
+  const WideRows& rows_;
+  const Op& reader_;
+  const int64_t width_;
+  std::unordered_set<const Value*> masks_;
+  Values bounds_;  ///< The comparisons of ranges that mask accesses.
+  Values runs_;    ///< The pointers to single rows whose elements are neighbours.
+  bool aligns_ = false;
+};
+
+}  // namespace
+
+std::vector<Location> chunk_rows(Kernel& kernel, const WideRows& rows, int64_t width,
+                                 Assumptions& assumptions) {
+  const Alignment alignment(kernel);
+  std::vector<Location> aligned;
+  ValueMap reduced;
+  for (Op* reader : rows.readers()) {
+    const Chunker chunker(rows, alignment, *reader, width, assumptions);
+    if (chunker.aligns()) aligned.push_back(reader->location);
+    if (reader->opcode == Opcode::Store) {
+      chunker.store(Builder::before(*reader));
+      continue;
+    }
+    for (Value* result : chunker.reduce(Builder::before(*reader)))
+      reduced[reader->result(result->index)] = result;
+  }
+  replace_uses(*kernel.body, reduced);
+  for (Op* reader : rows.readers()) reader->erase();
+  simplify(kernel);
+  return aligned;
+}
+
+}  // namespace tilewright

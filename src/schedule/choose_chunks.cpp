@@ -1,0 +1,62 @@
+#include "schedule/choose_chunks.h"
+
+#include <algorithm>
+
+#include "analysis/effects.h"
+#include "layout/hardware_layouts.h"
+#include "passes/chunk_rows.h"
+
+namespace tilewright {
+namespace {
+
+constexpr int64_t kElementsInThread = 8;
+constexpr int64_t kMostWarps = 32;
+constexpr int64_t kLeastChunks = 4;
+/// Shorter rows only crowd registers in tiles of many rows, which more warps serve better.
+constexpr int64_t kLeastExtent = 4096;
+constexpr int kMostRegisters = 255;
+constexpr int kWorkingRegisters = 12;
+
+int warps_in_sm(int sm) { return sm == 80 || (sm >= 90 && sm < 110) ? 64 : 48; }
+
+std::optional<Declined> why_warps_are_fixed(const Kernel& kernel, const NativeOptions& options) {
+  if (std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) { return op->opcode == Opcode::Dot; }))
+    return Declined{"the kernel has a dot"};
+  if (options.max_registers > 0) return Declined{"maxnreg is set"};
+  if (options.cooperative || needs_own_block(kernel))
+    return Declined{"each program needs a block of its own"};
+  return std::nullopt;
+}
+
+}  // namespace
+
+void choose_chunks(Kernel& kernel, Team& team, Decisions& decisions) {
+  const WideRows rows(kernel);
+  const int threads = team.warps * kWarpSize;
+  const auto crowds_registers = [&] {
+    return rows.peak_bytes() / 4 / threads + kWorkingRegisters >
+           std::min(kMostRegisters, kRegistersInSm / threads);
+  };
+  if (!decisions.forces(kChunk) && (rows.extent() < kLeastExtent || !crowds_registers())) return;
+
+  const int64_t width =
+      std::min(rows.extent() / kLeastChunks, kMostWarps * kWarpSize * kElementsInThread / rows.rows());
+  auto guards = rows.guards_for_remaking(decisions.assumptions);
+  std::optional<Declined> impossible = why_warps_are_fixed(kernel, decisions.options);
+  if (const auto* why = std::get_if<Declined>(&guards); why != nullptr && !impossible) impossible = *why;
+  if (width < 2) impossible = {"its rows are too short"};
+  if (!decisions.adopt(kChunk, kernel.location, impossible)) return;
+
+  for (Guard& guard : std::get<0>(guards)) decisions.assumptions.add(std::move(guard));
+  team.warps = static_cast<int>(
+      std::clamp<int64_t>(width * rows.rows() / kElementsInThread / kWarpSize, kWarpsInGroup, kMostWarps));
+  team.blocks_per_sm = decisions.options.frugal ? 0 : warps_in_sm(decisions.options.sm) / team.warps;
+  decisions.spends_registers = true;
+  decisions.note(kernel.location, "tile",
+                 cat("rows of ", rows.extent(), " go through registers in chunks of ", width,
+                     ", and are loaded again for each reduction and store"));
+  for (const Location& store : chunk_rows(kernel, rows, width, decisions.assumptions))
+    decisions.note(store, "store", "takes the columns up to a cache line first, and then moves vectors");
+}
+
+}  // namespace tilewright
