@@ -33,7 +33,7 @@ _COMMANDS = {
     "translate": translate_command,
     "validate": validate_command,
 }
-for _name in ("record", "bench", "study", "cache", "replay"):
+for _name in ("record", "bench", "study", "cache", "replay", "fuzz"):
     if importlib.util.find_spec(f"tilewright._cli.{_name}_command"):
         _COMMANDS[_name] = importlib.import_module(f"tilewright._cli.{_name}_command")
 
