@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -99,8 +100,10 @@ std::string build_library(const std::string& cuda, const std::string& entry, boo
 
   std::vector<std::string> command = compiler_command();
   // The time goes into the primitives, so more optimization would only slow the build.
+  if (std::ranges::none_of(command, [](const std::string& word) { return word.starts_with("-O"); }))
+    command.emplace_back("-O1");
   command.insert(command.end(),
-                 {"-std=c++20", "-O1", "-pipe", "-shared", "-fPIC", "-fvisibility=hidden", "-fwrapv",
+                 {"-std=c++20", "-pipe", "-shared", "-fPIC", "-fvisibility=hidden", "-fwrapv",
                   "-fno-strict-aliasing", "-fno-math-errno", "-fno-rtti", "-Wno-narrowing",
                   "-DTILEWRIGHT_SIM", cat("-Werror=frame-larger-than=", Fiber::kStackBytes * 3 / 4)});
   add_fusion_flags(command, fuse_multiply_add);

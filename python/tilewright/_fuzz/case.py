@@ -1,0 +1,137 @@
+"""A kernel with its launch: what the generator makes, the executors run, and a shrunk test holds."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+
+
+@dataclasses.dataclass(frozen=True)
+class Element:
+    in_signature: str
+    bytes: int
+    exact: int
+    """Arithmetic on whole numbers up to this is exact, in any order and on tensor cores too."""
+    held: int
+    """Whole numbers up to this convert to it alike everywhere, and stay whole."""
+
+
+_MOST = 2**21
+ELEMENTS = {
+    "float32": Element("fp32", 4, _MOST, _MOST),
+    "float16": Element("fp16", 2, 2048, 2**15),
+    "bfloat16": Element("bf16", 2, 256, _MOST),
+    "float64": Element("fp64", 8, _MOST, _MOST),
+    "float8e4nv": Element("fp8e4nv", 1, 0, 16),
+    "float8e5": Element("fp8e5", 1, 0, 8),
+    "int8": Element("i8", 1, 127, 127),
+    "int16": Element("i16", 2, 2**15 - 1, 2**15 - 1),
+    "int32": Element("i32", 4, _MOST, _MOST),
+    "int64": Element("i64", 8, _MOST, _MOST),
+}
+
+_ALIGNMENT = 256
+_PERIOD = 65521
+
+
+@dataclasses.dataclass(frozen=True)
+class Storage:
+    """Starts out holding random whole numbers from `low` to `high`, or each of them once if `shuffled`."""
+
+    dtype: str
+    size: int
+    low: int = -2
+    high: int = 2
+    shuffled: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Pointer:
+    storage: int
+    offset: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    source: str
+    """Defines `kernel`, with no decorator."""
+    grid: tuple[int, int, int]
+    storages: list[Storage]
+    arguments: dict[str, int | Pointer]
+    options: dict[str, Any]
+    unspecialized: tuple[str, ...] = ()
+    """As Triton's `do_not_specialize`."""
+    portable: bool = True
+    """False if it leans on an order of accesses that Tilewright promises and stock Triton does not."""
+
+    def spans(self) -> list[slice]:
+        """Where each storage lies in the memory. The gaps between them show overruns."""
+        spans, start = [], _ALIGNMENT
+        for storage in self.storages:
+            spans.append(slice(start, start + storage.size * ELEMENTS[storage.dtype].bytes))
+            start = (spans[-1].stop // _ALIGNMENT + 2) * _ALIGNMENT
+        return spans
+
+    def memory(self) -> Bytes:
+        spans = self.spans()
+        memory = aligned_copy(np.full(spans[-1].stop + _ALIGNMENT, 0x3C, np.uint8))
+        for number, (storage, span) in enumerate(zip(self.storages, spans, strict=True)):
+            if storage.shuffled:
+                values = _encode(np.random.RandomState(number).permutation(storage.size), storage.dtype)
+            else:
+                noise = _noise(storage.dtype, storage.low, storage.high)
+                values = np.resize(np.roll(noise, 977 * number), storage.size)
+            memory[span] = values.view(np.uint8)
+        return memory
+
+    def difference(self, wanted: Bytes, got: Bytes) -> str | None:
+        """The sign of a zero is no difference, since the order of a sum may decide it."""
+        if np.array_equal(wanted, got):
+            return None
+        outside = wanted != got
+        for number, (storage, span) in enumerate(zip(self.storages, self.spans(), strict=True)):
+            outside[span] = False
+            a, b = (_decode(memory[span], storage.dtype) for memory in (wanted, got))
+            if (wrong := np.flatnonzero(a != b)).size:
+                at = wrong[0]
+                return (
+                    f"{wrong.size} of {a.size} in storage {number} differ: at {at}, {b[at]} and not {a[at]}"
+                )
+        return f"it wrote byte {outside.argmax()}, outside every storage" if outside.any() else None
+
+
+def aligned_copy(memory: Bytes) -> Bytes:
+    room = np.empty(memory.size + _ALIGNMENT, np.uint8)
+    copy = room[-room.ctypes.data % _ALIGNMENT :][: memory.size]
+    copy[:] = memory
+    return copy
+
+
+@functools.lru_cache(256)
+def _noise(dtype: str, low: int, high: int) -> NDArray[Any]:
+    # RandomState, because its stream is the same in every release of NumPy.
+    return _encode(np.random.RandomState(0).randint(low, high + 1, _PERIOD), dtype)
+
+
+def _encode(values: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """NumPy lacks three of the types. For small whole numbers, each is a few bits of a wider one."""
+    if dtype == "bfloat16":
+        return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    if dtype == "float8e5":
+        return (values.astype(np.float16).view(np.uint16) >> 8).astype(np.uint8)
+    if dtype == "float8e4nv":
+        bits = (values / 256).astype(np.float16).view(np.uint16)
+        return np.asarray(bits >> 8 & 0x80 | bits >> 7 & 0x7F, np.uint8)
+    return values.astype(dtype)
+
+
+def _decode(data: Bytes, dtype: str) -> NDArray[Any]:
+    if dtype == "bfloat16":
+        return (data.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    if dtype.startswith("float8"):
+        return np.where(data == 0x80, 0, data)
+    return data.view(dtype)
