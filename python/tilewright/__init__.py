@@ -17,8 +17,8 @@ __all__ = ["Error", "InternalError", "KernelFaultError", "UnsupportedError", "Us
 def backend(name: str) -> _ContextManager[None]:
     """Compiles and runs the Triton kernels launched inside the `with` block on the backend `name`.
 
-    `name` is "native", "tileir", "sim", "cpu" or "triton" (stock Triton). The choice holds for the whole
-    process, so that it reaches autograd's threads. Blocks may nest.
+    `name` is "native", "tileir", "sim", "cpu", "triton" (stock Triton) or "auto" (the fastest, by trial).
+    The choice holds for the whole process, so that it reaches autograd's threads. Blocks may nest.
     """
     from tilewright._plugin.install import switch_to
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from plugin_kernels import check_add_one, check_product, new_add_one, new_product, output_of
+from plugin_kernels import check_add_one, check_product, compile_add_one, new_add_one, new_product, output_of
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tilewright
@@ -101,8 +101,8 @@ def test_the_stored_format_opens():
     assert choice.microseconds[str(choice.winner)] == min(choice.microseconds.values())
 
 
-def test_a_fast_wrong_candidate_loses(auto, speeds, miscompile, device, first, rival, launches, monkeypatch):
-    monkeypatch.setattr("tilewright._settings.STOCK", "no backend")  # So the first is the reference.
+@pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU the rival is stock, which is the reference")
+def test_a_fast_wrong_candidate_loses(auto, speeds, miscompile, device, first, rival, launches):
     speeds[rival] = 1
     with pytest.warns(UserWarning, match=f"will not run add_one on {rival}.*y differs in 100 elements"):
         assert add_one(new_add_one(), device, 100) == first
@@ -177,7 +177,7 @@ def test_what_cannot_be_repeated_is_skipped_with_its_reason(auto, device, first,
     under_a_lock[(1,)](lock, total)
     assert total.item() == 2
     monkeypatch.setenv("TILEWRIGHT_TRIAL_MB", "1")
-    add_one(new_add_one(), device, 1 << 18)
+    add_one(new_add_one(), device, 1 << 19)
     assert {(line["backend"], line["choice"]["source"]) for line in launches()} == {(first, "skipped")}
     reasons = [line["choice"]["reason"] for line in launches()]
     assert all(word in reason for word, reason in zip(("pointer", "wait", "2 MiB"), reasons, strict=True))
@@ -298,4 +298,4 @@ def test_other_plans_are_those_that_change_the_code_and_that_the_user_left_open(
     with tilewright.backend("native"):
         assert {"native tw_specialize=False", "native tw_persistent=False"} <= set(plans(product()))
         assert not [plan for plan in plans(product(tw_persistent=True)) if "persistent" in plan]
-        assert plans(new_add_one().warmup(torch.float32, torch.float32, 100, 64, grid=(2,))) == []
+        assert not [plan for plan in plans(compile_add_one()) if plan.endswith("False")]

@@ -1,5 +1,7 @@
 """Which differences count, and what the copies keep."""
 
+from unittest import mock
+
 import pytest
 import torch
 import triton
@@ -11,9 +13,11 @@ from tilewright._trials.launch import Launch, NotTriedError
 KINDS = {torch.float32: "*fp32", torch.bfloat16: "*bf16", torch.float8_e5m2: "*fp8e5", torch.int32: "*i32"}
 
 
-def copies_of(*tensors, kinds=None):
+def copies_of(*tensors, kinds=None, effects=("rw",) * 3):
     kinds = kinds or [KINDS[tensor.dtype] for tensor in tensors]
-    return Copies(Launch("abc"[: len(tensors)], kinds, (1, 1, 1), None, tensors), torch.device("cpu"))
+    found = [("r" in effect, "w" in effect) for effect in effects[: len(tensors)]]
+    with mock.patch("tilewright._C.parameter_effects", return_value=found):
+        return Copies(Launch("abc"[: len(tensors)], kinds, (1, 1, 1), None, tensors), "", torch.device("cpu"))
 
 
 def compared(got, want, ir="f32"):
@@ -74,6 +78,18 @@ def test_overlapping_storages_share_one_copy_with_their_alignment():
     for region in copies.regions:
         region.restore()
     assert x.view(torch.float32).tolist() == list(range(3, 100))
+
+
+def test_inputs_are_not_copied_unless_an_output_shares_their_storage():
+    shared, weights = torch.ones(8), torch.ones(8)
+    copies = copies_of(shared[:4], shared[4:], weights, effects=("r", "w", "r"))
+    assert copies.launch.values[2] is weights
+    assert [region.before.view(torch.float32).tolist() for region in copies.regions] == [[1] * 8]
+
+
+def test_an_output_starts_poisoned_even_if_it_holds_the_result():
+    (region,) = copies_of(torch.ones(8), effects=("w",)).regions
+    assert region.before.view(torch.float32).isnan().all()
 
 
 def test_an_empty_tensor_is_passed_on_and_a_bare_address_is_not_tried():

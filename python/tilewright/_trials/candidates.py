@@ -13,11 +13,11 @@ import triton
 from triton._C.libtriton import ir
 from triton.backends.compiler import Language
 from triton.compiler import ASTSource
-from triton.runtime.cache import get_cache_manager
 from triton.runtime.errors import OutOfResources
 
 from tilewright import _C, _settings
 from tilewright._errors import UnsupportedError, UserError
+from tilewright._plugin.checked_cache import CheckedCache
 from tilewright._plugin.options import Options
 from tilewright._techniques import TECHNIQUES
 from tilewright._trials.launch import Launch
@@ -129,7 +129,7 @@ class Candidates:
     def front_end_ir(self) -> str:
         if hasattr(self.source, "path"):
             return Path(self.source.path).read_text()
-        path = get_cache_manager(self.metadata.hash).get_file(f"{self.source.name[:150]}.source")
+        path = CheckedCache(self.metadata.hash).get_file(f"{self.source.name[:150]}.source")
         if path is None:
             raise UserError(f"the IR of {self.name} is no longer in Triton's cache")
         return Path(path).read_text()

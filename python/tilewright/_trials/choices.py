@@ -11,9 +11,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from triton.runtime.cache import get_cache_manager
-
 from tilewright import _settings
+from tilewright._plugin.checked_cache import CheckedCache
 from tilewright._techniques import TECHNIQUES
 from tilewright._trials.candidates import Recipe
 
@@ -24,7 +23,7 @@ FORMAT = 1
 class Choice:
     winner: Recipe
     source: str
-    """ "measured", "stored" or "skipped"."""
+    """Whether it was measured, stored or skipped."""
     reason: str | None = None
     """Why it was skipped."""
     microseconds: dict[str, float] = dataclasses.field(default_factory=dict)
@@ -68,7 +67,7 @@ class ChoiceFile:
     def read(self, quietly: bool = False) -> Choice | None:
         path = None
         try:
-            path = get_cache_manager(self._key).get_file(self._name)
+            path = CheckedCache(self._key).get_file(self._name)
             return parse(Path(path).read_bytes()) if path else None
         except (OSError, ValueError, RecursionError) as error:
             if path and not quietly:
@@ -85,7 +84,4 @@ class ChoiceFile:
             "dropped": choice.dropped,
             "other_bits": choice.other_bits,
         }
-        try:
-            get_cache_manager(self._key).put(json.dumps(fields, indent=1), self._name, binary=False)
-        except OSError as error:
-            warnings.warn(f"Tilewright cannot store {self._name}: {error}", stacklevel=2)
+        CheckedCache(self._key).put(json.dumps(fields, indent=1), self._name, binary=False)

@@ -2,21 +2,26 @@
 
 A kernel may reach anywhere in a tensor's storage, and two tensors may share bytes. So what is copied is a
 region: one storage, or several that overlap. Each pointer keeps its offset in its region, and its alignment.
+A region that the kernel only reads needs no copy, which spares weights and caches of keys and values.
 """
 
 import copy
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from tilewright import _settings
+from tilewright import _C, _settings
+from tilewright._errors import InternalError
 from tilewright._trials.launch import Argument, Launch, NotTriedError
 
 _COPIES_OF_EACH = 3
 """As it was, as a kernel works on it, and as the reference left it."""
 _WORKSPACE = 512 << 20
 """For flushing the cache, and for comparing."""
+_POISON = 0xFF
+"""Fills what the kernel never reads, since the user's output may already hold the right result. It is NaN."""
 
 
 @dataclasses.dataclass
@@ -32,30 +37,32 @@ class Region:
         self.work.copy_(self.before)
 
 
+@dataclasses.dataclass
+class _Span:
+    """The user's side of a region."""
+
+    begin: int
+    end: int
+    storages: dict[tuple[int, int], tuple[str, Any]]
+    """Each once, with the name of an argument."""
+    is_read: bool
+    is_written: bool
+
+
 class Copies:
-    def __init__(self, launch: Launch, device: torch.device) -> None:
-        storages = [storage for each in launch.arguments() if (storage := _storage_of(each, device))]
-        spans = _merged([(storage.data_ptr(), storage.data_ptr() + storage.nbytes()) for storage in storages])
-        _check_room(sum(end - begin for begin, end in spans), device)
-        self.regions = [
-            Region(begin, bytes_like(begin, end - begin, device), bytes_like(begin, end - begin, device))
-            for begin, end in spans
-        ]
-        for storage in {(each.data_ptr(), each.nbytes()): each for each in storages}.values():
-            region, offset = self._place_of(storage.data_ptr())
-            theirs = torch.empty(0, dtype=torch.uint8, device=device).set_(storage)
-            region.before[offset : offset + storage.nbytes()] = theirs
+    def __init__(self, launch: Launch, ir: str, device: torch.device, of_inputs_too: bool = False) -> None:
+        spans = [span for span in _merged(_spans(launch, ir)) if span.is_written or of_inputs_too]
+        _check_room(sum(span.end - span.begin for span in spans), device)
+        self.regions = [_copy(span, device) for span in spans]
         self.launch = launch.with_values(self._moved)
         """The same launch, on the regions' `work`."""
 
-    def _place_of(self, address: int) -> tuple[Region, int]:
-        region = next(each for each in reversed(self.regions) if each.begin <= address)
-        return region, address - region.begin
-
     def _moved(self, argument: Argument) -> Any:
-        if argument.pointer is None or argument.pointer.data_ptr() == 0:
+        address = 0 if argument.pointer is None else argument.pointer.data_ptr()
+        region = next((each for each in self.regions if 0 <= address - each.begin < len(each.work)), None)
+        if region is None:
             return argument.value
-        region, offset = self._place_of(argument.pointer.data_ptr())
+        offset = address - region.begin
         region.pointers.append((offset, argument))
         if not argument.is_descriptor:
             return region.work[offset:]
@@ -70,7 +77,19 @@ def bytes_like(address: int, size: int, device: torch.device) -> torch.Tensor:
     return torch.empty(lead + size, dtype=torch.uint8, device=device)[lead:]
 
 
-def _storage_of(argument: Argument, device: torch.device) -> Any:
+def _spans(launch: Launch, ir: str) -> Iterator[_Span]:
+    arguments, effects = launch.arguments(), _C.parameter_effects(ir, "<tile IR>")
+    if sum(argument.parameters for argument in arguments) != len(effects):
+        raise InternalError(f"the kernel has {len(effects)} parameters, which do not match its arguments")
+    parameter = 0
+    for argument in arguments:
+        if (storage := _storage_of(argument)) is not None:
+            bounds = (storage.data_ptr(), storage.data_ptr() + storage.nbytes())
+            yield _Span(*bounds, {bounds: (argument.name, storage)}, *effects[parameter])
+        parameter += argument.parameters
+
+
+def _storage_of(argument: Argument) -> Any:
     """None if the argument points nowhere."""
     if (pointer := argument.pointer) is None:
         return None
@@ -80,22 +99,33 @@ def _storage_of(argument: Argument, device: torch.device) -> Any:
         raise NotTriedError(f"{argument.name} is no torch tensor, so its size is not known")
     if pointer.data_ptr() == 0:
         return None
-    if tensor.device != device:
-        raise NotTriedError(f"{argument.name} is on {tensor.device}, not on {device}")
     storage = tensor.untyped_storage()
     if not 0 <= pointer.data_ptr() - storage.data_ptr() < storage.nbytes():
         raise NotTriedError(f"{argument.name} points outside its storage")
     return storage
 
 
-def _merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for begin, end in sorted(spans):
-        if merged and begin < merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+def _merged(spans: Iterator[_Span]) -> list[_Span]:
+    merged: list[_Span] = []
+    for span in sorted(spans, key=lambda each: each.begin):
+        if merged and span.begin < (last := merged[-1]).end:
+            last.end = max(last.end, span.end)
+            last.storages |= span.storages
+            last.is_read |= span.is_read
+            last.is_written |= span.is_written
         else:
-            merged.append((begin, end))
+            merged.append(span)
     return merged
+
+
+def _copy(span: _Span, device: torch.device) -> Region:
+    before, work = (bytes_like(span.begin, span.end - span.begin, device) for _ in range(2))
+    for (begin, end), (name, storage) in span.storages.items():
+        if storage.device != device:
+            raise NotTriedError(f"{name} is on {storage.device}, not on {device}")
+        theirs = torch.empty(0, dtype=torch.uint8, device=device).set_(storage)
+        before[begin - span.begin : end - span.begin] = theirs if span.is_read else _POISON
+    return Region(span.begin, before, work)
 
 
 def _check_room(size: int, device: torch.device) -> None:

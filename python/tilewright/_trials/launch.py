@@ -30,6 +30,11 @@ class Argument:
         return self.value if self.kind.startswith("*") else None
 
     @property
+    def parameters(self) -> int:
+        """How many of the compiled kernel's it takes, as in src/bindings/signature.cpp."""
+        return 2 + 2 * len(self.value.shape) if self.is_descriptor else 1
+
+    @property
     def element(self) -> str:
         return self.kind.removeprefix("tensordesc<").partition("[")[0].lstrip("*k")
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
+from triton import knobs
 
 from tilewright import _C
 from tilewright._plugin import log
@@ -29,13 +30,15 @@ def is_capturing(launch: Launch) -> bool:
 
 
 @contextlib.contextmanager
-def trial_of(launch: Launch, ir: str, purpose: str) -> Iterator["Trial"]:
+def trial_of(launch: Launch, ir: str, purpose: str, copy_inputs: bool = False) -> Iterator["Trial"]:
     """Raises NotTriedError if the launch cannot be repeated on copies. The log marks what the block runs."""
     if reason := _C.why_not_repeatable(ir, "<tile IR>"):
         raise NotTriedError(reason)
+    if knobs.compilation.override:  # One backend's stages would be fed to another.
+        raise NotTriedError("TRITON_KERNEL_OVERRIDE is set")
     try:
         with _on(launch.stream) as device, log.marked(trial=purpose):
-            yield Trial(Copies(launch, device), device, compare.Tolerance.of(ir))
+            yield Trial(Copies(launch, ir, device, copy_inputs), device, compare.Tolerance.of(ir))
     except torch.OutOfMemoryError:
         raise NotTriedError("its arguments are too large to copy: the GPU ran out of memory") from None
 

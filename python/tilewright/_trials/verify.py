@@ -49,7 +49,7 @@ def verify(candidates: Candidates, launch: Launch) -> None:
             raise NotTriedError("a CUDA graph is being captured. Its next launch outside one will be checked")
         with trial_of(launch, candidates.ir, "verify") as trial:
             other, difference = compare(candidates, reference, trial)
-            advice = difference and _leave_reproducer(candidates, other, trial)
+        del trial  # Frees the copies.
     except NotTriedError as reason:
         print(f"TILEWRIGHT_VERIFY skipped {subject}: {reason}", file=sys.stderr)
         return
@@ -61,14 +61,15 @@ def verify(candidates: Candidates, launch: Launch) -> None:
     )
     warnings.warn(
         f"TILEWRIGHT_VERIFY found a difference between {subject} and {_TITLES[reference]}: "
-        f"{difference}.{atomics} {advice}",
+        f"{difference}.{atomics} {_leave_reproducer(candidates, other, launch)}",
         stacklevel=2,
     )
 
 
-def _leave_reproducer(candidates: Candidates, reference: Candidate, trial: Trial) -> str:
+def _leave_reproducer(candidates: Candidates, reference: Candidate, launch: Launch) -> str:
     try:
-        shrink(trial, candidates, reference)
-        return f"To see it again, run: tilewright replay {reproducer.write(trial, candidates, reference)}"
-    except (UserError, OSError, torch.OutOfMemoryError) as error:
+        with trial_of(launch, candidates.ir, "verify", copy_inputs=True) as trial:
+            shrink(trial, candidates, reference)
+            return f"To see it again, run: tilewright replay {reproducer.write(trial, candidates, reference)}"
+    except (NotTriedError, UserError, OSError) as error:
         return f"No reproducer could be written: {error}"
