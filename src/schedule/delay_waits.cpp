@@ -23,8 +23,9 @@ bool stops_dots(const Op& op) {
       return std::ranges::any_of(all_ops(*region), is_more_than_arithmetic);
     });
   }
+  // A buffer or a local ring may take over the bytes that a wgmma reads.
   return is_loop(op) || op.has(kTerminator | kOrders) || op.opcode == Opcode::ToShared ||
-         op.opcode == Opcode::Assert || op.opcode == Opcode::Print;
+         op.opcode == Opcode::MakeChannel || op.opcode == Opcode::Assert || op.opcode == Opcode::Print;
 }
 
 /// The ops between `anchor` and `dot` that `dot` needs, if they are only visits to channels and constants.
