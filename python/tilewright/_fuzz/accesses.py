@@ -107,7 +107,7 @@ def _lay_out(draft: Draft, c: Choices, sides: list[Side], writes: bool) -> int:
         stride = {"negative stride": -pitch, "zero stride": 0, "overlapping rows": 16}.get(kind, pitch)
         side.stride = draft.number(c / number, "stride", stride)
         pitch *= side.index.high - side.index.low + 1
-    return pitch + -pitch % 16
+    return pitch if draft.rowwise and c.chance("packed", 0.5) else pitch + -pitch % 16
 
 
 def _offsets(sides: list[Side], axes: Axes) -> list[Int]:

@@ -5,9 +5,8 @@ import functools
 import linecache
 import os
 import re
-import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import triton
@@ -30,6 +29,7 @@ REFERENCE = "reference"
 
 _cuda = functools.cache(CudaUtils)
 _FILE = "<fuzz>"
+_MOST_SHARED_BYTES = 227 * 1024
 _FIRST_SCHEDULED_PASS = "stage-operands"
 _SCHEDULES = ((0, 1), (1, 2), (2, 3))
 """The simulator's seeds, each with its number of SMs."""
@@ -68,6 +68,13 @@ class _Tensor:
 
     def untyped_storage(self) -> "_Tensor | None":
         return self.storage
+
+
+class _Binary(NamedTuple):
+    cubin: bytes
+    plan: dict[str, Any]
+    scratch_bytes: int | None = None
+    """Stock's kernels take two more pointers, the first to this much memory for each program."""
 
 
 class _Launcher(_C.Launcher):
@@ -146,10 +153,10 @@ class _Run:
         launcher(*self.case.grid, *[None] * 6, *self.arguments(memory.ctypes.data))
         return memory
 
-    def on_gpu(self, cubin: bytes, plan: dict[str, Any], scratch_bytes: int | None = None) -> Bytes:
-        """Stock's kernels take two more pointers, the first to `scratch_bytes` for each program."""
+    def on_gpu(self, binary: _Binary) -> Bytes:
         import torch
 
+        cubin, plan, scratch_bytes = binary
         memory = torch.from_numpy(self.initial).cuda()
         arguments, signature = self.arguments(memory.data_ptr()), list(self.signature.values())
         if scratch_bytes is not None:
@@ -201,6 +208,7 @@ class _Run:
             "ping-pong": "take_turn" in words,
             "rotation": "skip" in words,
             "prefetching without roles": "local" in words,
+            "chunks": "chunks" in words,
             "a later variant": bool(options.denied),
         }
         return [name for name, shows in signs.items() if shows]
@@ -255,13 +263,21 @@ class _Run:
         return results
 
     def native(self) -> list[Bytes]:
+        return [self.on_gpu(self.native_binary) for _ in range(2)]
+
+    def stock(self) -> list[Bytes]:
+        return [self.on_gpu(self.stock_binary)]
+
+    @functools.cached_property
+    def native_binary(self) -> _Binary:
         program, _ = self.variant
         assembly = nvrtc().assemble(
             program.cuda, "kernel.cu", sm=90, line_info=False, entry_registers=program.entry_registers
         )
-        return [self.on_gpu(assembly.cubin, program.plan) for _ in range(2)]
+        return _Binary(assembly.cubin, program.plan)
 
-    def stock(self) -> list[Bytes]:
+    @functools.cached_property
+    def stock_binary(self) -> _Binary:
         if not self.case.portable:
             raise UnsupportedError("it does not order a program's accesses")
         stages: dict[str, Any] = {}
@@ -269,11 +285,14 @@ class _Run:
         product, metadata = self.module, dict(self.stock_options.__dict__)
         for stage in stages.values():
             product = stage(product, metadata)
-        found = types.SimpleNamespace(**metadata)
-        plan = {"entry": found.name, "threads": 32 * found.num_warps, "shared_bytes": found.shared}
-        if found.shared > 227 * 1024:
-            raise OutOfResources(found.shared, 227 * 1024, "shared memory")
-        return [self.on_gpu(product, plan, found.global_scratch_size)]
+        if metadata["shared"] > _MOST_SHARED_BYTES:
+            raise UnsupportedError("it runs out of shared memory")
+        plan = {
+            "entry": metadata["name"],
+            "threads": 32 * metadata["num_warps"],
+            "shared_bytes": metadata["shared"],
+        }
+        return _Binary(product, plan, metadata["global_scratch_size"])
 
 
 def run(

@@ -53,7 +53,7 @@ def _options(draft: Draft, c: Choices, crowded: bool) -> dict[str, Any]:
     if draft.has_dots and c.chance("roles", 0.9):
         options["tw_specialize"] = True
     for name in TECHNIQUES:
-        forced = 0.5 if name == "chunk" and not draft.has_dots else 0.12 * draft.has_dots
+        forced = (9 if draft.rowwise else 0.3) if name == "chunk" else 0.12 * draft.has_dots
         if (choice := c.weighted(name, {None: 1, True: forced, False: 0.04})) is not None:
             options[f"tw_{name}"] = choice
     if c.chance("frugal", 0.05):
@@ -64,7 +64,8 @@ def _options(draft: Draft, c: Choices, crowded: bool) -> dict[str, Any]:
 
 
 def _extent(draft: Draft, c: Choices, size: int, count: int) -> int:
-    short = c.pick("short", [0, 16, 16, 8, 3] if draft.wildness > 0.25 else [0, 16])
+    shorts = [0, 16, 16, 8, 3] if draft.wildness > 0.25 else [0, 16]
+    short = c.pick("short", [*shorts, 1, size // 2 + 5, size - 7] if draft.rowwise else shorts)
     return max(size * count - short % size, 1)
 
 
@@ -88,6 +89,8 @@ def _programs(draft: Draft, c: Choices, crowded: bool) -> Iterator[tuple[int, in
     if draft.has_dots:
         sizes = [c.weighted("rows", {64: 10, 128: 5, 16: 0.7, 32: 0.7, 256: 0.2})]
         sizes.append(c.weighted("columns", {16: 3, 32: 5, 64: 5, 128: 1.5 * (sizes[0] < 256)}))
+    elif draft.rowwise:
+        sizes = [c.pick("rows", [1, 1, 2, 4]), c.pick("columns", [128, 256, 512, 1024, 2048])]
     else:
         sizes = [c.pick("rows", [1, 1, 2, 4, 16, 32, 64])]
         sizes.append(min(c.pick("columns", [32, 2, 8, 64, 128, 256, 1024, 2048]), 4096 // sizes[0]))
@@ -124,9 +127,10 @@ def _programs(draft: Draft, c: Choices, crowded: bool) -> Iterator[tuple[int, in
         for stem, part, size in zip(("rows", "cols"), draft.scope.parts, sizes, strict=False):
             bound = _bound(draft, c / stem, size, part.index.high + 1)
             _axis(draft, c / stem, stem[0], part.index * size, size, bound=bound, part=part)
-        size = c.pick("depth", [32, 64, 16] if draft.has_dots else [4, 2, 16, 64, 512])
-        limit = _bound(draft, c / "depth", size, 1) if c.chance("ragged depth", 0.3) else None
-        _axis(draft, c / "depth", "d", Int.of(0), size, bound=limit)
+        if not draft.rowwise:
+            size = c.pick("depth", [32, 64, 16] if draft.has_dots else [4, 2, 16, 64, 512])
+            limit = _bound(draft, c / "depth", size, 1) if c.chance("ragged depth", 0.3) else None
+            _axis(draft, c / "depth", "d", Int.of(0), size, bound=limit)
         yield grid
 
 
@@ -182,6 +186,9 @@ def _loop(draft: Draft, c: Choices, size: int) -> Iterator[Axis]:
 
 
 def _some_axes(draft: Draft, c: Choices) -> Axes:
+    if draft.rowwise:
+        rows, columns = draft.scope.axes[:2]
+        return c.pick("axes", [(columns,), (columns,), (rows, columns), (rows,)])
     rank = c.weighted("rank", {2: 6, 1: 3, 0: 0.7, 3: 0.5})
     if rank == 2 and not c.chance("any axes", 0.5):
         return draft.scope.axes[0], draft.scope.axes[1]
@@ -204,7 +211,7 @@ def _statement(draft: Draft, c: Choices) -> None:
     nests = scope.depth < _DEEPEST and scope.repeats * 3 <= _MOST_REPEATS
     weights = {"store": 3.0, "update": 5.0 * bool(scope.sums), "value": 1.5, "atomic": 1, "barrier": 0.2}
     weights |= {"slab": 6.0 * bool(draft.slab), "early return": 2.0 * (not scope.in_loop), "lock": 0.1}
-    weights |= {"if": 1.5 * nests, "accumulate": 1.5 * nests, "loop": 0.7 * nests}
+    weights |= {"if": 1.5 * nests, "accumulate": 1.5 * nests * (not draft.rowwise), "loop": 0.7 * nests}
     kind = c.weighted("statement", weights)
     c /= kind
     if kind in ("early return", "barrier", "if"):
@@ -261,7 +268,7 @@ def _add_atomically(draft: Draft, c: Choices, locks: bool, tile: Tile | None = N
 
 def _loop_size(draft: Draft, c: Choices) -> int:
     if not draft.has_dots:
-        return c.pick("step", [16, 1, 4, 64, 256])
+        return c.pick("step", [1, 4] if draft.rowwise else [16, 1, 4, 64, 256])
     return max(c.weighted("step", {32: 5, 64: 4, 16: 2, 128: 0.4}), 32 // ELEMENTS[draft.dtype].bytes)
 
 

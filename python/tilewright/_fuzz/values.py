@@ -26,6 +26,8 @@ def value(draft: Draft, c: Choices, axes: Axes, budget: int) -> Tile:
         weights |= {"reduce": (3 if len(axes) < 2 else 0.3) * bool(_inner_axes(draft, axes, 1))}
         weights |= {"dot": 1.0 * bool(dot_axes(draft, axes)), "transpose": 0.5 * (len(axes) > 1)}
         weights |= {"move": (0.3 if draft.has_dots else 1.5) * bool(axes)}
+        if draft.rowwise:
+            weights |= {"transpose": 0, "move": 0, "branch": 0.3 * (draft.scope.axes[1] not in axes)}
     kind = c.weighted("value", weights)
     if kind == "known":
         return dataclasses.replace(c.among("which", known), axes=axes)
@@ -143,12 +145,13 @@ def _branch(draft: Draft, c: Choices, axes: Axes, budget: int) -> Tile:
 
 def _inner_axes(draft: Draft, axes: Axes, least: int) -> list[Axis]:
     room = LARGEST_TILE // math.prod(shape_of(axes)) if len(axes) < 3 else 0
-    return [axis for axis in draft.scope.axes if axis not in axes and least <= axis.size <= room]
+    candidates = draft.scope.axes[1:2] if draft.rowwise else draft.scope.axes
+    return [axis for axis in candidates if axis not in axes and least <= axis.size <= room]
 
 
 def _reduce(draft: Draft, c: Choices, axes: Axes, budget: int) -> Tile:
     inner = c.among("over", _inner_axes(draft, axes, 1))
-    at = len(axes) - c.between("at", 0, len(axes))
+    at = len(axes) - c.between("at", 0, 0 if draft.rowwise else len(axes))
     return reduced(draft, c, value(draft, c / "x", (*axes[:at], inner, *axes[at:]), budget), at)
 
 
