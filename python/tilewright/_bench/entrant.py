@@ -14,9 +14,10 @@ import tilewright
 from tilewright._bench.results import CUDA, OPTIMIZED, STOCK, VENDOR, Fault
 from tilewright._bench.workload import Config, Workload
 from tilewright._provenance import log
+from tilewright._settings import AUTO
 
 # What the launches of a column must have run as. Any other backend requires its own name.
-_REQUIRED = {VENDOR: (), CUDA: (), OPTIMIZED: (STOCK,), "auto": ("native", "tile", STOCK)}
+_REQUIRED = {VENDOR: (), CUDA: (), OPTIMIZED: (STOCK,), AUTO: ("native", "tile", STOCK)}
 _LIBRARIES = tuple(
     str(Path(module.__file__ or "").parent) for module in (tilewright, torch, triton, contextlib)
 )
@@ -90,6 +91,8 @@ class Entrant:
             self._fail("fallback", f"{fallen.kernel} fell back to stock Triton: {fallen.fallback}")
         elif objection := log.objection(lines, *self._required):
             self._fail("unproven", objection)
+        elif stray := next((line for line in own if self._backend not in (line.backend, AUTO)), None):
+            self._fail("unproven", f"{stray.kernel} was compiled by {stray.backend}, not {self._backend}")
         elif self.launches is None:
             self.launches = own
         elif [line.sha256 for line in own] != [line.sha256 for line in self.launches] * self._calls:

@@ -47,6 +47,8 @@ class Point:
     """The evidence: what one call launched."""
     left_out: list[Fault] = field(default_factory=list)
     """The configs that did not compete."""
+    resources: dict[str, Any] | None = None
+    """Registers and spills, which only format 1 has."""
 
     def __post_init__(self) -> None:
         times = [sample for turn in self.turns for sample in turn] + ([] if self.ms is None else [self.ms])
@@ -172,8 +174,10 @@ def _from_format_1(contents: dict[str, Any]) -> dict[str, Any]:
     cases: dict[str, Any] = {}
     for name, case in _built(dict[str, dict[str, Any]], contents.get("cases"), "/cases").items():
         times = _built(dict[str, float], case.get("ms"), f"/cases/{name}/ms")
-        configs = _built(dict[str, Any], case.get("config", {}), f"/cases/{name}/config")
-        points = {column: {"ms": ms, "config": configs.get(column, {})} for column, ms in times.items()}
+        points: dict[str, Any] = {column: {"ms": ms} for column, ms in times.items()}
+        for key in ("config", "resources"):
+            for column, value in _built(dict[str, Any], case.get(key, {}), f"/cases/{name}/{key}").items():
+                points.setdefault(column, {})[key] = value
         cases[name] = {key: case[key] for key in ("group", "flops", "bytes") if key in case} | {
             "points": points
         }

@@ -64,7 +64,7 @@ class Run:
     def _precompile(self, case: Case) -> list[concurrent.futures.Future[None]]:
         def launches(workload: Workload) -> Iterator[tuple[str, Callable[[], object]]]:
             for column, (entered, configs) in self._plan.columns(workload).items():
-                if column not in (VENDOR, CUDA, "auto"):
+                if column not in (VENDOR, CUDA, _settings.AUTO):
                     for config in configs:
                         yield (
                             STOCK if column == OPTIMIZED else column,

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import torch
 import triton
 
 import tilewright
+from tilewright._bench import timing
 from tilewright._cli.demo_kernel import matmul
 
 Config = dict[str, int]
@@ -83,26 +83,12 @@ def race_on_gpu() -> dict[str, Any]:
 
 
 def _race(contestants: Sequence[Contestant], rounds: int) -> list[float]:
-    """Median milliseconds, with a cold L2. They take turns, because a GPU's clock falls as it warms."""
-    flush = torch.empty(256 << 20, dtype=torch.int8, device="cuda")
+    """Median milliseconds."""
     for backend, call in contestants:
         with tilewright.backend(backend):
             call()  # Compiles.
-    events: list[list[Any]] = [[] for _ in contestants]
-    for turn in range(rounds):
-        for offset in range(len(contestants)):
-            who = (turn + offset) % len(contestants)
-            backend, call = contestants[who]
-            with tilewright.backend(backend):
-                for _ in range(6):
-                    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-                    flush.zero_()
-                    start.record()
-                    call()
-                    stop.record()
-                    events[who].append((start, stop))
-    torch.cuda.synchronize()
-    return [statistics.median(start.elapsed_time(stop) for start, stop in pairs) for pairs in events]
+    entered = [(functools.partial(tilewright.backend, backend), call) for backend, call in contestants]
+    return [timing.median(turns) for turns in timing.race(entered, rounds)]
 
 
 def _result(
