@@ -15,7 +15,7 @@ if words == ["--version"]:
 options = {}
 while words[0].startswith("--"):
     option = words.pop(0)
-    options[option] = option == "--csv" or words.pop(0)
+    options[option] = option in ("--csv", "--nvtx") or words.pop(0)
 status = subprocess.call(words, env={**os.environ, "STAND_IN_OPTIONS": json.dumps(options)})
 text = Path(os.environ["STAND_IN_REPORT"]).read_text()
 if status:

@@ -1,0 +1,169 @@
+"""Joins each point's records, and draws the study's conclusions from the points that stand."""
+
+import collections
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tilewright import _ncu
+from tilewright._study import metrics, rules
+from tilewright._study.journal import COMPILED, DISAGREEMENT, ERROR, PROFILED, TIMED, Journal, Record
+from tilewright._study.plan import PROBE, Point
+
+FORMAT = 1
+MEASURED, STATIC, EXCLUDED, UNFINISHED = "measured", "static", "excluded", "unfinished"
+
+Row = dict[str, Any]
+
+
+def of(journal: Journal, points: Sequence[Point], not_done: Sequence[str]) -> dict[str, Any]:
+    compiled, timed, profiled = map(journal.records, (COMPILED, TIMED, PROFILED))
+    probes = {p.backend: profiled[p.key] for p in points if p.case.step == PROBE and p.key in profiled}
+    for backend, probe in probes.items():
+        if "reason" in probe:
+            not_done = [*not_done, f"ncu could not profile {backend}: {probe['reason']}"]
+    rows = [
+        _row(
+            p,
+            compiled.get(p.key),
+            timed.get(p.key),
+            profiled.get(p.key),
+            metrics.usable(probes.get(p.backend)),
+        )
+        for p in points
+        if p.case.step != PROBE
+    ]
+    for row in rows:
+        row["effect"] = _effect(row, rows)
+    backends = list(dict.fromkeys(row["backend"] for row in rows))
+    return {
+        "manifest": journal.manifest(),
+        "not_done": list(not_done),
+        "counts": dict(collections.Counter(row["status"] for row in rows)),
+        "exclusions": dict(collections.Counter(row["cause"] for row in rows if row["cause"])),
+        "availability": {backend: metrics.availability(probe) for backend, probe in probes.items()},
+        "knees": {backend: knee for backend in backends if (knee := _knee(rows, backend))},
+        "profiler_overhead": {backend: cost for backend in backends if (cost := _overhead(rows, backend))},
+        "rules": rules.RULES,
+        "points": rows,
+    }
+
+
+def _row(
+    point: Point,
+    compiled: Record | None,
+    timed: Record | None,
+    profiled: Record | None,
+    usable: Sequence[str],
+) -> Row:
+    """An excluded point keeps none of its figures."""
+    case, record = point.case, timed or compiled or {}
+    row: Row = {
+        "step": case.step,
+        "case": case.name,
+        "backend": point.backend,
+        "options": dict(case.options),
+        "status": MEASURED if timed else STATIC if compiled else UNFINISHED,
+        "cause": None,
+        "reason": None,
+    }
+    empty: Row = {
+        "static": None,
+        "microseconds": None,
+        "metrics": {},
+        "profiled_seconds": None,
+        "suspect": [],
+    }
+    if exclusion := _exclusion(record, profiled or {}):
+        return row | empty | {"status": EXCLUDED, "cause": exclusion[0], "reason": exclusion[1]}
+    row |= empty | {name: value for name, value in record.items() if name not in ("point", "stage")}
+    if timed and profiled:
+        values = profiled.get("metrics", {})
+        row["metrics"] = {name: values[name] for name in usable if values.get(name) is not None}
+        row["profiled_seconds"] = profiled.get("seconds")
+        row["reason"] = profiled.get("reason")
+    if record:
+        row["suspect"] = list(rules.broken(row))
+    return row
+
+
+def _exclusion(record: Record, profiled: Record) -> tuple[str, str] | None:
+    """If ncu merely failed on a point, its time still stands."""
+    if "cause" in record:
+        return record["cause"], record["reason"]
+    if profiled.get("cause", ERROR) != ERROR:
+        return profiled["cause"], f"under ncu: {profiled['reason']}"
+    if not (record and "metrics" in profiled):
+        return None
+    if profiled["static"]["sha256"] != record["static"]["sha256"]:
+        return DISAGREEMENT, "the binary that was profiled is not the one that was timed"
+    ours, theirs = record["static"]["execution_model"], profiled["metrics"].get(_ncu.EXECUTION_MODEL)
+    if isinstance(theirs, str) and theirs.lower() != ours:
+        return DISAGREEMENT, f"the loaded bytes are {ours} code, but ncu saw {theirs}"
+    return None
+
+
+def resident_blocks(row: Mapping[str, Any]) -> int | None:
+    limits = [row["metrics"].get(name) for name in metrics.LIMITS]
+    return None if None in limits else int(min(limits))
+
+
+def _effect(row: Row, rows: Sequence[Row]) -> str | None:
+    """What became of a case's options, against the same kernel without them."""
+
+    def is_control(other: Row) -> bool:
+        is_alike = all(other.get(name) == row.get(name) for name in ("step", "backend", "subject"))
+        return is_alike and all(
+            value in (None, False) or (name, value) == ("num_ctas", 1)
+            for name, value in other["options"].items()
+        )
+
+    control = next(filter(is_control, rows), None)
+    if not (row["options"] and row["static"] and control and control["static"]) or control is row:
+        return None
+    changed = row["static"]["sha256"] != control["static"]["sha256"]
+    if hint := row["options"].get("tw_occupancy"):
+        blocks = resident_blocks(row)
+        is_met = None if blocks is None else blocks >= hint
+    elif blocks := row["options"].get("num_ctas"):
+        cluster = row["metrics"].get(metrics.CLUSTER)
+        is_met = None if cluster is None else cluster == blocks
+    else:
+        is_met = None
+    if is_met is None:
+        return "another binary" if changed else "same binary"
+    if changed:
+        return "applied" if is_met else "another binary, not met"
+    return "same binary, met anyway" if is_met else "ignored"
+
+
+def _knee(rows: Sequence[Row], backend: str) -> dict[str, Any] | None:
+    """The first rung that spills, and the last before it. Excluded rungs may lie between them."""
+    rungs = [row for row in rows if (row["step"], row["backend"]) == ("ladder", backend) and row["static"]]
+    if not rungs:
+        return None
+    first = next((i for i, row in enumerate(rungs) if rules.spill_bytes(row["static"])), len(rungs))
+    clean, spilled = rungs[first - 1] if first else None, rungs[first] if first < len(rungs) else None
+    slowdown = None
+    if clean and spilled and clean["microseconds"] and spilled["microseconds"]:
+        slowdown = spilled["microseconds"][1] / clean["microseconds"][1]
+    return {
+        "last_clean": int(clean["case"]) if clean else None,
+        "first_spilled": int(spilled["case"]) if spilled else None,
+        "slowdown": slowdown,
+    }
+
+
+def _overhead(rows: Sequence[Row], backend: str) -> dict[str, Any] | None:
+    """Medians over the points, each against its timed launch."""
+    both = [row for row in rows if row["backend"] == backend and metrics.DURATION in row["metrics"]]
+    if not both:
+        return None
+    return {
+        "points": len(both),
+        "duration_ratio": statistics.median(
+            r["metrics"][metrics.DURATION] / 1e3 / r["microseconds"][1] for r in both
+        ),
+        "wall_seconds": statistics.median(r["profiled_seconds"] for r in both),
+        "wall_ratio": statistics.median(r["profiled_seconds"] * 1e6 / r["microseconds"][1] for r in both),
+    }
