@@ -52,6 +52,8 @@ def test_spills_and_arrays_are_told_apart(tmp_path, capsys):
         for each in result["kernels"]
     }
     assert found == dict(spill=(True, False), array=(False, True), both=(True, True), neither=(False, False))
+    # Triton's n_spills is the frame's words, which all three have.
+    assert {each["name"] for each in result["kernels"] if each["frame_bytes"]} == {"spill", "array", "both"}
 
 
 def test_spills_to_shared_memory(tmp_path, capsys):
@@ -68,9 +70,9 @@ def test_every_figure_is_that_of_ptxas(sm, tmp_path, capsys):
     bodies = [
         extra + crowded(count, type)
         for type in ("float", "double", "short")
-        for count in (8, 40, 72)
+        for count in (40, 56, 72)
         for extra in ("", INDEXED)
-    ]
+    ] + [crowded(8), INDEXED]
     source = "".join(kernel(f"k{i}", body) for i, body in enumerate(bodies))
     ptx = nvrtc().assemble(source, "k.cu", sm=sm, line_info=False).ptx
     (tmp_path / "k.ptx").write_text(re.sub(r"\.version \S+", ".version 8.7", ptx))
@@ -87,6 +89,7 @@ def test_every_figure_is_that_of_ptxas(sm, tmp_path, capsys):
         k["name"]: [k["frame_bytes"], *k["local_spills"].values(), k["registers"]] for k in result["kernels"]
     }
     assert got == wanted and len(got) == len(bodies)
+    assert sum(stores > 0 for _, stores, _, _ in wanted.values()) == len(bodies) - 2
     assert result["target"] == f"sm_{sm}"
 
 
