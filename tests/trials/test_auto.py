@@ -266,6 +266,17 @@ def test_what_native_refuses_goes_to_stock(auto, launches):
 
 
 @pytest.mark.gpu
+def test_an_autotuner_compiles_both_candidates_of_each_config_ahead(auto, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_COMPILE_THREADS", "2")
+    hits = []
+    configs = [triton.Config({"BLOCK": size}, num_stages=7) for size in (32, 64)]
+    with triton.knobs.compilation.scope():
+        triton.knobs.compilation.listener = lambda cache_hit, **_: hits.append(cache_hit)
+        check_add_one(triton.autotune(configs, key=[])(new_add_one()), "cuda")
+    assert hits == [False] * 4 + [True] * 2
+
+
+@pytest.mark.gpu
 def test_inductors_kernels_are_tried(auto, launches):
     x = torch.randn(256, 1000, device="cuda")
     torch.compiler.reset()

@@ -60,9 +60,12 @@ def _compile_all(
     tuner: Any, configs: Sequence[Any], arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> None:
     """Only saves time. A config that fails here fails again when it is timed, where Triton deals with it."""
-    threads = min(_settings.compile_threads(), len(configs))
+    threads = _settings.compile_threads()
     if threads == 1 or active_mode.get() is not None or not _honours_warmup(tuner.fn):
         return
+    # With auto, each config's trial will ask for stock Triton's kernel too, and then finds it in the cache.
+    is_auto = keywords.get(_BACKEND, selection.current()) == _settings.AUTO and not selection.on_host()
+    compilers = [{}, {_BACKEND: _settings.STOCK, "tw_trial": True}] if is_auto else [{}]
     pool = ThreadPoolExecutor(threads, "tilewright-compile")
     try:
         with AsyncCompileMode(pool, ignore_errors=True):
@@ -71,7 +74,8 @@ def _compile_all(
                     chosen = dict(**keywords, **config.all_kwargs())
                     if config.pre_hook:  # It may set a descriptor's block shape, which is part of its type.
                         config.pre_hook(tuner.nargs | chosen)
-                    tuner.fn.run(*arguments, **chosen | {"warmup": True})
+                    for compiler in compilers:
+                        tuner.fn.run(*arguments, **chosen | compiler | {"warmup": True})
     finally:
         pool.shutdown(cancel_futures=True)
 
