@@ -73,29 +73,6 @@ std::vector<const Op*> WideRows::recipe_of(const Values& values) const {
   return recipe;
 }
 
-// Between these points a thread takes one element at a time through its arithmetic.
-int64_t WideRows::peak_bytes() const {
-  std::unordered_map<const Value*, size_t> last_use;
-  for (const Op* op : ops_)
-    for (const Value* operand : op->operands) last_use[operand] = positions_.at(op);
-  const auto bytes = [](const Value* value) { return value->type.elements() * value->type.element_bytes(); };
-  std::unordered_set<const Value*> held;
-  int64_t now = 0;
-  int64_t peak = 0;
-  for (const Op* op : ops_) {
-    const bool of_data = op->has(kReads) || std::ranges::any_of(op->operands, [&](const Value* value) {
-                           return held.contains(value);
-                         });
-    for (const Value* operand : op->operands)
-      if (last_use.at(operand) == positions_.at(op) && held.erase(operand) != 0) now -= bytes(operand);
-    for (const Value* result : op->result_values())
-      if (of_data && is_wide(*result) && op->opcode != Opcode::Broadcast && held.insert(result).second)
-        now += bytes(result);
-    if (op->has(kReads) || op->opcode == Opcode::Reduce) peak = std::max(peak, now);
-  }
-  return peak;
-}
-
 bool WideRows::may_run_between(const Op& load, const Op& access, const Op& reader) const {
   for (const Op* outer = reader.enclosing(); outer != nullptr && !load.is_inside(*outer);
        outer = outer->enclosing())

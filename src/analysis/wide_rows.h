@@ -23,8 +23,6 @@ class WideRows {
   /// In program order.
   std::vector<const Op*> recipe_of(const Values& values) const;
 
-  /// The most bytes of wide tensors, loaded or computed from loaded ones, that a program holds at once.
-  int64_t peak_bytes() const;
   /// The guards under which every reader may run its recipe anew, on any range of columns at a time.
   OrDeclined<std::vector<Guard>> guards_for_remaking(const Assumptions& assumptions) const;
 

@@ -5,6 +5,7 @@
 #include "analysis/effects.h"
 #include "layout/hardware_layouts.h"
 #include "passes/chunk_rows.h"
+#include "schedule/cost_model.h"
 
 namespace tilewright {
 namespace {
@@ -14,8 +15,6 @@ constexpr int64_t kMostWarps = 32;
 constexpr int64_t kLeastChunks = 4;
 /// Shorter rows only crowd registers in tiles of many rows, which more warps serve better.
 constexpr int64_t kLeastExtent = 4096;
-constexpr int kMostRegisters = 255;
-constexpr int kWorkingRegisters = 12;
 
 int warps_in_sm(int sm) { return sm == 80 || (sm >= 90 && sm < 110) ? 64 : 48; }
 
@@ -31,13 +30,12 @@ std::optional<Declined> why_warps_are_fixed(const Kernel& kernel, const NativeOp
 }  // namespace
 
 void choose_chunks(Kernel& kernel, Team& team, Decisions& decisions) {
+  const bool would_spill = outgrows_registers(kernel, team.warps);
+  if (!would_spill && !decisions.forces(kChunk)) return;
+  // Left to itself, ptxas gives a kernel that must spill only 32 registers.
+  team.blocks_per_sm = 1;
   const WideRows rows(kernel);
-  const int threads = team.warps * kWarpSize;
-  const auto crowds_registers = [&] {
-    return rows.peak_bytes() / 4 / threads + kWorkingRegisters >
-           std::min(kMostRegisters, kRegistersInSm / threads);
-  };
-  if (!decisions.forces(kChunk) && (rows.extent() < kLeastExtent || !crowds_registers())) return;
+  if (rows.extent() < kLeastExtent && !decisions.forces(kChunk)) return;
 
   const int64_t width =
       std::min(rows.extent() / kLeastChunks, kMostWarps * kWarpSize * kElementsInThread / rows.rows());
@@ -50,7 +48,7 @@ void choose_chunks(Kernel& kernel, Team& team, Decisions& decisions) {
   for (Guard& guard : std::get<0>(guards)) decisions.assumptions.add(std::move(guard));
   team.warps = static_cast<int>(
       std::clamp<int64_t>(width * rows.rows() / kElementsInThread / kWarpSize, kWarpsInGroup, kMostWarps));
-  team.blocks_per_sm = decisions.options.frugal ? 0 : warps_in_sm(decisions.options.sm) / team.warps;
+  team.blocks_per_sm = decisions.options.frugal ? 1 : warps_in_sm(decisions.options.sm) / team.warps;
   decisions.spends_registers = true;
   decisions.note(kernel.location, "tile",
                  cat("rows of ", rows.extent(), " go through registers in chunks of ", width,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_set>
 
 #include "analysis/uses.h"
 #include "layout/hardware_layouts.h"
@@ -18,6 +19,9 @@ constexpr int64_t kSpecialLanes = 16;
 constexpr int kIndexRegisters = 24;
 /// The indices and predicates behind a mask on a tile of sums.
 constexpr int kMaskRegisters = 16;
+/// The addresses and temporaries of a kernel without dots.
+constexpr int kWorkingRegisters = 12;
+constexpr int kMostRegisters = 255;
 
 bool is_special(Opcode opcode) {
   using enum Opcode;
@@ -112,6 +116,37 @@ int register_pressure(const Kernel& kernel, int warps) {
     if (is_loop(op)) most = std::max(most, register_pressure(*op.regions.back(), warps));
   });
   return most;
+}
+
+bool outgrows_registers(const Kernel& kernel, int warps) {
+  const std::vector<Op*> ops = all_ops(*kernel.body);
+  std::unordered_map<const Value*, const Op*> last_use;
+  for (const Op* op : ops) {
+    if (op->opcode == Opcode::Dot) return false;
+    for (const Value* operand : op->operands) last_use[operand] = op;
+  }
+  const int limit = std::min(kMostRegisters, kRegistersInSm / (warps * kWarpSize)) - kWorkingRegisters;
+  std::unordered_set<const Value*> held;
+  int registers = 0;
+  for (const Op* op : ops) {
+    const auto is_held = [&](const Value* value) { return held.contains(value); };
+    const bool of_data = op->has(kReads) || is_loop(*op) || std::ranges::any_of(op->operands, is_held);
+    if (op->has(kTerminator) && op->enclosing() != nullptr && is_loop(*op->enclosing()) && registers > limit)
+      return true;
+    for (const Value* operand : op->operands)
+      if (last_use.at(operand) == op && held.erase(operand) != 0)
+        registers -= registers_of(operand->type, warps);
+    Values made = op->result_values();
+    if (op->opcode == Opcode::For)  // Its results take the registers of what it carries.
+      for (Value*& value : made) value = op->region().argument(value->index + 1);
+    for (const Value* value : made)
+      if (of_data && value->type.is_tensor() && op->opcode != Opcode::Broadcast && last_use.contains(value) &&
+          held.insert(value).second)
+        registers += registers_of(value->type, warps);
+    // Between these, a thread takes one element at a time through its arithmetic.
+    if ((op->has(kReads) || op->opcode == Opcode::Reduce) && registers > limit) return true;
+  }
+  return false;
 }
 
 }  // namespace tilewright

@@ -18,6 +18,9 @@ constexpr int64_t kMaxPrograms = int64_t{1} << 30;
 
 bool is_program_id(const Op& op) { return op.opcode == Opcode::ProgramId; }
 bool reads_memory(const Op& op) { return op.has(kReads); }
+bool is_innermost_loop(const Op& loop) {
+  return std::ranges::none_of(all_ops(*loop.regions.back()), [](const Op* op) { return is_loop(*op); });
+}
 
 class Planner {
  public:
@@ -184,13 +187,23 @@ class Planner {
   bool defers_store() {
     auto guards = guards_for_deferring();
     const auto* why = std::get_if<Declined>(&guards);
-    const auto unwise =
-        decisions_.options.frugal ? Declined{"ptxas ran out of registers"} : std::optional<Declined>();
+    const auto unwise = why_deferring_loses();
     if (!decisions_.adopt(kDeferStore, kernel_.location, why != nullptr ? *why : std::optional<Declined>(),
                           unwise))
       return false;
     for (Guard& guard : std::get<0>(guards)) decisions_.assumptions.add(std::move(guard));
     return decisions_.spends_registers = true;
+  }
+
+  std::optional<Declined> why_deferring_loses() const {
+    if (decisions_.options.frugal) return Declined{"ptxas ran out of registers"};
+    const auto has_arithmetic = [](const Op* loop) {
+      const Cycles cycles = cycles_of(*loop->regions.back());
+      return is_innermost_loop(*loop) && 4 * cycles.arithmetic >= cycles.tensor;
+    };
+    if (std::ranges::any_of(loops_, has_arithmetic))
+      return Declined{"the loop is busy with arithmetic of its own"};
+    return std::nullopt;
   }
 
   OrDeclined<std::vector<Guard>> guards_for_deferring() const {
