@@ -3,12 +3,20 @@
 import collections
 import statistics
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from tilewright._bench.results import CUDA, OPTIMIZED, RIVALS, STOCK, VENDOR, Point, Result, Row
 from tilewright._reports import Bars, Cell, Column, Report, Section, Series, Table
 
 _TITLES = {CUDA: "hand-written CUDA", OPTIMIZED: "stock, optimized", STOCK: "stock"}
+_NARROW = (
+    *map(Column, ("case", "column", "ms")),
+    Column("±", ".1%"),
+    *map(Column, ("TFLOP/s", "GB/s")),
+    Column("roofline", ".0%"),
+    Column("peak MiB", ".1f"),
+    Column("status"),
+)
 _IMPOSSIBLE = 1.25
 """A share of the roofline that no kernel reaches. The ceilings are measured, so one may pass 1 a little."""
 
@@ -159,7 +167,19 @@ def _headline(result: Result) -> dict[str, object]:
     return headline
 
 
-def report(result: Result, details: bool = True) -> Report:
+def _narrow(points: Table) -> Table:
+    """What fits a terminal of `points_table`."""
+    lines = []
+    for line in points.rows:
+        cells: dict[str, Any] = {head.title: cell for head, cell in zip(points.heads, line, strict=True)}
+        ms, low, high = cells["ms"], cells["ms low"], cells["ms high"]
+        cells["±"] = max(high - ms, ms - low) / ms if ms and low else None
+        lines.append([cells[column.title] for column in _NARROW])
+    shown = [i for i in range(len(_NARROW)) if any(line[i] is not None for line in lines)]
+    return Table([_NARROW[i] for i in shown], [[line[i] for i in shown] for line in lines], points.flagged)
+
+
+def report(result: Result, detail: Literal["page", "terminal", "brief"]) -> Report:
     groups: dict[str, dict[str, Row]] = {}
     for name, row in result.cases.items():
         groups.setdefault(row.group, {})[name] = row
@@ -171,8 +191,10 @@ def report(result: Result, details: bool = True) -> Report:
             if _others(result, rows, baseline):
                 parts += [f"Speed as a ratio to {title_of(baseline)}.", _speeds(result, rows, baseline)]
                 parts.append(chart(result, rows, group))
-        if details or not parts:
+        if detail == "page":
             parts.append(points_table(result, rows))
+        elif detail == "terminal" or not parts:
+            parts += [""] * bool(parts) + [_narrow(points_table(result, rows))]
         sections.append(Section(group, parts))
     warnings = list(result.notes)
     for name, column, point in result.points():

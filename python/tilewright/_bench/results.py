@@ -1,6 +1,7 @@
 """What a run measured, and its file."""
 
 import dataclasses
+import functools
 import math
 import types
 import typing
@@ -59,6 +60,10 @@ class Point:
         if self.excluded and times:
             raise ValueError("an excluded point has a time")
 
+    @functools.cached_property
+    def interval(self) -> intervals.Interval | None:
+        return intervals.of_median(self.turns)
+
 
 @dataclass
 class Row:
@@ -88,7 +93,7 @@ class Row:
         """What follows from a point's times."""
         ms = self.ms(column)
         return {
-            "interval": intervals.of_median(self.points[column].turns),
+            "interval": self.points[column].interval,
             "tflops": self.flops / ms / 1e9 if ms and self.flops else None,
             "gbps": self.bytes / ms / 1e6 if ms and self.bytes else None,
             "roofline": self.floor_ms / ms if ms and self.floor_ms else None,

@@ -8,8 +8,9 @@ import os
 import re
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from tilewright import _settings
 from tilewright._bench.suites import SUITES, select
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from tilewright._bench.results import Result
     from tilewright._bench.workload import Case
     from tilewright._reports import Bars, Report, Table
+
+_SECONDS_BETWEEN_SAVES = 3
 
 
 def _names(text: str) -> list[str]:
@@ -58,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the least change that counts (default: 3)",
     )
     add("--brief", action="store_true", help="print only the ratios")
-    add("-o", "--output", metavar="FILE", help="save the result as JSON, after each case")
+    add("-o", "--output", metavar="FILE", help="save the result as JSON, also during the run")
     add("--csv", metavar="FILE", help="write a line for each point")
     add("--html", metavar="FILE", help="write a page with plots")
     add("--svg", metavar="FILE", help="write one chart of all cases")
@@ -77,7 +80,7 @@ def run(options: argparse.Namespace) -> int:
     _publish(
         options,
         result.as_json(),
-        lambda details: report.report(result, details),
+        lambda detail: report.report(result, detail),
         lambda: report.points_table(result, whole=True),
         lambda: report.chart(result),
     )
@@ -179,13 +182,18 @@ def _measure(options: argparse.Namespace) -> "Result":
         if plan.device == "cpu":
             what = "Times are the CPU's, and say nothing of a GPU's" if is_timed else "Nothing was timed"
             run.result.notes.append(f"{what}. The cases ran at their small sizes.")
+        can_rewrite = options.output and (
+            os.path.isfile(options.output) or not os.path.exists(options.output)
+        )
+        saved_at = time.monotonic()
         show_progress = stack.enter_context(_progress(len(cases)))
         with contextlib.suppress(KeyboardInterrupt):  # The finished cases are still reported.
             show_progress(run.result.pending)
             for _ in run:
                 show_progress(run.result.pending)
-                if options.output and (os.path.isfile(options.output) or not os.path.exists(options.output)):
+                if can_rewrite and time.monotonic() > saved_at + _SECONDS_BETWEEN_SAVES:
                     results.save(options.output, run.result)
+                    saved_at = time.monotonic()
     if not run.result.cases:
         raise KeyboardInterrupt
     return run.result
@@ -246,11 +254,10 @@ def _compare(options: argparse.Namespace) -> int:
 def _publish(
     options: argparse.Namespace,
     contents: dict[str, Any],
-    report: Callable[[bool], "Report"],
+    report: Callable[[Literal["page", "terminal", "brief"]], "Report"],
     table: Callable[[], "Table"],
     chart: Callable[[], "Bars"],
 ) -> None:
-    """`report` takes whether to give every detail."""
     from tilewright import _reports
 
     if options.output:
@@ -258,10 +265,10 @@ def _publish(
     if options.csv:
         _reports.save_csv(options.csv, table())
     if options.html:
-        _reports.save_html(options.html, report(True))
+        _reports.save_html(options.html, report("page"))
     if options.svg:
         _reports.save_svg(options.svg, chart())
     if options.json:
         print(json.dumps(contents, indent=2))
     else:
-        _reports.show(report(not options.brief))
+        _reports.show(report("brief" if options.brief else "terminal"))

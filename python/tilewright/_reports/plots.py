@@ -17,6 +17,8 @@ _COLOURS = ("#9aa4b0", "#0b62b8", "#e08a00", "#12926b", "#b0509a", "#56b4e9", "#
 _MARKERS = "osD^v<>P"
 _INK, _RULE = "#1c2128", "#e1e5ea"
 _LONGEST_LABEL = 60
+_GAP = 0.7
+"""Between groups of bars."""
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -52,16 +54,32 @@ def _colour(plot: Bars | Lines, index: int) -> str:
     return _COLOURS[(index + (len(plot.series) == 1) if chosen is None else chosen) % len(_COLOURS)]
 
 
+def _places(plot: Bars) -> tuple[list[list[float]], list[float], float]:
+    """Those of each series' bars and of each category's label, and the whole height. A bar is 1 thick.
+
+    A missing value takes no room.
+    """
+    bars: list[list[float]] = [[] for _ in plot.series]
+    labels, edge = [], _GAP / 2
+    columns = [_numbers(series.values) for series in plot.series]
+    for row in range(len(plot.categories)):
+        start = edge
+        for places, values in zip(bars, columns, strict=True):
+            places.append(edge + 0.5)
+            edge += not math.isnan(values[row])
+        edge = max(edge, start + 1)
+        labels.append((start + edge) / 2)
+        edge += _GAP
+    return bars, labels, max(1, edge - _GAP / 2)
+
+
 def _draw_bars(axes: Any, plot: Bars) -> list[Any]:
-    thickness = 0.8 / max(1, len(plot.series))
+    bars, labels, height = _places(plot)
     handles = []
-    for i, series in enumerate(plot.series):
+    for i, (series, places) in enumerate(zip(plot.series, bars, strict=True)):
         values, whiskers = _numbers(series.values), _whiskers(series)
-        places = [row - 0.4 + (i + 0.5) * thickness for row in range(len(plot.categories))]
         colour = _colour(plot, i)
-        handles.append(
-            axes.barh(places, values, thickness, xerr=whiskers, color=colour, error_kw={"lw": 0.8})
-        )
+        handles.append(axes.barh(places, values, 1, xerr=whiskers, color=colour, error_kw={"lw": 0.8}))
         for row, value in enumerate(values):
             if not math.isnan(value):
                 axes.annotate(
@@ -73,8 +91,8 @@ def _draw_bars(axes: Any, plot: Bars) -> list[Any]:
                     fontsize=7.5,
                     bbox={"facecolor": "white", "linewidth": 0, "pad": 0},
                 )
-    axes.set_yticks(range(len(plot.categories)), [_label(name) for name in plot.categories])
-    axes.set_ylim(max(1, len(plot.categories)) - 0.5, -0.5)
+    axes.set_yticks(labels, [_label(name) for name in plot.categories])
+    axes.set_ylim(height, 0)
     axes.tick_params(axis="y", length=0)
     axes.margins(x=0.08)
     axes.set_xlabel(_label(plot.value_label, 100))
@@ -124,9 +142,8 @@ def svg(plot: Bars | Lines, salt: str = "") -> str:
 
     with style.context(["default", {**_STYLE, "svg.hashsalt": f"plot{salt}"}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The reader's fonts draw the text.
-        is_bars = isinstance(plot, Bars)
-        rows = len(plot.categories) * (0.07 + 0.125 * len(plot.series)) if isinstance(plot, Bars) else 0
-        figure = Figure(figsize=(8.5, 1.3 + rows if is_bars else 3.8), layout="constrained")
+        inches = 1.1 + 0.12 * _places(plot)[2] if isinstance(plot, Bars) else 3.8
+        figure = Figure(figsize=(8.5, inches), layout="constrained")
         axes = figure.add_subplot()
         handles = _draw_bars(axes, plot) if isinstance(plot, Bars) else _draw_lines(axes, plot)
         figure.suptitle(_label(plot.title, 100), fontsize=10.5, fontweight="bold")
