@@ -29,6 +29,8 @@ class Parser {
     body(*kernel.body);
     if (!in_.at_end()) in_.expected("the end of the text");
 
+    if (const auto excess = exceeds_limits(kernel))
+      throw Unsupported({start.file, lines_.at(excess->op)}, excess->message);
     if (const auto violation = verify(kernel)) {
       const int line = violation->op != nullptr ? lines_.at(violation->op) : start.line;
       throw UserError({start.file, line}, violation->message);
@@ -163,6 +165,7 @@ class Parser {
     if (!opcode) throw UserError(where, cat("unknown op '", name, "'"));
     Op& op = Builder(block).create(*opcode, {});
     lines_[&op] = where.line;
+    kOpLimit.check(lines_.size(), where);
 
     // A value on the next line is the result of the next op.
     if (!in_.at_new_line() && in_.peek() == '%') {

@@ -66,9 +66,10 @@ Type Type::channel(std::vector<Type> members) {
 }
 
 int64_t Type::elements() const {
-  int64_t count = 1;
+  // A reader may ask before the verifier has refused a shape whose count overflows.
+  uint64_t count = 1;
   for (int64_t extent : shape) count *= extent;
-  return count;
+  return static_cast<int64_t>(count);
 }
 
 Type Type::with_shape(Shape new_shape) const {

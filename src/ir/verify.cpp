@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "ir/verify_op.h"
+#include "support/limits.h"
 
 namespace tilewright {
 namespace {
@@ -16,10 +17,11 @@ bool is_power_of_two(int64_t number) {
 }
 
 Fault check_type(const Type& type) {
+  if (type.rank() > kAxisLimit.most) return kAxisLimit.message();
   int64_t elements = 1;
   for (const int64_t extent : type.shape) {
     if (!is_power_of_two(extent)) return cat("the extents of ", type.str(), " must be powers of two");
-    if (extent > kMaxElements / elements) return cat(type.str(), " has too many elements");
+    if (extent > kElementLimit.most / elements) return kElementLimit.message();
     elements *= extent;
   }
   if (type.kind == Type::Kind::Shared && (type.inner_axis < 0 || type.inner_axis >= type.rank()))
@@ -106,11 +108,27 @@ class Verifier {
   std::unordered_set<const Value*> visible_;
 };
 
+std::optional<Violation> exceeds_limits(const Block& block, int depth, int64_t& ops) {
+  for (const auto& op : block.ops) {
+    if (++ops > kOpLimit.most) return Violation{op.get(), kOpLimit.message()};
+    for (const auto& region : op->regions) {
+      if (depth == kNestingLimit.most) return Violation{op.get(), kNestingLimit.message()};
+      if (auto violation = exceeds_limits(*region, depth + 1, ops)) return violation;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Violation> verify(const Kernel& kernel) {
   if (auto fault = check_signature(kernel)) return Violation{nullptr, *fault};
   return Verifier().check(*kernel.body);
+}
+
+std::optional<Violation> exceeds_limits(const Kernel& kernel) {
+  int64_t ops = 0;
+  return exceeds_limits(*kernel.body, 0, ops);
 }
 
 }  // namespace tilewright

@@ -5,9 +5,6 @@
 
 namespace tilewright {
 
-/// The most elements that a tile may have. Triton's own limit is 2^20.
-constexpr int64_t kMaxElements = int64_t{1} << 24;
-
 struct Violation {
   const Op* op = nullptr;  ///< Null if the fault is in the kernel's signature.
   std::string message;
@@ -15,5 +12,8 @@ struct Violation {
 
 /// The first fault in structure, dominance, types or attributes. The caller knows whose fault it is.
 std::optional<Violation> verify(const Kernel& kernel);
+
+/// The first op that is past the limit on ops or on nesting. They bind what users give, not what passes make.
+std::optional<Violation> exceeds_limits(const Kernel& kernel);
 
 }  // namespace tilewright

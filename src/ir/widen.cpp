@@ -1,5 +1,7 @@
 #include "ir/widen.h"
 
+#include "support/limits.h"
+
 namespace tilewright {
 namespace {
 
@@ -12,6 +14,8 @@ class Widener {
     for (size_t i = 0; i < arguments.size(); ++i) wide_[block.argument(i)] = arguments[i];
     for (const auto& op : block.ops) {
       builder.location = op->location;
+      // The test of a `while` is widened twice, at each level of a nest.
+      kOpLimit.check(++ops_, op->location);
       Values operands;
       for (Value* operand : op->operands) {
         const auto found = wide_.find(operand);
@@ -121,6 +125,7 @@ class Widener {
 
   Shape shape_;
   ValueMap wide_;
+  size_t ops_ = 0;
 };
 
 }  // namespace

@@ -70,6 +70,7 @@ Object Lowering::value_of_block(const Node& block) {
 }
 
 void Lowering::run_block(const Node& block, size_t index, const Rest* outer) {
+  const Scoped<size_t> deeper = descend();
   if (index == 0) frame_.variables[kLastValue] = {};
   for (; index < block.children.size(); ++index) {
     const Node& node = block[index];
@@ -92,7 +93,9 @@ void Lowering::run_block(const Node& block, size_t index, const Rest* outer) {
         branch(
             condition(node[0]), [&] { run_block(node[1], 0, &rest); }, [&] { run_block(node[2], 0, &rest); });
       } else if (node.is(Syntax::And) || node.is(Syntax::Or)) {
-        const Node right{Syntax::Block, "", node.line, node.column, {node[1]}};
+        const Node& right =
+            rewritten_.try_emplace(&node, Node{Syntax::Block, "", node.line, node.column, {node[1]}})
+                .first->second;
         const Work run = [&] { run_block(right, 0, &rest); },
                    skip = [&] { run_block(block, index + 1, outer); };
         branch(condition(node[0]), node.is(Syntax::And) ? run : skip, node.is(Syntax::And) ? skip : run);
@@ -141,6 +144,7 @@ Object Lowering::condition(const Node& node) {
 
 void Lowering::branch(const Object& condition, const Work& if_true, const Work& if_false) {
   if (condition.is_constant()) return condition.integer != 0 ? if_true() : if_false();
+  spend_on(frame_.variables);
   Op& op = builder_.create(Opcode::If, {condition.value});
   Variables sides[2];
   for (int i = 0; i < 2; ++i) {
@@ -204,6 +208,7 @@ void Lowering::loop(const Node& node) {
 
 /// Gives false after it breaks a carried variable whose type changes. That is an error only if it is read.
 bool Lowering::try_loop(const Node& node, const Object& range, std::vector<std::string>& carried) {
+  spend_on(frame_.variables);
   const bool counted = node.is(Syntax::For);
   Values operands;
   if (counted) {

@@ -28,7 +28,14 @@ Node dotted(Node node) {
 
 Object Lowering::evaluate(const Node& node) {
   const Scoped<const Node*> here(at_, &node);
+  const Scoped<size_t> deeper = descend();
   if (builder_.location.line != node.line) builder_.location = {program_.file, node.line};
+  Object value = value_of(node);
+  spend_on(value);
+  return value;
+}
+
+Object Lowering::value_of(const Node& node) {
   switch (node.kind) {
     case Syntax::Name: return lookup(node.text);
     case Syntax::Number: return literal(node.text);
@@ -77,6 +84,7 @@ Object Lowering::evaluate(const Node& node) {
       return frame_.variables["$value"];
     }
     case Syntax::Function: {
+      spend_on(frame_.variables);
       Object closure{
           .kind = Kind::Function, .node = &node, .captured = std::make_shared<Variables>(frame_.variables)};
       if (!node.text.empty()) frame_.variables[node.text] = closure;
@@ -229,7 +237,10 @@ Object Lowering::macro(const Node& node) {
   if (node.children.empty()) return {};
   const Node& last = node.children.back();
   if (node.text == "inbounds" || node.text == "inline") return evaluate(last);
-  if (node.text == "." || node.text == "__dot__") return evaluate(dotted(last));
+  if (node.text == "." || node.text == "__dot__") {
+    if (!rewritten_.contains(&node)) rewritten_[&node] = dotted(last);
+    return evaluate(rewritten_.at(&node));
+  }
   if (node.text == "view" && last.is(Syntax::Index)) {
     Objects operands = arguments_of(last).positional;
     operands.insert(operands.begin(), evaluate(last[0]));

@@ -160,6 +160,7 @@ void syntax_error(const std::string& file, int line, int column, const std::stri
 }
 
 std::vector<Token> tokenize(std::string_view text, const std::string& file) {
+  kSourceLimit.check(text.size(), {file, 1});
   return Lexer(text, file).run();
 }
 

@@ -56,6 +56,27 @@ void Lowering::report(Diagnostic diagnostic) {
     result_.diagnostics.push_back(std::move(diagnostic));
 }
 
+void Lowering::spend(size_t steps) {
+  if ((steps_ += steps) > kStepLimit.most) kStepLimit.check(steps_, {program_.file, at_->line});
+}
+
+void Lowering::spend_on(const Object& object) {
+  const Scoped<size_t> deeper = descend();
+  spend(object.shape.size() / 8);
+  for (const Object& item : object.items) spend_on(item);
+}
+
+void Lowering::spend_on(const Variables& variables) {
+  for (const auto& [name, object] : variables) spend_on(object);
+}
+
+Lowering::Scoped<size_t> Lowering::descend() {
+  spend(1);
+  if (depth_ >= kUnfoldedNestingLimit.most)
+    kUnfoldedNestingLimit.check(depth_ + 1, {program_.file, at_->line});
+  return {depth_, depth_ + 1};
+}
+
 void Lowering::warn(std::string rule, std::string message, std::string fix) {
   report({at_->line, at_->column, std::move(rule), std::move(message), std::move(fix), false});
 }
@@ -150,6 +171,7 @@ Lowered Lowering::run(const Node& kernel) {
 
 // An annotation that this does not understand accepts anything.
 bool Lowering::matches(const Object& object, const Node& annotation, const Node& function, Variables& bound) {
+  const Scoped<size_t> deeper = descend();
   if (is_subtype_sign(annotation)) return matches(object, annotation.children.back(), function, bound);
   if (annotation.is(Syntax::Number))
     return object.is_constant() && annotation.text == std::to_string(object.integer);
@@ -229,6 +251,8 @@ Object Lowering::invoke(const Node& function, Variables bound) {
 }
 
 Object Lowering::call(const Object& callee, Arguments in) {
+  const Scoped<size_t> deeper = descend();
+  for (const Object& object : in.positional) spend_on(object);
   if (!callee.is(Kind::Function)) return call_library(callee, std::move(in));
   std::vector<const Node*> methods;
   if (callee.node != nullptr) methods.push_back(callee.node);
@@ -243,7 +267,10 @@ Object Lowering::call(const Object& callee, Arguments in) {
   for (const Node* method : methods) {
     Variables bound;
     if (!bind(*method, in, bound)) continue;
-    if (callee.captured) bound.insert(callee.captured->begin(), callee.captured->end());
+    if (callee.captured) {
+      spend_on(*callee.captured);
+      bound.insert(callee.captured->begin(), callee.captured->end());
+    }
     return invoke(*method, std::move(bound));
   }
   std::string types;

@@ -17,6 +17,11 @@ struct BetterGuess {
   ArgumentType type;
 };
 
+/// A step makes or copies one object.
+constexpr Limit kStepLimit{1'000'000, "the kernel takes too long to unfold", "steps"};
+/// Calls, blocks and expressions all count.
+constexpr Limit kUnfoldedNestingLimit{600, "this is nested too deeply once its calls are inlined", "levels"};
+
 struct Arguments {
   std::string name;  ///< Of the function.
   Objects positional;
@@ -82,6 +87,11 @@ class Lowering {
   // ---- lowering.cpp: parameters, calls and diagnostics ----
   [[noreturn]] void fail(std::string rule, std::string message, std::string fix) const;
   void report(Diagnostic diagnostic);
+  /// These end the whole check at a limit. The level lasts as long as the result.
+  void spend(size_t steps);
+  void spend_on(const Object& object);
+  void spend_on(const Variables& variables);
+  Scoped<size_t> descend();
   void warn(std::string rule, std::string message, std::string fix);
   Object parameter_object(const Node& parameter, int index, Block& body);
   bool matches(const Object& object, const Node& annotation, const Node& function, Variables& bound);
@@ -105,6 +115,7 @@ class Lowering {
 
   // ---- expressions.cpp ----
   Object evaluate(const Node& node);
+  Object value_of(const Node& node);
   Object literal(const std::string& text);
   Object lookup(const std::string& name);
   Object field(const Object& object, const std::string& name);
@@ -173,6 +184,9 @@ class Lowering {
   const Node* at_ = nullptr;
   std::string rounding_;
   bool flushes_ = false;
+  std::map<const Node*, Node> rewritten_;  ///< What `@.`, `&&` and `||` stand for. Closures point into these.
+  size_t steps_ = 0;
+  size_t depth_ = 0;
   int call_depth_ = 0;
   int run_time_branches_ = 0;
   bool failed_ = false;

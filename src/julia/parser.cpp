@@ -1,4 +1,5 @@
 // parser.cpp: precedence climbing, with Julia's table of operators.
+#include <algorithm>
 #include <utility>
 
 #include "julia/syntax.h"
@@ -23,7 +24,22 @@ enum Level : uint8_t {
   kUnary
 };
 
-constexpr int kDeepestNesting = 200;
+/// `a += b` and `a < b < c` hold a part twice, which doubles at each level of a nest.
+constexpr size_t kMostNodesForAToken = 64;
+
+struct Size {
+  size_t nodes = 1;
+  size_t height = 1;
+};
+
+Size size_of(const Node& node) {
+  Size size;
+  for (const Node& child : node.children) {
+    const Size inner = size_of(child);
+    size = {size.nodes + inner.nodes, std::max(size.height, inner.height + 1)};
+  }
+  return size;
+}
 
 bool among(std::string_view words, const std::string& word) {
   return words.find(" " + word + " ") != std::string_view::npos;
@@ -168,6 +184,7 @@ class Parser {
 
   /// Here commas make tuples, and bind tighter than `=`.
   Node statement() {
+    const size_t start = at_;
     Node left = expression(kPair);
     if (sees(",")) {
       left = make(Syntax::Tuple, "", left, Node(left));
@@ -179,7 +196,10 @@ class Parser {
     if (level_of(peek()) != kAssign) return left;
     const Token& symbol = next();
     skip_newlines();
-    return assignment(symbol, std::move(left), statement());
+    deepen();
+    Node value = statement();
+    --depth_;
+    return bounded(assignment(symbol, std::move(left), std::move(value)), start);
   }
 
   static Node assignment(Token symbol, Node target, Node value) {
@@ -205,21 +225,32 @@ class Parser {
 
   Node expression(int least) {
     const int outer_depth = depth_;
+    const size_t start = at_;
     Node left = unary();
     for (Level level = next_level(); level != kNone && level >= least; level = next_level()) {
       deepen();
       const Token& symbol = next();
       skip_newlines();
-      left = infix(symbol, level, std::move(left));
+      left = bounded(infix(symbol, level, std::move(left)), start);
     }
     if (least <= kChoice && sees("...")) left = make(Syntax::Splat, "", next(), std::move(left));
     depth_ = outer_depth;
-    return left;
+    return bounded(std::move(left), start);
   }
 
+  [[noreturn]] void refuse_nesting() { throw Unsupported({file_, peek().line}, kNestingLimit.message()); }
+
   void deepen() {
-    if (++depth_ > kDeepestNesting)
-      syntax_error(file_, peek().line, peek().column, "this is nested too deeply");
+    if (++depth_ > kNestingLimit.most) refuse_nesting();
+  }
+
+  /// A tree also grows upward from its first operand, where `deepen` does not see it. A level of the text may
+  /// take two of the tree.
+  Node bounded(Node node, size_t first_token) {
+    const Size size = size_of(node);
+    if (size.height > 2 * kNestingLimit.most || size.nodes > kMostNodesForAToken * (at_ - first_token))
+      refuse_nesting();
+    return node;
   }
 
   Node infix(const Token& symbol, Level level, Node left) {
@@ -240,7 +271,8 @@ class Parser {
     if (symbol.text == ":" && next_level() == kRange && accept(":"))
       result.children.push_back(expression(kSum));
     // `a < b < c` is `(a < b) & (b < c)`.
-    for (Node middle = result.children.back(); level == kCompare && next_level() == kCompare;) {
+    if (level != kCompare || next_level() != kCompare) return result;
+    for (Node middle = result.children.back(); next_level() == kCompare;) {
       deepen();
       Token joint = next();
       Node link = operation(joint, std::move(middle), expression(level + 1));
@@ -263,6 +295,7 @@ class Parser {
     if (base.is(Syntax::Typed) && base.children.empty())
       base.children.push_back(at_closer() ? Node(base) : postfix(atom()));
     while (sees("::") || sees("where")) {
+      deepen();
       const Token& symbol = next();
       base = make(symbol.text == "::" ? Syntax::Typed : Syntax::Where, "", symbol, std::move(base));
       skip_newlines();
@@ -284,13 +317,14 @@ class Parser {
   bool list(Node& node, const Token& opener, const std::string& closer) {
     const bool takes_keywords = node.is(Syntax::Call) || node.is(Syntax::Broadcast);
     const bool is_array = closer == "]";
-    bool has_comma = false, after_semicolon = false;
+    bool has_comma = false, after_semicolon = false, concatenates = false;
     in_mode({.skips_newlines = true, .spaces_separate = is_array, .in_index = is_array || mode_.in_index},
             [&] {
               while (!sees(closer)) {
                 if (accept(";")) {
                   after_semicolon = true;
-                  if (is_array) node = make(Syntax::Other, "a concatenation", opener, std::move(node));
+                  if (is_array && !std::exchange(concatenates, true))
+                    node = make(Syntax::Other, "a concatenation", opener, std::move(node));
                   continue;
                 }
                 Node item = generated(expression(kAssign));
@@ -363,6 +397,7 @@ class Parser {
   }
 
   Node macro() {
+    deepen();
     const Token& sign = next();
     Node node = make(Syntax::Macro, next().text, sign);
     while (touches(".") && accept(".")) node.text = next().text;

@@ -8,9 +8,11 @@
 #include <string_view>
 #include <vector>
 
-#include "support/error.h"
+#include "support/limits.h"
 
 namespace tilewright::julia {
+
+constexpr Limit kSourceLimit{4 << 20, "the file is too large", "bytes"};
 
 struct Token {
   enum class Kind : uint8_t { Name, Number, String, Symbol, Newline, End };

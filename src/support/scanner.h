@@ -5,7 +5,7 @@
 #include <charconv>
 #include <string_view>
 
-#include "support/error.h"
+#include "support/limits.h"
 
 namespace tilewright {
 
@@ -13,6 +13,7 @@ namespace tilewright {
 class Scanner {
  public:
   Scanner(std::string_view text, std::string file) : text_(text), file_(std::move(file)) {
+    kFileLimit.check(text_.size(), {file_, 1});
     if (text_.starts_with("\xEF\xBB\xBF")) position_ = 3;
   }
 
@@ -20,7 +21,7 @@ class Scanner {
   class Nested {
    public:
     explicit Nested(Scanner& scanner) : scanner_(scanner) {
-      if (++scanner_.depth_ > kMaxDepth) scanner_.fail("the text is nested too deeply");
+      if (++scanner_.depth_ > kMaxDepth) scanner_.refuse(kNestingLimit);
     }
     ~Nested() { --scanner_.depth_; }
     Nested(const Nested&) = delete;
@@ -35,6 +36,7 @@ class Scanner {
     return {file_, line_, 0};
   }
   [[noreturn]] void fail(const std::string& message) { throw UserError(here(), message); }
+  [[noreturn]] void refuse(const Limit& limit) { throw Unsupported(here(), limit.message()); }
   [[noreturn]] void expected(std::string_view what) {
     if (at_end()) fail(cat("expected ", what, ", but the text ends"));
     std::string found;
@@ -116,7 +118,8 @@ class Scanner {
   static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
  private:
-  static constexpr int kMaxDepth = 200;
+  /// The innermost region still holds types and attributes, and the outermost stands in a module.
+  static constexpr int kMaxDepth = kNestingLimit.most + 20;
 
   void skip_space() {
     for (bool comment = false; position_ < text_.size(); ++position_) {

@@ -1,6 +1,7 @@
 // cursor.h: reads numbers and tables from a part of a file of bytecode, and never past that part's end.
 #pragma once
 
+#include "support/limits.h"
 #include "tileir/bytecode.h"
 
 namespace tilewright::tileir {
@@ -16,6 +17,11 @@ class Cursor {
   /// Blames the number that was read last.
   void require(bool holds, const char* what) const {
     if (!holds) fail(what);
+  }
+
+  void check(const Limit& limit, uint64_t amount) const {
+    if (amount > static_cast<uint64_t>(limit.most))
+      throw Unsupported(at_byte(*file_, last_, limit.message()));
   }
 
   std::string_view bytes(uint64_t count) {

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "ir/verify.h"
 #include "tileir/cursor.h"
 #include "tileir/layout.h"
 
@@ -10,12 +9,11 @@ namespace tilewright::tileir {
 namespace {
 
 constexpr int kNewestMinor = 4;
-constexpr int kDeepestNesting = 200;
-constexpr size_t kMostAxes = 32;
 
 class Decoder {
  public:
   Function run(Cursor file) {
+    file.check(kFileLimit, file.left());
     read_header(file);
     std::map<Section, Cursor> sections = read_sections(file);
     const auto table = [&](Section section, int width) {
@@ -79,7 +77,7 @@ class Decoder {
 
   /// Debug attributes are numbered from 1.
   Location location(uint64_t id, int depth = 0) const {
-    if (id == 0 || id > debug_.size() || depth > kDeepestNesting) return {};
+    if (id == 0 || id > debug_.size() || depth > kNestingLimit.most) return {};
     Cursor in = debug_[id - 1];
     const auto tag = static_cast<DebugTag>(in.byte());
     if (tag == DebugTag::Call) return location(in.varint(), depth + 1);
@@ -105,12 +103,13 @@ class Decoder {
 
   static Shape tile_shape(Cursor& in, int width) {
     Shape shape = in.list(width);
-    in.require(shape.size() <= kMostAxes, "a tile has too many axes");
-    int64_t room = kMaxElements;
+    in.check(kAxisLimit, shape.size());
+    uint64_t elements = 1;
     for (const int64_t extent : shape) {
       in.require(extent > 0 && std::has_single_bit(static_cast<uint64_t>(extent)),
                  "an extent is not a power of two");
-      in.require((room /= extent) > 0, "a tile has more than 2^24 elements");
+      in.check(kElementLimit, extent);
+      in.check(kElementLimit, elements *= extent);
     }
     return shape;
   }
@@ -131,6 +130,7 @@ class Decoder {
     if (minor_ >= 4) in.varint();
     type.element = element(in.pick(types_, "type"));
     type.extents = in.list(8);
+    in.check(kAxisLimit, type.extents.size());
     type.strides = in.list(8);
     in.require(type.extents.size() == type.strides.size(), "a tensor needs a stride for each extent");
   }
@@ -250,7 +250,7 @@ class Decoder {
 
   Region region(Cursor& in, int depth) {
     Region region;
-    in.require(depth < kDeepestNesting, "regions are nested too deeply");
+    in.check(kNestingLimit, depth + 1);
     const size_t blocks = in.count();
     if (blocks == 0) return region;  // A missing `else`.
     in.require(blocks == 1, "a region has several blocks");
@@ -311,6 +311,7 @@ class Decoder {
     op.offset = in.offset();
     op.location = next_location();
     const uint64_t opcode = in.varint();
+    in.check(kOpLimit, ++instructions_);
     const std::vector<Field>* layout = layout_of(opcode);
     if (layout == nullptr) in.fail(cat("there is no opcode ", opcode));
     op.code = static_cast<Code>(opcode);
@@ -322,6 +323,7 @@ class Decoder {
   }
 
   int minor_ = 0;
+  size_t instructions_ = 0;
   std::vector<Cursor> strings_;
   std::vector<Cursor> types_;
   std::vector<Cursor> constants_;

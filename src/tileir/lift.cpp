@@ -7,15 +7,25 @@
 #include "tileir/lifter.h"
 
 namespace tilewright::tileir {
+namespace {
+
+Unsupported unsupported(const Lifting& at, const std::string& message) {
+  return at.op.location.known() ? Unsupported(at.op.location, message)
+                                : Unsupported(at_byte(at.state.file, at.op.offset, message));
+}
+
+}  // namespace
 
 void Lifting::fail(const std::string& what) const {
   throw UserError(at_byte(state.file, op.offset, cat(name_of(op.code), ": ", what)));
 }
 
 void Lifting::refuse(const std::string& what) const {
-  const std::string message = what + " in Tile IR is not supported";
-  throw op.location.known() ? Unsupported(op.location, message)
-                            : Unsupported(at_byte(state.file, op.offset, message));
+  throw unsupported(*this, what + " in Tile IR is not supported");
+}
+
+void Lifting::check(const Limit& limit, size_t amount) const {
+  if (amount > static_cast<size_t>(limit.most)) throw unsupported(*this, limit.message());
 }
 
 Type Lifting::type_of(Id id) const {
@@ -114,9 +124,12 @@ class RegionLifter {
       if (op.code != Code::If) {
         lift_one(at);
       } else if (const Values record = branch(at); !record.empty()) {
-        return choose(builder, record[0], yields, true, [&](Builder inside, bool jumped) {
+        at.check(kNestingLimit, ++state_.depth);
+        Flow rest = choose(builder, record[0], yields, true, [&](Builder inside, bool jumped) {
           return jumped ? Flow{zeros(inside, yields), record} : run(inside, region, yields, i + 1);
         });
+        --state_.depth;
+        return rest;
       }
     }
     return {};
@@ -294,11 +307,13 @@ void locate_by_offset(Region& region) {
 
 Kernel lift(const Function& function, const std::string& file, LiftOptions options) {
   Kernel kernel = lift_unverified(function, file, options);
-  if (!verify(kernel)) return kernel;
+  if (!exceeds_limits(kernel) && !verify(kernel)) return kernel;
   // Again, with offsets for line numbers, to learn which op is at fault.
   Function marked = function;
   locate_by_offset(marked.body);
   kernel = lift_unverified(marked, file, options);
+  if (const auto excess = exceeds_limits(kernel))
+    throw Unsupported(at_byte(file, excess->op->location.line, excess->message));
   const Violation fault = verify(kernel).value_or(Violation{});
   const size_t offset =
       fault.op != nullptr ? fault.op->location.line : function.body.instructions.front().offset;

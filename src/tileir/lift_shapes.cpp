@@ -28,6 +28,7 @@ Term constant(const Lifting& at) {
   at.require(repeats || packed || data.size() == width * count,
              "the data does not have the size of the tile");
 
+  at.check(kOpLimit, at.state.constants += repeats ? 1 : count);
   std::vector<Term> elements;
   for (size_t i = 0; i < (repeats ? 1 : count); ++i) {
     uint64_t bits = 0;

@@ -1,6 +1,7 @@
 // lifter.h: the state that the parts of `lift` share.
 #pragma once
 
+#include "support/limits.h"
 #include "tileir/lift.h"
 #include "tileir/tiles.h"
 
@@ -19,6 +20,8 @@ struct Lifted {
   LiftOptions options;
   Values values;  ///< By Id. Null for tokens and views.
   std::map<Id, Tensor> tensors;
+  size_t depth = 0;      ///< What follows a jump out of a branch is nested in another.
+  size_t constants = 0;  ///< A table of them takes an op for each element.
 };
 
 /// One instruction, and the place where its ops go.
@@ -29,6 +32,7 @@ struct Lifting {
 
   [[noreturn]] void fail(const std::string& what) const;
   [[noreturn]] void refuse(const std::string& what) const;
+  void check(const Limit& limit, size_t amount) const;
   void require(bool holds, const char* what) const {
     if (!holds) fail(what);
   }

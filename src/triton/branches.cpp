@@ -16,7 +16,6 @@
 namespace tilewright::ttir {
 namespace {
 
-constexpr int kMaxDepth = 150;
 /// The target of the terminators that leave the region.
 constexpr int kOut = -1;
 
@@ -72,7 +71,7 @@ class Structurizer {
 
   /// Places every block whose jumps have all arrived, and gives the exits that remain.
   Exits settle(Exits exits, Block& block) {
-    if (++owner_.reader.depth > kMaxDepth) owner_.unsupported("control flow that is nested this deeply");
+    owner_.check(kNestingLimit, owner_.reader.depth++);
     for (;;) {
       const auto ready = std::find_if(exits.to.begin(), exits.to.end(), [&](const auto& entry) {
         return entry.first != kOut && entry.second.jumps == incoming_[entry.first];
@@ -102,6 +101,7 @@ class Structurizer {
     }
 
     Source last(owner_.reader, owner_.scope, from.ops.back(), block);
+    last.check(kOpLimit, ++owner_.reader.ops_read);
     const auto jump = [&](size_t successor, Values values) {
       return Exits{{{index_of(last.op.successors[successor], last.op), {1, std::move(values)}}}};
     };

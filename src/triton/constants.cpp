@@ -56,6 +56,7 @@ Value* read_constant(Source& source) {
   const Type& type = source.result_type();
   std::vector<const Attribute*> numbers;
   flatten(source.attribute("value"), numbers);
+  source.check(kOpLimit, numbers.size());
   Values elements;
   for (const Attribute* number : numbers)
     elements.push_back(scalar_constant(source, *number, type.element()));

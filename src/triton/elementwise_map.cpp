@@ -78,6 +78,7 @@ Values read_elementwise_map(Source& source) {
   const Type& first = source.operand(0)->type;
   const int64_t pack = source.integer("pack");
   source.require(pack > 0 && first.elements() % pack == 0, "'pack' must divide the number of elements");
+  source.check(kOpLimit, pack * source.operand_count());
   const Shape shape = {first.elements() / pack};
 
   Values tiles;

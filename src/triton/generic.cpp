@@ -4,7 +4,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ir/verify.h"
 #include "support/scanner.h"
 
 namespace tilewright::generic {
@@ -46,6 +45,8 @@ class Parser {
         module.ops.push_back(op(defined));
     }
     origins_.resize(locations_.size());
+    // In the order of their definitions, aliases need no recursion. Triton adds a level for each assignment.
+    for (const OriginId id : defined_aliases_) resolve(id);
     for (OriginId id = 0; id < locations_.size(); ++id) module.origins.push_back(resolve(id));
     return module;
   }
@@ -57,7 +58,7 @@ class Parser {
     const std::string name(in_.word("an alias"));
     in_.expect("=");
     if (in_.rest().starts_with("loc("))
-      aliases_[name] = optional_location();
+      defined_aliases_.push_back(aliases_[name] = optional_location());
     else
       attribute();
   }
@@ -167,7 +168,8 @@ class Parser {
       const int64_t extent = in_.integer();
       if (extent == 0 || (extent & (extent - 1)) != 0)
         in_.fail(cat("the extent ", extent, " is not a power of two"));
-      if (extent > kMaxElements / elements) in_.fail("the tensor has too many elements");
+      if (extent > kElementLimit.most / elements) in_.refuse(kElementLimit);
+      if (std::ssize(shape) == kAxisLimit.most) in_.refuse(kAxisLimit);
       elements *= extent;
       shape.push_back(extent);
       in_.expect("x");
@@ -337,10 +339,13 @@ class Parser {
     const Location start = in_.here();
     Op op;
     op.line = start.line;
+    kOpLimit.check(++ops_, start);
     if (in_.peek() == '%') {
       in_.list_until("=", [&] {
         const std::string_view name = definition(defined);
         const int count = in_.accept(":") ? in_.integer<uint16_t>() : 1;
+        // Each result has a type further on.
+        if (op.results.size() + count > in_.rest().size()) in_.fail("there are more results than types");
         for (int i = 0; i < count; ++i) op.results.push_back(numbered(name, i));
       });
     }
@@ -367,9 +372,11 @@ class Parser {
   }
 
   Scanner in_;
+  size_t ops_ = 0;
   std::vector<RawLocation> locations_{1};
   std::vector<std::optional<Origin>> origins_;  ///< For each of `locations_`, once it is resolved.
   std::unordered_map<std::string, OriginId> aliases_;
+  std::vector<OriginId> defined_aliases_;
 };
 
 }  // namespace

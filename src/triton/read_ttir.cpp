@@ -97,6 +97,11 @@ Kernel read_ttir(std::string_view text, const std::string& file) {
   read_region(function, entry->regions[0], add_parameters(function, kernel), "tt.return", *kernel.body);
   function.builder.create(Opcode::Yield, {});
 
+  if (const auto excess = exceeds_limits(kernel)) {
+    const Location& known = excess->op->location;
+    throw Unsupported(known.known() ? known : Location{file, line_of(reader, excess->op, entry->line)},
+                      excess->message);
+  }
   if (const auto violation = verify(kernel))
     throw UserError({file, line_of(reader, violation->op, entry->line)}, violation->message);
   return kernel;

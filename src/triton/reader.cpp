@@ -10,9 +10,6 @@ namespace {
 
 using Kind = generic::Type::Kind;
 
-/// Inlining can grow a small text exponentially.
-constexpr int64_t kMaxOps = 1'000'000;
-
 /// A Python name as ASCII letters, digits and underscores.
 std::string plain_name(std::string name) {
   for (char& c : name)
@@ -46,9 +43,12 @@ void Source::fail(const std::string& message) const {
   throw UserError({reader.file, op.line}, cat("'", op.name, "': ", message));
 }
 
+Location Source::user_location() const {
+  return builder.location.known() ? builder.location : Location{reader.file, op.line};
+}
+
 void Source::unsupported(const std::string& what) const {
-  const Location where = builder.location.known() ? builder.location : Location{reader.file, op.line};
-  throw Unsupported(where, what + " is not supported");
+  throw Unsupported(user_location(), what + " is not supported");
 }
 
 const generic::Type& Source::operand_type(size_t index) const {
@@ -165,7 +165,7 @@ void Source::bind_arguments(const generic::Block& target, const Values& parts) c
 }
 
 void read_op(Source& source) {
-  if (++source.reader.ops_read > kMaxOps) source.unsupported(cat("a kernel of more than ", kMaxOps, " ops"));
+  source.check(kOpLimit, std::max(++source.reader.ops_read, source.reader.lines.size()));
   std::optional<Values> results = read_arithmetic(source);
   if (!results) results = read_memory(source);
   if (!results) results = read_control_flow(source);

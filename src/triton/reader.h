@@ -7,6 +7,7 @@
 #include <span>
 
 #include "ir/builder.h"
+#include "support/limits.h"
 #include "triton/generic.h"
 
 namespace tilewright::ttir {
@@ -24,7 +25,7 @@ struct Reader {
   std::unordered_map<std::string, const generic::Op*> functions;
   std::unordered_map<const Op*, int> lines;  ///< Of the text that each of our ops came from.
   int depth = 0;                             ///< Of nested regions and calls.
-  int64_t ops_read = 0;                      ///< Calls count each time that they are inlined.
+  size_t ops_read = 0;                       ///< A function's count each time that it is inlined.
 };
 
 /// One of Triton's ops, while it is being translated. Whatever is missing or ill-typed is a UserError.
@@ -35,6 +36,7 @@ class Source {
 
   [[noreturn]] void fail(const std::string& message) const;
   [[noreturn]] void unsupported(const std::string& what) const;
+  void check(const Limit& limit, size_t amount) const { limit.check(amount, user_location()); }
   void require(bool holds, const char* message) const {
     if (!holds) fail(message);
   }
@@ -76,6 +78,7 @@ class Source {
   Builder builder;
 
  private:
+  Location user_location() const;
   void bind(const std::string& name, const generic::Type& type, generic::OriginId origin,
             std::span<Value* const>& parts) const;
 };

@@ -4,7 +4,8 @@ import argparse
 
 from tilewright import _C
 from tilewright._cli import output
-from tilewright._files import display, read_bytes
+from tilewright._files import display
+from tilewright._limits import LARGEST_CUBIN, read_within
 
 _ACCESSES = {
     "local_spills": "spills to local memory",
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     name = display(arguments.file)
-    cubin = _C.read_cubin(read_bytes(arguments.file), name)
+    cubin = _C.read_cubin(read_within(arguments.file, LARGEST_CUBIN), name)
     if arguments.json:
         output.print_json(cubin)
         return output.SUCCESS

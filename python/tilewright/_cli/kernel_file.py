@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tilewright._errors import UserError
 from tilewright._files import display
+from tilewright._limits import LARGEST_SOURCE, read_within
 
 _COMMENTS = re.compile(r"^[ \t]*//.*$", re.MULTILINE)
 
@@ -23,10 +24,7 @@ def read_kernel_and_text(file: str) -> tuple[str, str]:
     from tilewright import _C
 
     name = display_name(file)
-    try:
-        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-    except OSError as error:
-        raise UserError(f"cannot read {name}: {error.strerror}") from None
+    data = read_within(None if file == "-" else file, LARGEST_SOURCE)
     if data.startswith(b"\x7f") or Path(file).suffix.lower() in (".tileir", ".tilebc"):
         return _C.read_bytecode(data, name), ""
     text = _decode(data, name)

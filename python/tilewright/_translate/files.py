@@ -8,12 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tilewright._errors import UserError
-from tilewright._files import display, read_bytes
+from tilewright._files import display
+from tilewright._limits import LARGEST_SOURCE, read_within
 
 
 def read_source(path: Path) -> str:
     """Gives the text with plain newlines. A Python file may declare its encoding."""
-    data = read_bytes(path)
+    data = read_within(path, LARGEST_SOURCE)
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         if path.suffix == ".py" and encoding != "utf-16":

@@ -136,7 +136,7 @@ TEST(Text, EveryTruncationIsAnError) {
 TEST(Text, DeepNestingIsAnError) {
   std::string text = "kernel @k(%c: i1) {";
   for (int i = 0; i < 100000; ++i) text += "if %c () {";
-  EXPECT_EQ(parse_error(text), "k.tir:1: the text is nested too deeply");
+  EXPECT_EQ(parse_error(text), "k.tir:1: this is nested too deeply: the limit is 200 levels");
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ constexpr Case kBrokenOps[] = {
     {"yield", "must be the last op of its block"},
     {"if %b () { } () { yield }", "a block must end in a terminator"},
     {"%x = splat %i : 3xi32", "the extents of 3xi32 must be powers of two"},
-    {"%x = splat %i : 65536x65536xi32", "65536x65536xi32 has too many elements"},
+    {"%x = splat %i : 65536x65536xi32", "the tile is too large: the limit is 16777216 elements"},
     {"%x = to_shared %m : shared<4x4xf32, 2>", "shared<4x4xf32, 2> has no such inner axis"},
     {"for %i () { yield }", "has too few operands"},
 

@@ -184,9 +184,11 @@ TEST(ReadTtir, DeepNestingIsAnError) {
   for (const auto& [start, level] : cases) {
     std::string text = start;
     for (int i = 0; i < 50000; ++i) text += level;
-    EXPECT_EQ(error_of(text), "k.ttir:1: the text is nested too deeply") << level;
+    EXPECT_EQ(error_of(text), "unsupported: k.ttir:1: this is nested too deeply: the limit is 200 levels")
+        << level;
   }
-  EXPECT_EQ(error_of("#a = loc(#a)"), "k.ttir:1: the text is nested too deeply");
+  EXPECT_EQ(error_of("#a = loc(#a)"),
+            "unsupported: k.ttir:1: this is nested too deeply: the limit is 200 levels");
 }
 
 TEST(ReadTtir, EveryTruncationIsAnError) {
