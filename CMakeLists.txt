@@ -9,11 +9,14 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(TILEWRIGHT_TESTS "Build the C++ tests" OFF)
 option(TILEWRIGHT_PYTHON "Build the Python extension" OFF)
+option(TILEWRIGHT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TILEWRIGHT_FUZZ "Build the parsers' fuzzers, which need Clang" OFF)
 
 if(TILEWRIGHT_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 endif()
 
+include(cmake/sanitizers.cmake)
 include(cmake/libraries.cmake)
 
 tilewright_library(ir)
@@ -36,4 +39,7 @@ target_link_libraries(tw_compile PUBLIC tw_tileir tw_cuda tw_schedule tw_passes 
 
 if(TILEWRIGHT_PYTHON)
   include(cmake/extension.cmake)
+endif()
+if(TILEWRIGHT_FUZZ)
+  include(cmake/parser_fuzzers.cmake)
 endif()
