@@ -34,6 +34,20 @@ void check_for_host(const Pointers& pointers, Launch& launch) {
   launch.poll = check_for_interrupt;
 }
 
+void check_for_gpu(const Pointers& pointers, Launch& launch) {
+  const Driver& driver = Driver::installed();
+  for (const PointerSource& pointer : pointers) {
+    uint64_t& address = launch.arguments[pointer.parameter].bits;
+    if (address == 0 || PyLong_Check(pointer.object.ptr())) continue;
+    const std::optional<uint64_t> mapped = driver.device_address(address);
+    if (!mapped)
+      throw nb::value_error(
+          cat("Pointer argument (at ", pointer.position, ") cannot be accessed from Triton (cpu tensor?)")
+              .c_str());
+    address = *mapped;
+  }
+}
+
 /// Asking torch for a storage takes longer than all our guards together, so only those needed are fetched.
 void fetch_storage(size_t parameter, const Pointers& pointers, Launch& launch) {
   Storage& storage = launch.arguments[parameter].storage;
@@ -72,58 +86,49 @@ void Launcher::launch(nb::handle self, const Grid& grid, nb::handle stream, nb::
                       Objects arguments) {
   Launch launch{grid};
   const Pointers pointers = signature_.read(arguments, launch.arguments);
-  if (ordinal_ < 0)
+  uint64_t context = 0;
+  if (ordinal_ < 0) {
     check_for_host(pointers, launch);
-  else
+  } else {
+    context = Driver::installed().id_of(Driver::installed().ensure_context(ordinal_));
     check_for_gpu(pointers, launch);
+  }
   if (std::ranges::min(grid) <= 0) return;
   if (ordinal_ >= 0 && stream.is_none())
     throw UserError("a native kernel cannot be launched while cpu or sim is selected");
 
-  std::shared_ptr<const Prepared> prepared = latest_;
+  const Caller caller{self, function, contexts_[context]};
+  std::shared_ptr<const Prepared> prepared = caller.loaded.latest;
   if (!prepared || !repeats(prepared->launch, pointers, launch)) {
-    const auto fresh = std::make_shared<Prepared>(Prepared{std::move(launch)});
-    select(self, function, pointers, *fresh);
-    latest_ = prepared = fresh;
+    const auto fresh = std::make_shared<Prepared>();
+    fresh->launch = std::move(launch);
+    select(caller, pointers, *fresh);
+    caller.loaded.latest = prepared = fresh;
   }
-  if (is_logging()) log(self, function, *prepared, stream);
-  prepared->variant->launch(prepared->launch, prepared->tensor_maps, stream);
+  if (is_logging()) log(caller, *prepared, stream);
+  prepared->variant->launch(*prepared, stream);
 }
 
-void Launcher::log(nb::handle self, nb::handle function, const Prepared& prepared, nb::handle stream) {
+void Launcher::log(const Caller& caller, const Prepared& prepared, nb::handle stream) const {
+  auto& heads = caller.loaded.log_heads;
   PyObject* marks = nullptr;
   PyContextVar_Get(log_marks().ptr(), nullptr, &marks);
   const std::pair key{prepared.failed, nb::cast<std::string>(own(marks))};
-  auto head = log_heads_.find(key);
-  if (head == log_heads_.end()) {
+  auto head = heads.find(key);
+  if (head == heads.end()) {
     nb::list failed;
     for (const Guard* guard : prepared.failed) failed.append(nb::make_tuple(guard->assumption, guard->claim));
-    const nb::object word = nb::getattr(self, "log_head", nb::handle());
-    head = log_heads_.emplace(key, word ? nb::cast<std::string>(word(prepared.key, failed, function)) : "")
+    const nb::object word = nb::getattr(caller.self, "log_head", nb::handle());
+    head = heads.emplace(key, word ? nb::cast<std::string>(word(prepared.key, failed, caller.function)) : "")
                .first;
   }
   if (head->second.empty()) return;
   log_launch(head->second, prepared.launch.grid, ordinal_ >= 0 && is_capturing(nb::cast<uintptr_t>(stream)));
 }
 
-void Launcher::check_for_gpu(const Pointers& pointers, Launch& launch) const {
-  const Driver& driver = Driver::installed();
-  driver.ensure_context(ordinal_);
-  for (const PointerSource& pointer : pointers) {
-    uint64_t& address = launch.arguments[pointer.parameter].bits;
-    if (address == 0 || PyLong_Check(pointer.object.ptr())) continue;
-    const std::optional<uint64_t> mapped = driver.device_address(address);
-    if (!mapped)
-      throw nb::value_error(
-          cat("Pointer argument (at ", pointer.position, ") cannot be accessed from Triton (cpu tensor?)")
-              .c_str());
-    address = *mapped;
-  }
-}
-
-void Launcher::select(nb::handle self, nb::handle function, const Pointers& pointers, Prepared& prepared) {
+void Launcher::select(const Caller& caller, const Pointers& pointers, Prepared& prepared) const {
   for (;;) {
-    prepared.variant = &variant_for(self, function, prepared.key);
+    prepared.variant = &variant_for(caller, prepared.key);
     const LaunchPlan& plan = prepared.variant->plan();
     for (const size_t parameter : prepared.variant->storages_needed())
       fetch_storage(parameter, pointers, prepared.launch);
@@ -132,7 +137,7 @@ void Launcher::select(nb::handle self, nb::handle function, const Pointers& poin
     for (const Guard& guard : plan.guards)
       if (!holds(guard, values, prepared.launch)) prepared.failed.push_back(&guard);
     if (prepared.failed.size() == earlier) {
-      prepared.tensor_maps = evaluate_tensor_maps(plan, values);
+      prepared.variant->prepare(values, prepared);
       return;
     }
     deny(plan, prepared);
@@ -151,14 +156,15 @@ void Launcher::deny(const LaunchPlan& plan, Prepared& prepared) const {
     prepared.key.append(prepared.key.empty() ? "" : ",").append(assumption);
 }
 
-const Variant& Launcher::variant_for(nb::handle self, nb::handle function, const std::string& key) {
-  if (const auto found = variants_.find(key); found != variants_.end()) return found->second;
-  auto variant = nb::cast<Variant>(self.attr("load_variant")(key, function));
+const Variant& Launcher::variant_for(const Caller& caller, const std::string& key) const {
+  auto& variants = caller.loaded.variants;
+  if (const auto found = variants.find(key); found != variants.end()) return found->second;
+  auto variant = nb::cast<Variant>(caller.self.attr("load_variant")(key, caller.function));
   if (variant.parameter_count() != signature_.parameter_count())
     throw UserError(cat("the kernel has ", variant.parameter_count(), " parameters, but its signature gives ",
                         signature_.parameter_count()));
   // Another thread may have got here first, and may be running its variant now. That one stays.
-  return variants_.try_emplace(key, std::move(variant)).first->second;
+  return variants.try_emplace(key, std::move(variant)).first->second;
 }
 
 void bind_launcher(nb::module_& module) {
@@ -179,6 +185,13 @@ void bind_launcher(nb::module_& module) {
                const Grid grid{grid_size(x), grid_size(y), grid_size(z)};
                if (std::ranges::min(grid) > 0) log_launch(head, grid, is_capturing(stream));
              });
+  module.def("current_context", [](int ordinal) {
+    const Driver& driver = Driver::installed();
+    const uint64_t id = driver.id_of(driver.ensure_context(ordinal));
+    CUdevice device = 0;
+    driver.check(driver.context_device(&device), "finding the context's GPU");
+    return nb::make_tuple(id, device);
+  });
   module.def("driver_version", [] {
     int version = 0;
     Driver::installed().check(Driver::installed().version(&version), "asking for the driver's version");

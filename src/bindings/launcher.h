@@ -26,29 +26,37 @@ class Launcher {
 
  private:
   /// One launch, and the variant whose guards hold for it.
-  struct Prepared {
-    Launch launch;
+  struct Prepared : ReadyLaunch {
     const Variant* variant = nullptr;
     std::set<std::string> denied;
     std::string key;  ///< `denied`, joined by commas.
     std::vector<const Guard*> failed;
-    std::vector<TensorMapFields> tensor_maps;
   };
 
-  void check_for_gpu(const Pointers& pointers, Launch& launch) const;
-  void select(nb::handle self, nb::handle function, const Pointers& pointers, Prepared& prepared);
-  void log(nb::handle self, nb::handle function, const Prepared& prepared, nb::handle stream);
+  /// All that belongs to one CUDA context. The host counts as one.
+  struct Loaded {
+    std::map<std::string, Variant> variants;
+    /// By failed guards and marks. A head is empty if this launcher is not logged.
+    std::map<std::pair<std::vector<const Guard*>, std::string>, std::string> log_heads;
+    /// The latest launch. It is shared because another thread may launch while this one is in the driver.
+    std::shared_ptr<const Prepared> latest;
+  };
+
+  /// The Python side of one launch.
+  struct Caller {
+    nb::handle self, function;
+    Loaded& loaded;
+  };
+
+  void select(const Caller& caller, const Pointers& pointers, Prepared& prepared) const;
   void deny(const LaunchPlan& plan, Prepared& prepared) const;
-  const Variant& variant_for(nb::handle self, nb::handle function, const std::string& key);
+  const Variant& variant_for(const Caller& caller, const std::string& key) const;
+  void log(const Caller& caller, const Prepared& prepared, nb::handle stream) const;
 
   Signature signature_;
   int ordinal_;
   bool eager_;
-  std::map<std::string, Variant> variants_;
-  /// By failed guards and marks. A head is empty if this launcher is not logged.
-  std::map<std::pair<std::vector<const Guard*>, std::string>, std::string> log_heads_;
-  /// The latest launch. It is shared because another thread may launch while this one is in the driver.
-  std::shared_ptr<const Prepared> latest_;
+  std::map<uint64_t, Loaded> contexts_;
 };
 
 }  // namespace tilewright::python

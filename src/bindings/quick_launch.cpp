@@ -4,6 +4,8 @@
 // at least as fine as Triton's, and remember which of its keys each combination led to. The kernel itself
 // always comes from Triton's cache. Whatever is new or unusual, errors included, is left to Triton's own
 // methods, which we call before anything has happened that the user could see.
+#include "bindings/quick_launch.h"
+
 #include <algorithm>
 #include <utility>
 
@@ -11,22 +13,6 @@
 #include "bindings/router.h"
 
 namespace tilewright::python {
-namespace {
-
-/// What python/tilewright/_plugin/quick_launch.py hands over. It lasts as long as the process.
-struct Triton {
-  nb::handle selection, knobs, driver, tensor_type, specialize, describe;
-  nb::handle key_knobs;  ///< The names in knobs.compilation that Triton's key includes.
-  nb::handle stock_run, stock_tuned_run, stock_index;
-  nb::handle run_on_grid;
-} triton;
-
-using List = std::pmr::vector<nb::object>;
-
-bool is_selected() { return attribute(triton.selection, TW_NAME("is_ours")).is(Py_True); }
-
-/// Null if it is absent, or cannot be hashed.
-nb::handle find(nb::handle dictionary, nb::handle key) { return PyDict_GetItem(dictionary.ptr(), key.ptr()); }
 
 nb::object tuple_of(List& items) {
   nb::object tuple = own(PyTuple_New(static_cast<Py_ssize_t>(items.size())));
@@ -34,7 +20,12 @@ nb::object tuple_of(List& items) {
   return tuple;
 }
 
-/// Calls `target.run` with the arguments of `call`, and these further keywords.
+nb::object cache_of(nb::handle owner, PyObject* name, nb::handle in_blocks) {
+  const nb::handle own_name = find(in_blocks, attribute(triton.selection, TW_NAME("block")));
+  const nb::object cache = own_name ? nb::getattr(owner, own_name, nb::handle()) : nb::object();
+  return cache ? cache : attribute(owner, name);
+}
+
 nb::object run_with(nb::handle target, Objects positional, const MethodCall& call, Objects names,
                     Objects values) {
   Arena arena;
@@ -48,6 +39,8 @@ nb::object run_with(nb::handle target, Objects positional, const MethodCall& cal
   return own(
       PyObject_VectorcallMethod(TW_NAME("run"), all.data(), 1 + positional.size(), tuple_of(keywords).ptr()));
 }
+
+namespace {
 
 bool is_ours(nb::handle launcher) {
   return nb::isinstance<Launcher>(launcher) || nb::isinstance<Router>(launcher);
@@ -106,8 +99,11 @@ class QuickLaunch {
   /// What we remember hangs on Triton's binder, so it belongs to one device and backend, and goes with it.
   bool find_caches() {
     driver_ = attribute(triton.driver, TW_NAME("_active"));
-    device_ = call_method(driver_, TW_NAME("get_current_device"));
-    caches_ = nb::borrow(find(attribute(call_.self(), TW_NAME("device_caches")), device_));
+    const nb::object ask = attribute(driver_, TW_NAME("get_current_device"));
+    const nb::handle quicker = find(triton.shortcuts, ask);
+    device_ = own(PyObject_CallNoArgs((quicker ? quicker : nb::handle(ask)).ptr()));
+    caches_ =
+        nb::borrow(find(cache_of(call_.self(), TW_NAME("device_caches"), triton.kernel_caches), device_));
     if (!caches_ || !PyTuple_Check(caches_.ptr())) return false;
     kernels_ = items_of(caches_).front();
     const nb::handle binder = items_of(caches_).back();
@@ -231,57 +227,6 @@ class QuickLaunch {
 
 nb::object run(const MethodCall& call) { return QuickLaunch(call).run(); }
 
-/// The key under which an autotuner keeps its winner: the arguments that it names, then every tensor's type.
-nb::object tuning_key(const MethodCall& call) {
-  const nb::list parameters(attribute(call.self(), TW_NAME("arg_names")));
-  Arena arena;
-  auto given = arena.list<std::pair<nb::handle, nb::handle>>(parameters.size());
-  for (size_t i = 0; i < std::min(parameters.size(), call.positional().size()); ++i)
-    given.emplace_back(items_of(parameters)[i], call.positional()[i]);
-  for (size_t i = 0; i < call.names().size(); ++i) {
-    if (PySequence_Contains(parameters.ptr(), call.names()[i]) == 1)
-      given.emplace_back(call.names()[i], call.values()[i]);
-    else if (nb::handle(call.names()[i]).equal(nb::handle(TW_NAME("tw_backend"))))
-      return nb::none();  // _plugin/autotuners.py has yet to make it part of the key.
-  }
-
-  List key = arena.list<nb::object>(parameters.size());
-  for (const nb::handle wanted : attribute(call.self(), TW_NAME("keys"))) {
-    const auto found =
-        std::ranges::find_if(given, [&](const auto& pair) { return pair.first.equal(wanted); });
-    if (found != given.end()) key.push_back(nb::borrow(found->second));
-  }
-  for (const auto& [name, value] : given) {
-    if (PyLong_CheckExact(value.ptr()) || PyFloat_CheckExact(value.ptr())) continue;
-    if (const nb::object type = nb::getattr(value, TW_NAME("dtype"), nb::handle()))
-      key.push_back(nb::str(type));
-  }
-  return tuple_of(key);
-}
-
-/// Autotuner.run, once there is a winner.
-nb::object tuned_run(const MethodCall& call) {
-  if (!is_selected()) return call.pass_to(triton.stock_tuned_run);
-  const nb::object configs = attribute(call.self(), TW_NAME("configs"));
-  const nb::object config = nb::len(configs) > 1
-                                ? nb::borrow(find(attribute(call.self(), TW_NAME("cache")), tuning_key(call)))
-                                : nb::object(configs[0]);
-  if (!config || !attribute(config, TW_NAME("pre_hook")).is_none())
-    return call.pass_to(triton.stock_tuned_run);
-
-  const auto options = nb::cast<nb::dict>(call_method(config, TW_NAME("all_kwargs")));
-  for (PyObject* name : call.names())
-    if (find(options, name)) return call.pass_to(triton.stock_tuned_run);
-  Arena arena;
-  auto names = arena.list<PyObject*>(options.size()), values = arena.list<PyObject*>(options.size());
-  for (const auto [name, value] : options) {
-    names.push_back(name.ptr());
-    values.push_back(value.ptr());
-  }
-  nb::setattr(call.self(), TW_NAME("best_config"), config);
-  return run_with(attribute(call.self(), TW_NAME("fn")), call.positional(), call, names, values);
-}
-
 /// What `kernel[grid]` gives, with the kernel and the grid bound as its first arguments.
 nb::object run_on_grid(const MethodCall& call) {
   const std::array names{TW_NAME("grid"), TW_NAME("warmup")}, values{call.all[1], Py_False};
@@ -315,24 +260,46 @@ nb::object function(const char* name) {
 
 nb::tuple quick_methods(const nb::kwargs& given) {
   const auto keep = [&](const char* name) { return nb::object(given[name]).release(); };
-  triton = {keep("selection"),
-            keep("knobs"),
-            keep("driver"),
-            keep("tensor_type"),
-            keep("specialize"),
-            keep("describe"),
-            keep("key_knobs"),
-            keep("run"),
-            keep("tuned_run"),
-            keep("index"),
-            function<run_on_grid>("launch").release()};
+  triton = {keep("selection"),     keep("knobs"),
+            keep("driver"),        keep("tensor_type"),
+            keep("specialize"),    keep("describe"),
+            keep("key_knobs"),     keep("shortcuts"),
+            keep("kernel_caches"), keep("tuner_caches"),
+            keep("config_type"),   keep("config_fields"),
+            keep("run"),           keep("tuned_run"),
+            keep("index"),         function<run_on_grid>("launch").release()};
   const auto method = [](const nb::object& made) { return own(PyInstanceMethod_New(made.ptr())); };
   return nb::make_tuple(method(function<run>("run")), method(function<tuned_run>("run")),
                         method(function<index>("__getitem__")));
 }
 
+ternaryfunc stock_constexpr_call = nullptr;
+
+/// Given plain numbers, a constexpr function only calls the function that it wraps.
+PyObject* call_constexpr_function(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  try {
+    const auto is_number = [](PyObject* each) { return PyLong_CheckExact(each) || PyFloat_CheckExact(each); };
+    if (keywords != nullptr || !is_selected() || !std::ranges::all_of(items_of(arguments), is_number))
+      return stock_constexpr_call(self, arguments, keywords);
+    return PyObject_Call(attribute(self, TW_NAME("fn")).ptr(), arguments, nullptr);
+  } catch (...) {
+    raise_in_python(std::current_exception());
+    return nullptr;
+  }
+}
+
+/// Only the type's slot changes. Its `__call__` stays Python, which torch.compile reads, and which takes the
+/// slot back if anyone replaces it.
+void quicken_constexpr_functions(const nb::type_object& type) {
+  ternaryfunc& slot = reinterpret_cast<PyTypeObject*>(type.ptr())->tp_call;
+  if (slot != call_constexpr_function) stock_constexpr_call = std::exchange(slot, call_constexpr_function);
+}
+
 }  // namespace
 
-void bind_quick_launch(nb::module_& module) { module.def("quick_methods", quick_methods); }
+void bind_quick_launch(nb::module_& module) {
+  module.def("quick_methods", quick_methods);
+  module.def("quicken_constexpr_functions", quicken_constexpr_functions);
+}
 
 }  // namespace tilewright::python

@@ -58,19 +58,24 @@ size_t Variant::parameter_count() const {
   return kernel != nullptr ? (*kernel)->body->arguments.size() : plan_.parameters.size();
 }
 
-void Variant::launch(const Launch& launch, const std::vector<TensorMapFields>& tensor_maps,
-                     nb::handle stream) const {
+void Variant::prepare(std::span<const Interval> values, ReadyLaunch& ready) const {
+  ready.tensor_maps = evaluate_tensor_maps(plan_, values);
+  if (const auto* function = std::get_if<GpuFunction>(&code_))
+    function->prepare(ready.launch, ready.tensor_maps, ready.on_gpu);
+}
+
+void Variant::launch(const ReadyLaunch& ready, nb::handle stream) const {
   if (const auto* function = std::get_if<GpuFunction>(&code_)) {
     const auto handle = nb::cast<uintptr_t>(stream);
     const nb::gil_scoped_release unlocked;  // The driver blocks when its queue is full.
-    function->launch(launch, tensor_maps, reinterpret_cast<CUstream>(handle));
+    function->start(ready.on_gpu, reinterpret_cast<CUstream>(handle));
   } else if (const auto* module = std::get_if<SimCode>(&code_)) {
     const sim::Settings settings = simulator_settings();
     const nb::gil_scoped_release unlocked;
-    (*module)->run(plan_, launch, tensor_maps, settings);
+    (*module)->run(plan_, ready.launch, ready.tensor_maps, settings);
   } else {
     const nb::gil_scoped_release unlocked;
-    execute(*std::get<CpuCode>(code_), launch);
+    execute(*std::get<CpuCode>(code_), ready.launch);
   }
 }
 

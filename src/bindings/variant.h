@@ -7,9 +7,17 @@
 #include "bindings/bindings.h"
 #include "ir/ir.h"
 #include "runtime/gpu_function.h"
+#include "runtime/interval.h"
 #include "sim/simulate.h"
 
 namespace tilewright::python {
+
+/// A launch for which a variant's guards hold. It points into itself, so it stays where it is made.
+struct ReadyLaunch {
+  Launch launch;
+  std::vector<TensorMapFields> tensor_maps;
+  GpuLaunch on_gpu;
+};
 
 class Variant {
  public:
@@ -23,8 +31,10 @@ class Variant {
   size_t parameter_count() const;
   const std::vector<size_t>& storages_needed() const { return storages_needed_; }
 
+  /// Fills in the rest of `ready` from its launch. `values` are the plan's expressions, evaluated.
+  void prepare(std::span<const Interval> values, ReadyLaunch& ready) const;
   /// Other Python threads run meanwhile. Only a GPU reads `stream`.
-  void launch(const Launch& launch, const std::vector<TensorMapFields>& tensor_maps, nb::handle stream) const;
+  void launch(const ReadyLaunch& ready, nb::handle stream) const;
 
  private:
   using CpuCode = std::shared_ptr<const Kernel>;

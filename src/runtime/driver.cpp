@@ -21,6 +21,8 @@ Driver open_driver() {
   find("cuDevicePrimaryCtxRetain", driver.retain_primary_context);
   find("cuCtxGetCurrent", driver.current_context);
   find("cuCtxSetCurrent", driver.set_current_context);
+  find("cuCtxGetId", driver.context_id);
+  find("cuCtxGetDevice", driver.context_device);
   find("cuPointerGetAttribute", driver.pointer_attribute);
   find("cuOccupancyMaxActiveBlocksPerMultiprocessor", driver.blocks_per_sm);
   find("cuOccupancyMaxActiveClusters", driver.resident_clusters);
@@ -47,14 +49,21 @@ void Driver::check(CUresult result, const char* action) const {
     throw UserError(cat("CUDA error ", static_cast<int>(result), " while ", action, ": ", describe(result)));
 }
 
-void Driver::ensure_context(int ordinal) const {
+CUcontext Driver::ensure_context(int ordinal) const {
   CUcontext context = nullptr;
   check(current_context(&context), "finding the context");
-  if (context != nullptr) return;
+  if (context != nullptr) return context;
   CUdevice handle = 0;
   check(device(&handle, ordinal), "finding the GPU");
   check(retain_primary_context(&context, handle), "opening the GPU's context");
   check(set_current_context(context), "entering the GPU's context");
+  return context;
+}
+
+uint64_t Driver::id_of(CUcontext context) const {
+  unsigned long long id = 0;
+  check(context_id(context, &id), "identifying the context");
+  return id;
 }
 
 bool Driver::is_capturing(CUstream stream) const {

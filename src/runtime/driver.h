@@ -17,6 +17,8 @@ struct Driver {
   decltype(&cuDevicePrimaryCtxRetain) retain_primary_context = nullptr;
   decltype(&cuCtxGetCurrent) current_context = nullptr;
   decltype(&cuCtxSetCurrent) set_current_context = nullptr;
+  decltype(&cuCtxGetId) context_id = nullptr;
+  decltype(&cuCtxGetDevice) context_device = nullptr;
   decltype(&cuPointerGetAttribute) pointer_attribute = nullptr;
   decltype(&cuOccupancyMaxActiveBlocksPerMultiprocessor) blocks_per_sm = nullptr;
   decltype(&cuOccupancyMaxActiveClusters) resident_clusters = nullptr;
@@ -32,7 +34,10 @@ struct Driver {
   const char* describe(CUresult result) const;
 
   /// A thread that has made no CUDA call has no context. This gives it that of GPU `ordinal`.
-  void ensure_context(int ordinal) const;
+  CUcontext ensure_context(int ordinal) const;
+
+  /// Unlike its handle, a context's id is never used again once it is destroyed.
+  uint64_t id_of(CUcontext context) const;
 
   /// Whether a launch on `stream` would only add a node to a graph.
   bool is_capturing(CUstream stream) const;

@@ -102,17 +102,18 @@ int GpuFunction::count_resident_clusters(int ordinal) const {
   return count * sms;
 }
 
-void GpuFunction::launch(const Launch& launch, std::span<const TensorMapFields> tensor_maps,
-                         CUstream stream) const {
-  Grid grid = launch.grid;
+void GpuFunction::prepare(const Launch& launch, std::span<const TensorMapFields> tensor_maps,
+                          GpuLaunch& prepared) const {
+  auto& [grid, encoded, parameters] = prepared;
+  grid = launch.grid;
   if (std::ranges::min(grid) <= 0) return;
 
   // The driver copies as many bytes as each parameter has, and the low bytes come first.
-  std::vector<void*> parameters;
+  parameters.clear();
   parameters.reserve(launch.arguments.size() + tensor_maps.size() + grid.size());
   for (const Argument& argument : launch.arguments)
     parameters.push_back(const_cast<uint64_t*>(&argument.bits));
-  std::vector<CUtensorMap> encoded(tensor_maps.size());
+  encoded.resize(tensor_maps.size());
   for (size_t i = 0; i < tensor_maps.size(); ++i) {
     encode(*driver_, tensor_maps[i], encoded[i]);
     parameters.push_back(&encoded[i]);
@@ -124,14 +125,19 @@ void GpuFunction::launch(const Launch& launch, std::span<const TensorMapFields> 
     const int64_t programs = std::min(std::min(grid[0] * grid[1], resident) * grid[2], resident);
     grid = {(programs + cluster_ - 1) / cluster_ * cluster_, 1, 1};
   }
+}
 
+void GpuFunction::start(const GpuLaunch& prepared, CUstream stream) const {
+  const Grid& grid = prepared.blocks;
+  if (std::ranges::min(grid) <= 0) return;
   AttributeList list{};
   CUlaunchConfig config = configure(list, attributes_);
   config.gridDimX = static_cast<unsigned>(grid[0]);
   config.gridDimY = static_cast<unsigned>(grid[1]);
   config.gridDimZ = static_cast<unsigned>(grid[2]);
   config.hStream = stream;
-  driver_->check(driver_->launch(&config, function_, parameters.data(), nullptr), "launching a kernel");
+  void** parameters = const_cast<void**>(prepared.parameters.data());
+  driver_->check(driver_->launch(&config, function_, parameters, nullptr), "launching a kernel");
 }
 
 }  // namespace tilewright

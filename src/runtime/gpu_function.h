@@ -13,14 +13,23 @@ struct LaunchAttributes {
   bool dependent = false;    ///< It may start before the previous kernel in the stream has ended.
 };
 
+/// One launch as the driver takes it. It points into the Launch that it was made from.
+struct GpuLaunch {
+  Grid blocks{};
+  std::vector<CUtensorMap> tensor_maps;
+  std::vector<void*> parameters;
+};
+
 class GpuFunction {
  public:
   /// `function` is loaded on GPU `ordinal`, with its shared-memory limit raised to what `plan` needs.
   GpuFunction(const Driver& driver, CUfunction function, int ordinal, const LaunchPlan& plan,
               LaunchAttributes attributes);
 
-  /// Needs a current context. It neither allocates on the GPU nor waits, so a graph can capture it.
-  void launch(const Launch& launch, std::span<const TensorMapFields> tensor_maps, CUstream stream) const;
+  /// Both need the function's context to be current. Neither allocates on the GPU or waits, so a graph can
+  /// capture them. The driver copies the parameters, so what was prepared can be started on many streams.
+  void prepare(const Launch& launch, std::span<const TensorMapFields> tensor_maps, GpuLaunch& prepared) const;
+  void start(const GpuLaunch& prepared, CUstream stream) const;
 
  private:
   using AttributeList = std::array<CUlaunchAttribute, 3>;

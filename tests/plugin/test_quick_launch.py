@@ -30,7 +30,7 @@ def python_run_by(call):
         call()
     finally:
         sys.setprofile(None)
-    return entered - {"ConstexprFunction.__call__"}  # The grid's own triton.cdiv.
+    return entered
 
 
 def warm_add_one(device="cpu"):
@@ -129,7 +129,7 @@ def test_an_autotuner_keeps_its_keys_and_hooks():
     tuned = triton.autotune(configs, key=["n"])(new_add_one())
     for _ in range(3):
         check_add_one(tuned)
-    assert python_run_by(lambda: check_add_one(tuned)) == {"Config.all_kwargs"}
+    assert python_run_by(lambda: check_add_one(tuned)) == set()
     x = torch.zeros(128)
     for _ in range(2):
         tuned[(1,)](x, n=20, y=x.half())

@@ -4,6 +4,7 @@ Triton keys a function's compiled kernels, and an autotuner's winners, by the ar
 hook, so we patch these two attributes, once a `with` block is used.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -17,11 +18,16 @@ from tilewright._plugin.drivers import HostFunction
 from tilewright._plugin.selection import selection
 
 
+def names_in_blocks(name: str) -> dict[str, str]:
+    """Where an object keeps each backend's value of the attribute."""
+    return {backend: sys.intern(f"_tw_{backend}_{name}") for backend in _settings.BACKENDS}
+
+
 class _PerBackend:
     """An attribute with its own value in each backend's blocks. Outside them it is where it always was."""
 
     def __init__(self, name: str, make_empty: Callable[[Any], object]) -> None:
-        self._keys = {None: name} | {backend: f"_tw_{backend}_{name}" for backend in _settings.BACKENDS}
+        self._keys = {None: name} | names_in_blocks(name)
         self._make_empty = make_empty
 
     def __get__(self, owner: object, _type: type | None = None) -> object:

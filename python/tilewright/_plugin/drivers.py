@@ -14,7 +14,7 @@ from tilewright import _settings
 from tilewright._plugin import inductor
 from tilewright._plugin.selection import has_gpu, selection
 
-Loaded = tuple[object, Any, int, int, int]
+Loaded = tuple[object, object, int, int, int]
 """The module, the function, registers, spills and the most threads that a block may have."""
 
 _SHARED_BYTES = {80: 166912, 86: 101376, 89: 101376, 120: 101376}
@@ -50,7 +50,10 @@ class _GpuUtilities:
     """Stock Triton's, except that `tw_backend=` can ask for a host kernel while the GPU is selected."""
 
     def __init__(self, stock: Any) -> None:
+        from tilewright._plugin import modules
+
         self._stock = stock
+        self._modules = modules  # Python may unload a kernel after it can no longer import.
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stock, name)
@@ -58,14 +61,12 @@ class _GpuUtilities:
     def load_binary(self, name: str, binary: bytes, shared_bytes: int, ordinal: int) -> Loaded:
         if not _is_for_gpu(binary):
             return _load_on_host(name, binary)
-        from tilewright._plugin import log
-
-        loaded: Loaded = self._stock.load_binary(name, binary, shared_bytes, ordinal)
-        log.note_load(loaded[1], name, binary, ordinal)
+        loaded: Loaded = self._modules.load(self._stock.load_binary, name, binary, shared_bytes, ordinal)
         return loaded
 
     def unload_module(self, module: object) -> None:
         if not isinstance(module, HostFunction):
+            self._modules.forget(module)
             self._stock.unload_module(module)
 
 

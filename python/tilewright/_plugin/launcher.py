@@ -9,7 +9,7 @@ from triton.runtime import driver
 
 from tilewright import _C, _settings
 from tilewright._errors import UserError
-from tilewright._plugin import inductor, log, quick_launch, tileir
+from tilewright._plugin import inductor, log, modules, quick_launch, tileir
 from tilewright._plugin.selection import has_gpu, selection
 from tilewright._plugin.stages import BINARY_STAGE
 from tilewright._plugin.stock_log import StockLauncher
@@ -91,36 +91,39 @@ class Launcher(_C.Launcher):
             self._compile_chain()
 
     def load_variant(self, denied: str, first_function: Any) -> _C.Variant:
-        """C++ calls this the first time that it needs a variant."""
-        metadata, function = self._variant(denied, first_function)
+        """C++ calls this the first time that it needs a variant in a context."""
+        metadata, function, ordinal = self._variant(denied, first_function)
         if metadata.tw_backend == "cpu":
             return _C.Variant.on_cpu(function.binary.decode())
         if metadata.tw_backend == "sim":
             return _C.Variant.in_simulator(function.binary, metadata.tw_plan)
         if metadata.tw_backend == "tileir":
-            return tileir.load_variant(metadata, function, self._ordinal)
+            return tileir.load_variant(metadata, function, ordinal)
         cooperative, dependent = bool(metadata.launch_cooperative_grid), bool(metadata.launch_pdl)
-        return _C.Variant.on_gpu(function, self._ordinal, metadata.tw_plan, cooperative, dependent)
+        return _C.Variant.on_gpu(function, ordinal, metadata.tw_plan, cooperative, dependent)
 
     def log_head(self, denied: str, failed: Sequence[tuple[str, str]], first_function: Any) -> str:
         """C++ calls this the first time that it logs a launch with these failed guards and marks."""
-        metadata, function = self._variant(denied, first_function)
+        metadata, function, ordinal = self._variant(denied, first_function)
         origin = log.origin_of(self._source, self._metadata, metadata, [BINARY_STAGE])
-        if self._ordinal != ON_HOST:
-            return log.head(origin, log.on_gpu(function), failed)
+        if ordinal != ON_HOST:
+            return log.head(origin, modules.on_gpu(function), failed)
         code = function.binary
         if metadata.tw_backend == "tileir":  # What runs here is not the cubin.
             code = tileir.bytecode_of(metadata)
             origin = log.origin_of(self._source, self._metadata, metadata, ["tileIR"])
             origin = dataclasses.replace(origin, metadata={**origin.metadata, "tw_sha256": None})
-        return log.head(origin, log.on_host(function.name, code, metadata.tw_backend == "sim"), failed)
+        return log.head(origin, modules.on_host(function.name, code, metadata.tw_backend == "sim"), failed)
 
-    def _variant(self, denied: str, first_function: Any) -> tuple[Any, Any]:
-        """Its metadata, and what Triton loaded."""
-        if not denied:
-            return self._metadata, first_function
-        kernel = self._compiled(denied)
-        return kernel.metadata, kernel.function
+    def _variant(self, denied: str, first_function: Any) -> tuple[Any, Any, int]:
+        """Its metadata, what is loaded, and where."""
+        metadata, function = self._metadata, first_function
+        if denied:
+            kernel = self._compiled(denied)
+            metadata, function = kernel.metadata, kernel.function
+        if self._ordinal == ON_HOST:
+            return metadata, function, ON_HOST
+        return metadata, *modules.in_this_context(function, self._ordinal)
 
     def _compiled(self, denied: str) -> Any:
         if denied not in self._variants:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import json
 import math
 import os
@@ -10,11 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from triton import knobs
-from triton.runtime.cache import get_cache_manager, get_override_manager
-
 from tilewright import _C, _settings
-from tilewright._errors import UserError
+from tilewright._plugin.checked_cache import CheckedCache
+from tilewright._plugin.modules import Binary
 from tilewright._provenance.categories import category_of
 from tilewright._provenance.log import FORMAT, RUN_VARIABLE
 from tilewright._techniques import TECHNIQUES
@@ -23,37 +20,6 @@ _OPTIONS = (
     *("num_warps", "num_stages", "num_ctas", "maxnreg", "launch_cooperative_grid", "launch_pdl", "debug"),
     *(f"tw_{name}" for name in ("occupancy", *TECHNIQUES)),
 )
-_STOCK_STAGES = ("ttir", "ttgir", "llir", "ptx", "cubin")
-
-
-@dataclasses.dataclass(frozen=True)
-class Binary:
-    """What some bytes were when they were loaded."""
-
-    entry: str | None = None
-    device: str | None = None
-    sha256: str | None = None
-    execution_model: str | None = None
-
-
-_on_gpus: dict[int, Binary] = {}
-
-
-def note_load(function: int, entry: str, cubin: bytes, ordinal: int) -> None:
-    """Ties the bytes to the driver's handle, which each launch names."""
-    try:
-        model = _C.read_cubin(cubin, entry)["execution_model"]
-    except UserError:
-        model = None
-    _on_gpus[function] = Binary(entry, f"cuda:{ordinal}", hashlib.sha256(cubin).hexdigest(), model)
-
-
-def on_gpu(function: int) -> Binary:
-    return _on_gpus.get(function, Binary())
-
-
-def on_host(entry: str, code: bytes, simulated: bool) -> Binary:
-    return Binary(entry, "cpu", hashlib.sha256(code).hexdigest(), "simt" if simulated else "cpu")
 
 
 @contextlib.contextmanager
@@ -82,39 +48,24 @@ class Origin:
     artifact: str | None
     ttir: str | None
     constexprs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    overridden: Sequence[str] = ()
 
 
 def origin_of(source: Any, first: Any, variant: Any, stages: Sequence[str]) -> Origin:
     """`first` and `variant` are metadata, and the artifact is the first of `stages` that the cache has."""
 
     def cached(metadata: Any, stage: str) -> str | None:
-        path: str | None = get_cache_manager(metadata.hash).get_file(f"{stem}.{stage}")
-        return path
+        return CheckedCache(metadata.hash).get_file(f"{stem}.{stage}")
 
     stem = source.name[:150]  # As Triton cuts it.
     names = getattr(getattr(source, "fn", None), "arg_names", ())
     constants = getattr(source, "constants", {})
-    overridden = [*getattr(first, "tw_overridden", ()), *getattr(variant, "tw_overridden", ())]
-    if getattr(first, "tw_backend", _settings.STOCK) == _settings.STOCK:
-        overridden += _overridden_in_stock(source, first, stem)
     return Origin(
         kernel=source.name.removeprefix("@"),
         metadata=variant._asdict(),
         artifact=next(filter(None, (cached(variant, stage) for stage in stages)), None),
         ttir=cached(first, "ttir"),
         constexprs={names[path[0]]: value for path, value in constants.items() if len(path) == 1},
-        overridden=list(dict.fromkeys(overridden)),
     )
-
-
-def _overridden_in_stock(source: Any, metadata: Any, stem: str) -> list[str]:
-    """Stock Triton keeps no record of it."""
-    if knobs.compilation.override:
-        folder = get_override_manager(source.hash())
-        return [stage for stage in _STOCK_STAGES if folder.get_file(f"{stem}.{stage}")]
-    file = getattr(metadata, "ir_override", None)
-    return [Path(file).suffix.removeprefix(".")] if file else []
 
 
 def head(origin: Origin, binary: Binary, failed: Sequence[tuple[str, str]] = ()) -> str:
@@ -135,7 +86,7 @@ def head(origin: Origin, binary: Binary, failed: Sequence[tuple[str, str]] = ())
         "artifact": origin.artifact,
         "sha256": binary.sha256,
         "as_compiled": compiled == binary.sha256 if compiled and binary.sha256 else None,
-        "overridden": origin.overridden,
+        "overridden": about.get("tw_overridden", []),
         "entry": binary.entry,
         "device": binary.device,
         "category": _category(origin.ttir),

@@ -12,13 +12,15 @@ from triton import knobs
 from triton._C.libtriton import native_specialize_impl
 from triton.backends import BaseBackend
 from triton.runtime import driver
-from triton.runtime.autotuner import Autotuner
-from triton.runtime.jit import JITFunction, KernelInterface
+from triton.runtime.autotuner import Autotuner, Config
+from triton.runtime.jit import ConstexprFunction, JITFunction, KernelInterface
 
 from tilewright import _C, _settings, _versions
+from tilewright._plugin.caches import names_in_blocks
 from tilewright._plugin.selection import selection
 
 _KEY_KNOBS = ("instrumentation_mode", "fpsan_homomorphic_casts")
+_CONFIG_FIELDS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
 
 
 @functools.cache
@@ -36,8 +38,30 @@ def install() -> None:
         specialize=functools.partial(native_specialize_impl, BaseBackend),
         describe=_describe,
         key_knobs=tuple(name for name in _KEY_KNOBS if hasattr(knobs.compilation, name)),
+        shortcuts=_shortcuts(),
+        kernel_caches=names_in_blocks("device_caches"),
+        tuner_caches=names_in_blocks("cache"),
+        config_type=Config if _config_is_known() else None,
+        config_fields=_CONFIG_FIELDS,
         **theirs,
     )
+    # A grid's `triton.cdiv` takes longer than all the rest of a launch.
+    if _is_tritons(ConstexprFunction.__call__):
+        _C.quicken_constexpr_functions(ConstexprFunction)
+
+
+def _shortcuts() -> dict[object, object]:
+    """torch.cuda.current_device first starts CUDA, which a launch like an earlier one need not."""
+    torch = sys.modules.get("torch")
+    if torch is None or getattr(torch.cuda.current_device, "__module__", None) != "torch.cuda":
+        return {}
+    return {torch.cuda.current_device: getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)}
+
+
+def _config_is_known() -> bool:
+    config = Config({})
+    vars(config).update(dict.fromkeys(vars(config).keys() - {"kwargs"}, 1))
+    return _is_tritons(Config.all_kwargs) and tuple(config.all_kwargs()) == _CONFIG_FIELDS
 
 
 def _is_tritons(method: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from triton.backends.nvidia.driver import CudaLauncher
 
 from tilewright import _C
-from tilewright._plugin import log
+from tilewright._plugin import log, modules
 from tilewright._plugin.stages import BINARY_STAGE
 
 
@@ -21,7 +21,7 @@ class _Lines:
     def write(self, function: int, grid: Sequence[int], stream: int) -> None:
         key = (function, _C.log_marks.get())
         if key not in self._heads:
-            self._heads[key] = log.head(self._origin(), log.on_gpu(function))
+            self._heads[key] = log.head(self._origin(), modules.on_gpu(function))
         _C.log_launch(self._heads[key], grid[0], grid[1], grid[2], stream)
 
 
@@ -45,7 +45,7 @@ def load_static(load: Callable[..., Any], file: str, entry: str, shared: int, or
     cubin = Path(file).read_bytes()
     loaded = load(file, entry, shared, ordinal)
     function = loaded[-3]  # Registers and spills follow it.
-    log.note_load(function, entry, cubin, ordinal)
+    modules.note(function, entry, cubin, ordinal)
     _static_kernels[function] = _Lines(functools.partial(_origin_of_file, Path(file), entry))
     return loaded
 
@@ -64,5 +64,4 @@ def _origin_of_file(cubin: Path, entry: str) -> log.Origin:
         metadata = json.loads(cubin.with_suffix(".json").read_bytes())
     except (OSError, ValueError):  # Inductor can restore a cubin alone.
         metadata = {}
-    overridden = metadata.get("tw_overridden", [])
-    return log.Origin(entry, metadata, str(cubin), str(cubin.with_suffix(".ttir")), overridden=overridden)
+    return log.Origin(entry, metadata, str(cubin), str(cubin.with_suffix(".ttir")))

@@ -78,14 +78,21 @@ Driver stand_in() {
   return driver;
 }
 
-class GpuLaunch : public testing::Test {
+void launch_with(const GpuFunction& function, const Launch& launch, std::span<const TensorMapFields> maps,
+                 CUstream stream) {
+  GpuLaunch prepared;
+  function.prepare(launch, maps, prepared);
+  function.start(prepared, stream);
+}
+
+class Launching : public testing::Test {
  protected:
-  GpuLaunch() { seen = {}; }
+  Launching() { seen = {}; }
 
   GpuFunction load(LaunchAttributes attributes = {}) const { return {driver, nullptr, 1, plan, attributes}; }
 
   static Grid blocks_for(const GpuFunction& function, Grid programs) {
-    function.launch(Launch{programs}, {}, nullptr);
+    launch_with(function, Launch{programs}, {}, nullptr);
     return {seen.config.gridDimX, seen.config.gridDimY, seen.config.gridDimZ};
   }
 
@@ -93,19 +100,19 @@ class GpuLaunch : public testing::Test {
   LaunchPlan plan{"k", {}, 384, 200000};
 };
 
-TEST_F(GpuLaunch, AnOrdinaryKernelGetsTheUsersGrid) {
+TEST_F(Launching, AnOrdinaryKernelGetsTheUsersGrid) {
   EXPECT_EQ(blocks_for(load(), {500, 3, 2}), (Grid{500, 3, 2}));
   EXPECT_EQ(seen.config.blockDimX, 384U);
   EXPECT_EQ(seen.config.sharedMemBytes, 200000U);
   EXPECT_TRUE(seen.attributes.empty());
 }
 
-TEST_F(GpuLaunch, AnEmptyGridIsSkipped) {
-  load().launch(Launch{{4, 0, 1}}, {}, nullptr);
+TEST_F(Launching, AnEmptyGridIsSkipped) {
+  launch_with(load(), Launch{{4, 0, 1}}, {}, nullptr);
   EXPECT_EQ(seen.launches, 0);
 }
 
-TEST_F(GpuLaunch, APersistentGridIsWhatFitsAtOnce) {
+TEST_F(Launching, APersistentGridIsWhatFitsAtOnce) {
   plan.persistent = true;
   const GpuFunction function = load();
   EXPECT_EQ(blocks_for(function, {5, 3, 2}), (Grid{30, 1, 1}));
@@ -113,7 +120,7 @@ TEST_F(GpuLaunch, APersistentGridIsWhatFitsAtOnce) {
   EXPECT_EQ(seen.occupancy_queries, 1);
 }
 
-TEST_F(GpuLaunch, ClustersAreWhole) {
+TEST_F(Launching, ClustersAreWhole) {
   plan.persistent = true;
   plan.cluster = 2;
   EXPECT_EQ(blocks_for(load(), {1000, 1, 1}), (Grid{120, 1, 1}));
@@ -123,31 +130,31 @@ TEST_F(GpuLaunch, ClustersAreWhole) {
   EXPECT_THROW(load(), OutOfResources);
 }
 
-TEST_F(GpuLaunch, ArgumentsComeBeforeMapsAndThenTheGrid) {
+TEST_F(Launching, ArgumentsComeBeforeMapsAndThenTheGrid) {
   plan.persistent = true;
   seen.parameter_count = 7;
   const std::vector<TensorMapFields> maps{{16, 2, 1, {71}, {}, {64}, 128}, {32, 2, 1, {72}, {}, {64}, 128}};
-  load().launch(Launch{{5, 3, 2}, {{11}, {static_cast<uint64_t>(-12)}}}, maps, nullptr);
+  launch_with(load(), Launch{{5, 3, 2}, {{11}, {static_cast<uint64_t>(-12)}}}, maps, nullptr);
   EXPECT_EQ(seen.parameters, (std::vector<int32_t>{11, -12, 71, 72, 5, 3, 2}));
 }
 
-TEST_F(GpuLaunch, PassesLaunchAttributes) {
-  load({true, true}).launch(Launch{}, {}, nullptr);
+TEST_F(Launching, PassesLaunchAttributes) {
+  launch_with(load({true, true}), Launch{}, {}, nullptr);
   EXPECT_EQ(seen.attributes.at(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative, 1);
   EXPECT_EQ(seen.attributes.count(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION), 1U);
 }
 
-TEST_F(GpuLaunch, AThreadWithoutAContextGetsItsGpus) {
+TEST_F(Launching, AThreadWithoutAContextGetsItsGpus) {
   driver.ensure_context(1);
   driver.ensure_context(0);
   EXPECT_EQ(reinterpret_cast<uintptr_t>(seen.context), 101U);
 }
 
-TEST_F(GpuLaunch, FailuresAreReported) {
+TEST_F(Launching, FailuresAreReported) {
   const std::vector<TensorMapFields> misaligned{{8, 2, 1, {64}, {}, {64}, 128}};
-  EXPECT_THROW(load().launch(Launch{}, misaligned, nullptr), InternalError);
+  EXPECT_THROW(launch_with(load(), Launch{}, misaligned, nullptr), InternalError);
   seen.launch_result = CUDA_ERROR_LAUNCH_FAILED;
-  EXPECT_THROW(load().launch(Launch{}, {}, nullptr), UserError);
+  EXPECT_THROW(launch_with(load(), Launch{}, {}, nullptr), UserError);
 }
 
 }  // namespace
