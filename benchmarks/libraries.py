@@ -8,6 +8,7 @@ backward where there is one. Every autotuner is cut to one config, the same on e
 """
 
 import argparse
+import contextlib
 import importlib.util
 import json
 import os
@@ -92,11 +93,6 @@ class Trial:
         if "fault" in self.result:
             self.stop()
 
-    def check_aloud(self, limit):
-        self.check(limit)
-        seconds, fault = self.result["seconds_to_check"], self.result.get("fault", "right")
-        print(f"{self.name} on {self.backend}, after {seconds} s: {fault}", flush=True)
-
     def time(self, limit):
         if "fault" not in self.result:
             print(file=self.process.stdin, flush=True)
@@ -123,6 +119,31 @@ class Trial:
         return f"{timing}error {max(self.result['errors']):.0e}"
 
 
+@contextlib.contextmanager
+def checked(rows, jobs, limit, path, **facts):
+    """Gives all trials of `rows`, checked and ready to be timed. Then it ends them, and saves to `path`."""
+    trials = [trial for row in rows.values() for trial in row]
+
+    def check(trial):
+        trial.check(limit)
+        seconds, fault = trial.result["seconds_to_check"], trial.result.get("fault", "right")
+        print(f"{trial.name} on {trial.backend}, after {seconds} s: {fault}", flush=True)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        list(pool.map(check, trials))
+        yield trials
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        for trial in trials:
+            trial.stop()
+        if path:
+            cases = {name: {trial.backend: trial.result for trial in row} for name, row in rows.items()}
+            with open(path, "w") as file:
+                json.dump(dict(format=FORMAT, **facts, cases=cases), file, indent=1)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--backends", default="triton,native", type=lambda text: text.split(","))
@@ -141,12 +162,7 @@ def main():
             print(f"{name}: skipped, {reason}")
         else:
             rows[name] = [Trial(name, backend, args.small) for backend in args.backends]
-    trials = [trial for row in rows.values() for trial in row]
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    pool = ThreadPoolExecutor(args.jobs)
-    try:
-        list(pool.map(lambda trial: trial.check_aloud(args.limit), trials))
+    with checked(rows, args.jobs, args.limit, args.json) as trials:
         print(f"\n{'':28}" + "".join(f"{backend:>26}" for backend in args.backends))
         for name, row in rows.items():
             for trial in () if args.small else row:
@@ -154,14 +170,6 @@ def main():
             times = [trial.result.get("ms") for trial in row]
             ratio = f"{times[0] / times[-1]:8.2f}" if all(times) else ""
             print(f"{name:28}" + "".join(f"{trial.cell():>26}" for trial in row) + ratio, flush=True)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        for trial in trials:
-            trial.stop()
-        if args.json:
-            cases = {name: {trial.backend: trial.result for trial in row} for name, row in rows.items()}
-            with open(args.json, "w") as file:
-                json.dump(dict(format=FORMAT, cases=cases), file, indent=1)
     # Stock Triton's own faults are printed, but fail no case.
     return int(not trials or any("fault" in trial.result for trial in trials if trial.backend != "triton"))
 

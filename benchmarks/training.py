@@ -7,16 +7,12 @@ being timed. A time is the whole step's: both passes and the update, host includ
 """
 
 import argparse
-import json
 import re
-import signal
 import statistics
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
-from libraries import Trial
+from libraries import Trial, checked
 
-FORMAT = 1
 STEPS = ("flex_transformer", "gla_transformer")
 
 
@@ -70,26 +66,13 @@ def main():
     }
     if not rows:
         parser.error(f"no step matches {args.only!r}")
-    steps = [step for row in rows.values() for step in row]
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    pool = ThreadPoolExecutor(len(steps))
-    try:
-        list(pool.map(lambda step: step.check_aloud(args.limit), steps))
+    with checked(rows, len(rows) * len(args.backends), args.limit, args.json, tuning=size) as steps:
         for name, row in () if args.check_only else rows.items():
             take_turns(row, args.rounds)
             print(name, *(f"{step.backend}: {step.cell()}" for step in row), sep="   ", flush=True)
             if not any("fault" in step.result for step in row):
                 print_kernels(row)
                 print(f"  speed-up: {row[0].result['ms'] / row[-1].result['ms']:.3f}", flush=True)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        for step in steps:
-            step.stop()
-        if args.json:
-            cases = {name: {step.backend: step.result for step in row} for name, row in rows.items()}
-            with open(args.json, "w") as file:
-                json.dump(dict(format=FORMAT, tuning=size, cases=cases), file, indent=1)
     return int(any("fault" in step.result for step in steps))
 
 

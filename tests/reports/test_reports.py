@@ -1,10 +1,12 @@
 """Reports keep their numbers whole, and users' text as text."""
 
 import csv
+import io
 import json
 import math
 import shutil
 import subprocess
+import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -95,6 +97,12 @@ def test_a_drawing_is_xml_whose_labels_are_text(tmp_path):
 def test_a_plot_may_be_empty(plot, tmp_path):
     reports.save_svg(tmp_path / "a.svg", plot)
     assert ElementTree.parse(tmp_path / "a.svg").getroot().tag.endswith("svg")
+
+
+def test_a_terminal_may_lack_a_character(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    reports.show(Report("é", []))
+    assert sys.stdout.buffer.getvalue() == b"\\xe9\n"
 
 
 def test_the_terminal_gets_no_markup_or_escape_sequence(capsys):

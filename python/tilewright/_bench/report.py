@@ -11,7 +11,7 @@ from tilewright._reports import Bars, Cell, Column, Report, Section, Series, Tab
 _TITLES = {CUDA: "hand-written CUDA", OPTIMIZED: "stock, optimized", STOCK: "stock"}
 _NARROW = (
     *map(Column, ("case", "column", "ms")),
-    Column("±", ".1%"),
+    Column("+/-", ".1%"),
     *map(Column, ("TFLOP/s", "GB/s")),
     Column("roofline", ".0%"),
     Column("peak MiB", ".1f"),
@@ -173,7 +173,7 @@ def _narrow(points: Table) -> Table:
     for line in points.rows:
         cells: dict[str, Any] = {head.title: cell for head, cell in zip(points.heads, line, strict=True)}
         ms, low, high = cells["ms"], cells["ms low"], cells["ms high"]
-        cells["±"] = max(high - ms, ms - low) / ms if ms and low else None
+        cells["+/-"] = max(high - ms, ms - low) / ms if ms and low else None
         lines.append([cells[column.title] for column in _NARROW])
     shown = [i for i in range(len(_NARROW)) if any(line[i] is not None for line in lines)]
     return Table([_NARROW[i] for i in shown], [[line[i] for i in shown] for line in lines], points.flagged)

@@ -1,5 +1,7 @@
 """Prints a report, without its plots and manifest."""
 
+import io
+import sys
 from typing import TYPE_CHECKING
 
 from tilewright._explain.wording import printable
@@ -25,6 +27,8 @@ def show(report: Report) -> None:
     from rich.console import Console
     from rich.text import Text
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a character of the user's.
+        sys.stdout.reconfigure(errors="backslashreplace")
     console = Console(highlight=False)
     if not console.is_terminal:  # In a file, a row is a line.
         console.width = 1000
