@@ -1,11 +1,14 @@
 """Turns prepared IR into a binary for `native` or `sim`."""
 
 import contextlib
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from triton import knobs
 
 from tilewright import _C
+from tilewright._build_id import toolchain_id
 from tilewright._errors import InternalError
 from tilewright._nvrtc import nvrtc
 from tilewright._plugin.checked_cache import CheckedCache
@@ -55,7 +58,8 @@ def build(
     name = entry.removesuffix(_ENTRY_SUFFIX) if own_name else entry
     if options.tw_backend == "sim":
         report["name"] = name
-        return {BINARY_STAGE: _C.build_for_simulator(cuda, entry, bool(options.enable_fp_fusion))}
+        fuse = bool(options.enable_fp_fusion)
+        return {BINARY_STAGE: _once(_C.build_for_simulator, "sim", cuda, entry, fuse)}
 
     assembly = None
     if name != entry:
@@ -77,7 +81,10 @@ def build(
 
 def _assemble(cuda: str, program: _C.NativeProgram, options: Options) -> _C.Assembly:
     unoptimized = ["--opt-level=0"] if knobs.nvidia.disable_ptxas_opt else []
-    return nvrtc().assemble(
+    assembly: _C.Assembly = _once(
+        _C.Nvrtc.assemble,
+        "native",
+        nvrtc(),
         cuda,
         f"{program.plan['entry']}.cu",
         sm=options.sm,
@@ -85,5 +92,18 @@ def _assemble(cuda: str, program: _C.NativeProgram, options: Options) -> _C.Asse
         line_info=not knobs.compilation.disable_line_info,
         entry_registers=program.entry_registers,
         max_registers=options.maxnreg or 0,
-        ptxas_options=[*unoptimized, *(options.ptx_options or "").split()],
+        ptxas_options=(*unoptimized, *(options.ptx_options or "").split()),
     )
+    return assembly
+
+
+def _once(tool: Callable[..., Any], backend: str, *arguments: object, **keywords: object) -> Any:
+    """Configs often give one source, since the planner decides such things as num_stages anew."""
+    if knobs.compilation.always_compile:
+        return tool(*arguments, **keywords)
+    return _recent_builds(tool, toolchain_id(backend), *arguments, **keywords)
+
+
+@functools.lru_cache(maxsize=32)
+def _recent_builds(tool: Callable[..., Any], _toolchain: str, *arguments: object, **keywords: object) -> Any:
+    return tool(*arguments, **keywords)

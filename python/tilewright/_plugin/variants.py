@@ -36,9 +36,7 @@ class _VariantSource(ASTSource):
 def compile_variant(original: Any, metadata: Any, denied: str) -> Any:
     """Gives the loaded kernel. `original` and `metadata` are those of the most special variant."""
     source = _VariantSource(original, metadata)
-    fields = {field.name: getattr(metadata, field.name) for field in dataclasses.fields(Options)}
-    fields.update(num_warps=metadata.tw_requested_warps, tw_denied=denied)
-    options = Options(**fields)
+    options = dataclasses.replace(Options.of(metadata), tw_denied=denied)
     if _call_jit_hook(knobs.runtime.jit_cache_hook, source, options, metadata.target):
         raise UserError(
             f"{metadata.name} needs a variant without {denied}, but jit_cache_hook forbade compiling"

@@ -1,0 +1,46 @@
+"""From emitted CUDA to a binary."""
+
+import pytest
+from plugin_kernels import compile_add_one
+
+import tilewright
+from tilewright import _C
+
+
+@pytest.fixture
+def assembled(cache, monkeypatch):
+    """The sources that reach NVRTC."""
+    sources, assemble = [], _C.Nvrtc.assemble
+
+    def spy(nvrtc, cuda, *arguments, **keywords):
+        sources.append(cuda)
+        return assemble(nvrtc, cuda, *arguments, **keywords)
+
+    monkeypatch.setattr(_C.Nvrtc, "assemble", spy)
+    with tilewright.backend("native"):
+        yield sources
+
+
+def test_configs_that_give_one_source_are_assembled_once(assembled):
+    two, three = compile_add_one(num_stages=2), compile_add_one(num_stages=3)
+    assert two.hash != three.hash
+    assert two.asm["cubin"] == three.asm["cubin"]
+    assert len(assembled) == 1
+
+
+def test_other_flags_or_always_compile_assemble_it_again(assembled, monkeypatch):
+    compile_add_one()
+    compile_add_one(enable_fp_fusion=False)
+    monkeypatch.setenv("TRITON_ALWAYS_COMPILE", "1")
+    compile_add_one()
+    assert len(assembled) == 3
+    assert len(set(assembled)) == 1
+
+
+def test_tritons_switches_for_ptxas_and_ptx_are_honoured(assembled, monkeypatch, capsys):
+    optimized = compile_add_one()
+    monkeypatch.setenv("DISABLE_PTXAS_OPT", "1")
+    monkeypatch.setenv("NVPTX_ENABLE_DUMP", "1")
+    plain = compile_add_one()
+    assert len(plain.asm["cubin"]) > len(optimized.asm["cubin"])
+    assert plain.asm["ptx"] in capsys.readouterr().out
