@@ -61,7 +61,7 @@ def miscompile(monkeypatch):
     """Every candidate but the first now subtracts where the kernel adds floats."""
     from tilewright._trials.candidates import Candidates, TextSource
 
-    compile_rightly = Candidates._compile
+    compile_rightly = Candidates.compile
 
     def compile_wrongly(candidates, recipe):
         right = candidates.source
@@ -72,4 +72,4 @@ def miscompile(monkeypatch):
         finally:
             candidates.source = right
 
-    monkeypatch.setattr(Candidates, "_compile", compile_wrongly)
+    monkeypatch.setattr(Candidates, "compile", compile_wrongly)

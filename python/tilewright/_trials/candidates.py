@@ -90,7 +90,7 @@ class Candidates:
         """Each one loaded, or why it cannot be had."""
         missing = [recipe for recipe in recipes if recipe not in self._made]
         with ThreadPoolExecutor(_settings.compile_threads()) as pool:
-            compiling = {recipe: pool.submit(self._compile, recipe) for recipe in missing}
+            compiling = {recipe: pool.submit(self.compile, recipe) for recipe in missing}
             for recipe, future in compiling.items():
                 try:
                     kernel = future.result()
@@ -134,7 +134,7 @@ class Candidates:
             raise UserError(f"the IR of {self.name} is no longer in Triton's cache")
         return Path(path).read_text()
 
-    def _compile(self, recipe: Recipe) -> Any:
+    def compile(self, recipe: Recipe) -> Any:
         source = self.source
         # A kernel from a file has no Python, and one from Inductor's workers has lost it.
         if not isinstance(source, TextSource) and getattr(getattr(source, "fn", None), "fn", None) is None:
