@@ -39,12 +39,20 @@ def condition(draft: Draft, c: Choices, axes: Axes) -> str:
         p.index for p in draft.scope.parts
     ]
     a, b = c.pick("left", indices), c.pick("right", indices[::-1])
-    kind = c.weighted("test", {"limit": 3, "diagonal": 3, "remainder": 1, "both": 1, "overflow": 0.5})
+    data = [tile for tile in draft.scope.tiles if len(tile.axes) < 3 and not draft.rowwise]
+    tests = {"limit": 3, "diagonal": 3, "remainder": 1, "both": 1, "overflow": 0.5}
+    kind = c.weighted("test", tests | {"data": 1.5 * bool(data and not axes)})
     relation = c.pick("relation", ["<", ">=", "<=", ">", "!="] + ["=="] * (not axes))
     if kind == "both":
         return f"({condition(draft, c / 0, axes)} {c.pick('join', '&|')} {condition(draft, c / 1, axes)})"
+    if kind == "data":
+        draft.features.add("branch on data")
+        tile = c.among("tile", data)
+        total = f"{tile}.to(tl.float32).to(tl.int32)"
+        return f"({f'tl.sum({total})' if tile.axes else total} % 3 {relation} 1)"
     if kind == "remainder":
-        return f"({a} % {c.between('modulus', 2, 3)} {relation} 1)"
+        a -= draft.number(c, "shift", 32) if c.chance("negative", 0.4) else 0
+        return f"({a} % {c.pick('modulus', [2, 3, 16])} {relation} 1)"
     if kind == "overflow":
         draft.features.add("int32 overflow")
         return f"({a} + {draft.argument(c, 'huge', _HUGE - c.between('gap', 0, 60))} {relation} 0)"
@@ -80,12 +88,13 @@ def _side(draft: Draft, c: Choices, axis: Axis, writes: bool) -> Side:
         index = index + draft.argument(c, "huge", _HUGE) + draft.argument(c / 1, "huge", -_HUGE)
     elif kind == "repeated":
         by = c.pick("by", [2, 8, 32])
-        index = Int(f"({index} // {by})", index.low // by, index.high // by)
+        index -= draft.number(c, "shift", 32) if c.chance("negative", 0.3) else 0
+        index = Int(f"({index} // {by})", index.low // by, -(-index.high // by))
     elif kind in ("wrapped", "rotated") and bound is not None:
-        start = axis.index + (draft.number(c, "shift", 16) if kind == "rotated" else 0)
+        start = axis.index + (draft.number(c, "shift", c.pick("by", [16, -16])) if kind == "rotated" else 0)
         forms = [f"({start} % {bound})", f"tl.minimum({start}, {bound} - 1)"]
         forms += [forms[0], f"tl.where({start} < {bound}, {start}, 0)"]
-        index = Int(c.pick("form", forms), 0, bound.high - 1)
+        index = Int(c.pick("form", forms), min(start.low, 0), bound.high - 1)
         masks *= writes or c.chance("masked too", 0.2)
     if draft.rarely(c, "int64 index", 0.1):
         index = index.spelled(f"{index}.to(tl.int64)")
@@ -161,7 +170,10 @@ def load(draft: Draft, c: Choices, axes: Axes, dtype: str) -> Tile:
     pointers = _pointers(c, buffer, [base, *_offsets(sides, axes)])
     if (text := _windowed(draft, c, buffer, base, sides)) is not None:
         return draft.tile(c, text, axes, dtype, 2)
-    if is_fixed and c.chance("carried pointers", 0.4):
+    if draft.rarely(c, "pointer from an integer", 0.02):
+        cast = f"{buffer.name}.to(tl.int64).to(tl.pointer_type(tl.{dtype}))"
+        pointers = pointers.replace(buffer.name, cast, 1)
+    elif is_fixed and c.chance("carried pointers", 0.4):
         pointers = _carried(draft, c, buffer, base, sides, axes) or pointers
     arguments = [pointers]
     if mask := _mask(draft, c, sides, axes, []):
@@ -187,7 +199,9 @@ def _carried(
     terms = _offsets([first if side is moving else side for side in sides], axes)
     name = draft.name("p")
     loop.before.append(f"{name} = {_pointers(c, buffer, [base, *terms])}")
-    loop.after.append(f"{name} += {loop.step * moving.stride}")
+    step = loop.step * moving.stride
+    for part in [step - 16, Int.of(16)] if c.chance("two steps", 0.1) else [step]:
+        loop.after.append(f"{name} += {part}")
     return name
 
 

@@ -26,7 +26,7 @@ class Generated(NamedTuple):
 
 def generate(c: Choices, crowded: bool = False) -> Generated:
     """If `crowded`, some grids have more programs than a GPU holds at once."""
-    has_dots = not c.chance("no dots", 0.2)
+    has_dots = not c.chance("no dots", 0.18)
     dtype = (
         c.weighted("type", _FACTOR_TYPES) if has_dots else c.pick("type", ["float32"] * 4 + list(ELEMENTS))
     )
@@ -34,8 +34,8 @@ def generate(c: Choices, crowded: bool = False) -> Generated:
     with _programs(draft, c / "grid", crowded) as grid:
         if draft.rarely(c, "aliased stores and loads", 0.15):
             accesses.make_slab(draft, c / "slab")
-        _statements(draft, c / "before", 2, 0.25)
-        if has_dots and not c.chance("no loop", 0.05):
+        _statements(draft, c / "before", 2, 0.18)
+        if has_dots and not c.chance("no loop", 0.03):
             _accumulate(draft, c / "main", (draft.scope.axes[0], draft.scope.axes[1]))
         else:
             _store(draft, c / "main")
@@ -53,7 +53,7 @@ def _options(draft: Draft, c: Choices, crowded: bool) -> dict[str, Any]:
     if draft.has_dots and c.chance("roles", 0.9):
         options["tw_specialize"] = True
     for name in TECHNIQUES:
-        forced = (9 if draft.rowwise else 0.3) if name == "chunk" else 0.12 * draft.has_dots
+        forced = {"chunk": 9 if draft.rowwise else 0.3, "persistent": 0.6}.get(name, 0.12 * draft.has_dots)
         if (choice := c.weighted(name, {None: 1, True: forced, False: 0.04})) is not None:
             options[f"tw_{name}"] = choice
     if c.chance("frugal", 0.05):
@@ -95,7 +95,7 @@ def _programs(draft: Draft, c: Choices, crowded: bool) -> Iterator[tuple[int, in
         sizes = [c.pick("rows", [1, 1, 2, 4, 16, 32, 64])]
         sizes.append(min(c.pick("columns", [32, 2, 8, 64, 128, 256, 1024, 2048]), 4096 // sizes[0]))
     ni, nj = c.pick("row tiles", [1, 2, 3, 3, 4]), c.pick("column tiles", [1, 2, 2, 3])
-    if sizes[0] * sizes[1] <= 2048 and c.chance("tall", 0.03):
+    if sizes[0] * sizes[1] <= 2048 and c.chance("tall", 0.06):
         ni = 18
     nz = 2 if ni * nj <= 4 and c.chance("batch", 0.5) else 1
     if crowded and c.chance("crowd", 0.3):
@@ -162,6 +162,8 @@ def _loop(draft: Draft, c: Choices, size: int) -> Iterator[Axis]:
         "own stages", 0.1 if draft.has_dots else 0.4
     )
     hints += ", flatten=True" * draft.rarely(c, "flatten", 0.03)
+    if draft.rarely(c, "step from an argument", 0.05) and form == "stepped":
+        step = draft.argument(c, "step", size)
     if form == "while":
         draft.write(f"{k} = {low}")
         header = f"while {k} < {high}"
@@ -172,14 +174,21 @@ def _loop(draft: Draft, c: Choices, size: int) -> Iterator[Axis]:
         first, step = Int(f"(({high} - 1) // {size} * {size})", 0, last), Int.of(-size)
         header = f"for {k} in tl.range({first}, -1, {step}{hints})"
     else:
-        header = f"for {k} in tl.range({low}, {high}, {size}{hints})"
+        header = f"for {k} in tl.range({low}, {high}, {step}{hints})"
     before, outside = draft.hole(), draft.scope
     draft.features.add("loop nest" if draft.scope.in_loop else "loop")
     with draft.block(header, trips=count):
         loop = Loop(step, first, before, Lines(draft.lines.indent), outside)
         trip = Part(Int(k if form == "counted" else f"({k} // {size})", 0, last // size), is_trip=True)
         draft.scope.parts.append(trip)
-        yield _axis(draft, c, "ks", start, size, bound=bound, part=trip, loop=loop)
+        axis = _axis(draft, c, "ks", start, size, bound=bound, part=trip, loop=loop)
+        if draft.rarely(c, "true hint", 0.1):
+            draft.write(f"{axis.index} = tl.max_contiguous(tl.multiple_of({axis.index}, {size}), {size})")
+        elif draft.rarely(c, "carried indices", 0.15):
+            before.append(f"{(carried := draft.name('next'))} = {first + axis.lanes}")
+            draft.write(f"{axis.index} = {carried}")
+            loop.after.append(f"{carried} += {step}")
+        yield axis
         draft.lines.items.append(loop.after)
         if form == "while":
             draft.write(f"{k} += {size}")

@@ -6,7 +6,7 @@ import math
 from tilewright._fuzz import accesses
 from tilewright._fuzz.case import ELEMENTS
 from tilewright._fuzz.choices import Choices
-from tilewright._fuzz.draft import Axes, Axis, Draft, Tile, along, shape_of
+from tilewright._fuzz.draft import Axes, Axis, Draft, Loop, Tile, along, shape_of
 
 MOST = ELEMENTS["float32"].exact
 MOST_IN_FP8_SUMS = 2**13
@@ -204,8 +204,26 @@ def sum_type(draft: Draft) -> str:
     return "int32" if "int" in draft.dtype else "float32"
 
 
+def _previous(draft: Draft, c: Choices, axes: Axes, loop: Loop) -> Tile:
+    """What the iteration before has loaded, as in a loop that is pipelined by hand."""
+    draft.features.add("carried factor")
+    with draft.ahead_of(loop):
+        ones = f"tl.full({shape_of(axes)}, 1, tl.float32).to(tl.{draft.dtype})"
+        carried = draft.tile(c, ones, axes, draft.dtype, accesses.SLAB_MOST)
+    loop.after.append(f"{carried} = {accesses.load(draft, c, axes, draft.dtype)}")
+    return carried
+
+
 def _factor(draft: Draft, c: Choices, axes: Axes, budget: int, most: int) -> Tile:
-    kind = c.weighted("factor", {"loaded": 6, "transposed": 1.5, "computed": 2.0 * (budget >= 0)})
+    known = [tile for tile in draft.scope.tiles if shape_of(tile.axes) == shape_of(axes)]
+    loop = draft.scope.axes[-1].loop if draft.scope.axes[-1].depth == draft.scope.depth else None
+    kinds = {"loaded": 6, "transposed": 1.5, "computed": 2.0 * (budget >= 0), "known": 0.7 * bool(known)}
+    kinds["previous"] = 0.3 * draft.wildness * (loop is not None)
+    kind = c.weighted("factor", kinds)
+    if kind == "known":
+        return converted(draft, c, dataclasses.replace(c.among("which", known), axes=axes), draft.dtype, most)
+    if kind == "previous" and loop is not None:
+        return _previous(draft, c, axes, loop)
     if kind == "computed":
         return converted(draft, c, value(draft, c / "x", axes, budget + 1), draft.dtype, most)
     x = accesses.load(draft, c, axes if kind == "loaded" else axes[::-1], draft.dtype)
@@ -239,6 +257,8 @@ def sum_limit(draft: Draft) -> int:
 def dot(draft: Draft, c: Choices, axes: Axes, budget: int, inner: Axis | None = None) -> Tile:
     inner = inner or c.among("over", dot_axes(draft, axes))
     call, most = product(draft, c, axes, inner, budget, min(sum_limit(draft), 2**16))
+    if draft.dtype == "float16" and most <= ELEMENTS["float16"].exact and c.chance("half sums", 0.2):
+        return draft.tile(c, f"{call}, out_dtype=tl.float16)", axes, "float16", most)
     return draft.tile(c, f"{call})", axes, sum_type(draft), most)
 
 
