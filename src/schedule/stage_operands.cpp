@@ -90,6 +90,8 @@ class Stager {
     remove_dead_code(kernel_);
     keep_resident();
     remove_dead_code(kernel_);
+    for (Op* op : all_ops(*kernel_.body))
+      if (op->opcode == Opcode::Dot) keep_transposes_beside(*op);
     return streams_;
   }
 
@@ -196,20 +198,17 @@ class Stager {
         Value*& shared = staged[{tile, axis}];
         // As late as its block allows: once for a loop, and with a dot's other factor, after both are loaded.
         if (shared == nullptr)
-          shared =
-              to_shared(Builder::before(first_of_factors(*ancestor_in(*tile->home(), *dot))), tile, axis);
+          shared = to_shared(Builder::before(*ancestor_in(*tile->home(), *dot)), tile, axis);
         read_from_shared(factor, shared);
       }
     }
   }
 
-  /// Before the transposes that read_from_shared has put in front of `op`, so that stagings are neighbours.
-  static Op& first_of_factors(Op& op) {
-    if (op.position == op.parent->ops.begin()) return op;
-    Op& previous = **std::prev(op.position);
-    return previous.opcode == Opcode::Transpose && previous.result()->type.kind == Type::Kind::Shared
-               ? previous
-               : op;
+  /// Stagings are then neighbours, and a channel's visit need only start before the dot's transposes.
+  static void keep_transposes_beside(Op& dot) {
+    for (const Value* factor : dot.operands)
+      if (factor->is(Opcode::Transpose) && factor->type.kind == Type::Kind::Shared)
+        factor->op->move_before(dot);
   }
 
   // ---- First factors that a loop does not change ----
