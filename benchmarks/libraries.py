@@ -105,12 +105,15 @@ class Trial:
 
     def _listen(self, limit):
         if not select.select([self.process.stdout], [], [], limit)[0]:
-            self.result["fault"] = f"no answer in {limit} s"
+            self.result["fault"] = f"no answer in {limit} s. {self._complaints()}"
         elif line := self.process.stdout.readline():
             self.result |= json.loads(line)
         else:
-            self.complaints.seek(0)
-            self.result["fault"] = self.complaints.read()[-2500:] or "it died"
+            self.result["fault"] = self._complaints() or "it died"
+
+    def _complaints(self):
+        self.complaints.seek(0)
+        return self.complaints.read()[-2500:]
 
     def cell(self):
         if "fault" in self.result:

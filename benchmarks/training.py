@@ -7,6 +7,7 @@ being timed. A time is the whole step's: both passes and the update, host includ
 """
 
 import argparse
+import os
 import re
 import statistics
 import sys
@@ -59,6 +60,7 @@ def main():
     parser.add_argument("--limit", type=int, default=1800, help="seconds for a process to compile and check")
     parser.add_argument("--json", help="a file for the results")
     args = parser.parse_args()
+    os.environ.setdefault("TUNING_LOCK", os.path.abspath(__file__))  # Any file will do.
     size = "quick" if args.quick else "full"
     rows = {
         name: [Step(name, backend, size=size) for backend in args.backends]

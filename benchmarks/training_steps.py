@@ -5,6 +5,8 @@ Both train the same two-layer language model in bfloat16, and differ in how it m
 
 import collections
 import copy
+import fcntl
+import functools
 import json
 import os
 import sys
@@ -94,12 +96,15 @@ def gla_transformer():
 
 
 def cut_tuning(options):
-    """Keeps two tiles for Inductor's products, four for attention's backward pass, and four an autotuner."""
+    """Keeps two of Inductor's tiles for a product, four for each pass of attention, and four an autotuner."""
     from torch._inductor.template_heuristics import triton as heuristics
 
     products, flex = heuristics.CUDAMMTemplateConfigHeuristic(), heuristics.CUDAConfigHeuristic()
     flex.flex_attn_bwd_autotune_configs = [
         c for c in flex.flex_attn_bwd_autotune_configs if c.num_stages == 3
+    ]
+    flex.flex_attn_fwd_autotune_configs = [
+        c for c in flex.flex_attn_fwd_autotune_configs if c.block_m == 16 * c.num_warps and c.num_stages > 1
     ]
     products.mm_configs = [
         c for c in products.mm_configs if (c.block_m, c.block_n, c.block_k) == (128, 128, 64)
@@ -119,13 +124,32 @@ def cut_tuning(options):
     return options | dict(coordinate_descent_tuning=False)
 
 
+def tune_alone():
+    """Other steps compile at the same time, and would spoil each other's choice of configs."""
+    from torch._inductor.runtime.benchmarking import InductorBenchmarker
+
+    def locked(measure):
+        @functools.wraps(measure)
+        def measure_alone(*arguments, **keywords):
+            with open(os.environ["TUNING_LOCK"]) as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                return measure(*arguments, **keywords)
+
+        return measure_alone
+
+    InductorBenchmarker.benchmark_gpu = locked(InductorBenchmarker.benchmark_gpu)
+    triton.testing.do_bench = locked(triton.testing.do_bench)
+
+
 def gradients_of(network, parameters, tokens, mix):
     loss = network(tokens, mix)
     return [loss.detach(), *torch.autograd.grad(loss, parameters)]
 
 
 def check(step, model, tokens, exact, backend):
-    step()  # Compiles and tunes.
+    print("compiling and tuning", file=sys.stderr)
+    step()
+    print("checking", file=sys.stderr)
     with log.observe() as launches:
         step()  # Under max-autotune, this one records the graph that the later ones replay.
     if backend != "triton" and (ran := {launch and launch.backend for launch in launches}) != {backend}:
@@ -161,6 +185,7 @@ def profile(step):
 def main(name, backend, tuning):
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Libraries print.
+    tune_alone()
     torch.manual_seed(0)
     with torch.device(DEVICE):
         model, options, mix, exact = globals()[name]()

@@ -6,6 +6,7 @@ import importlib
 import json
 import multiprocessing
 import os
+import signal
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, Self
@@ -25,6 +26,7 @@ _Future = concurrent.futures.Future[None]
 def _leave_the_gpu_alone() -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.nice(10)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the caller, which then stops the pool.
 
 
 def _compile(
@@ -60,7 +62,7 @@ class Precompiler:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(wait=False, cancel_futures=True)
 
     def queue(
         self, make_case: Callable[[], Workload], launches: Callable[[Workload], Iterable[tuple[str, Config]]]

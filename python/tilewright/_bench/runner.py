@@ -52,7 +52,7 @@ class Run:
         allow_scratch(self._plan.device)
         compiles = {name: self._precompile(case) for name, case in self._cases.items()}
         for name, case in self._cases.items():
-            concurrent.futures.wait(compiles[name])
+            concurrent.futures.wait(compiles[name], timeout=30)  # After that, the launch compiles for itself.
             self.result.cases[name] = self._row(case)
             self.result.pending.remove(name)
             yield name

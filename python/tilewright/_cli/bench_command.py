@@ -162,6 +162,8 @@ def _backends(options: argparse.Namespace) -> Sequence[str]:
 
 
 def _measure(options: argparse.Namespace) -> "Result":
+    import torch
+
     from tilewright._bench import results, runner
     from tilewright._bench.precompile import Precompiler
 
@@ -172,8 +174,10 @@ def _measure(options: argparse.Namespace) -> "Result":
         plan = dataclasses.replace(plan, small=True)
     with contextlib.ExitStack() as stack:
         # A user's kernel may be autotuned, and would then choose among launches that never ran.
-        is_built_in = set(options.sources) <= set(SUITES)
-        precompiler = stack.enter_context(Precompiler()) if is_built_in and plan.device == "cuda" else None
+        can_fork = plan.device == "cuda" and not torch.cuda.is_initialized()
+        precompiler = (
+            stack.enter_context(Precompiler()) if can_fork and set(options.sources) <= set(SUITES) else None
+        )
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))
         stack.callback(
             signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -220,7 +224,9 @@ def _progress(total: int) -> Iterator[Callable[[Sequence[str]], None]]:
         done, name = total - len(pending), printable(pending[0]) if pending else ""
         bar.update(task, completed=done, description=name, refresh=True)
         if pending and bar.disable:
-            print(f"[{done + 1}/{total}] {name}", file=sys.stderr, flush=True)
+            print(
+                f"[{done + 1}/{total}] {name}, at {bar.tasks[0].elapsed:.1f} s", file=sys.stderr, flush=True
+            )
 
     with contextlib.nullcontext() if bar.disable else bar:
         yield update
