@@ -7,6 +7,7 @@ being timed. A time is the whole step's: both passes and the update, host includ
 """
 
 import argparse
+import fcntl
 import os
 import re
 import statistics
@@ -70,7 +71,9 @@ def main():
         parser.error(f"no step matches {args.only!r}")
     with checked(rows, len(rows) * len(args.backends), args.limit, args.json, tuning=size) as steps:
         for name, row in () if args.check_only else rows.items():
-            take_turns(row, args.rounds)
+            with open(os.environ["TUNING_LOCK"]) as lock:  # Another run of this script may be tuning.
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                take_turns(row, args.rounds)
             print(name, *(f"{step.backend}: {step.cell()}" for step in row), sep="   ", flush=True)
             if not any("fault" in step.result for step in row):
                 print_kernels(row)
