@@ -26,6 +26,10 @@ nb::dict cubin_to_python(const Cubin& cubin) {
     entry["local_spills"] = accesses_to_python(kernel.local_spills);
     entry["shared_spills"] = accesses_to_python(kernel.shared_spills);
     entry["local_arrays"] = accesses_to_python(kernel.local_arrays);
+    nb::list parameters;
+    for (const int bytes : kernel.parameter_bytes) parameters.append(bytes);
+    entry["parameter_bytes"] = parameters;
+    entry["max_threads"] = kernel.max_threads;
     kernels.append(entry);
   }
   nb::dict result;

@@ -4,9 +4,9 @@
 
 #include <elf.h>
 
-#include <algorithm>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <set>
 
 #include "support/error.h"
@@ -14,7 +14,15 @@
 namespace tilewright {
 namespace {
 
-enum InfoAttribute : uint8_t { kFrameSize = 0x11, kRegisterCount = 0x2F, kAnnotations = 0x55 };
+enum InfoAttribute : uint8_t {
+  kMaxThreads = 0x05,
+  kRequiredThreads = 0x10,
+  kFrameSize = 0x11,
+  kParameter = 0x17,
+  kRegisterCount = 0x2F,
+  kLargeParameter = 0x45,
+  kAnnotations = 0x55,
+};
 enum SassOpcode : uint16_t {
   kLoadLocal = 0x183,
   kLoadShared = 0x184,
@@ -26,10 +34,13 @@ constexpr uint8_t kSizedRecord = 4;
 constexpr uint32_t kSpillAnnotation = 1;
 constexpr uint8_t kEntrySymbol = 0x10;
 constexpr size_t kInstructionBytes = 16;
+/// Names may share their ends, but only in a damaged file do many names or kernels cover the same bytes.
+constexpr size_t kMostPasses = 8;
 
 class CubinReader {
  public:
-  CubinReader(std::string_view bytes, const std::string& file) : bytes_(bytes), file_(file) {}
+  CubinReader(std::string_view bytes, const std::string& file)
+      : bytes_(bytes), file_(file), unread_(kMostPasses * bytes.size()) {}
 
   Cubin run() {
     if (!bytes_.starts_with(ELFMAG)) refuse("it is no ELF file");
@@ -38,7 +49,8 @@ class CubinReader {
       refuse("it is an ELF file for another processor");
     for (size_t i = 0; i < header.e_shnum; ++i)
       sections_.push_back(read<Elf64_Shdr>(bytes_, header.e_shoff + i * sizeof(Elf64_Shdr)));
-    section_names_ = contents(header.e_shstrndx);
+    const std::string_view names = contents(header.e_shstrndx);
+    for (size_t i = 0; i < sections_.size(); ++i) by_name_.emplace(string_at(names, sections_[i].sh_name), i);
 
     Cubin cubin;
     cubin.sm =
@@ -53,7 +65,7 @@ class CubinReader {
       const auto symbol = read<Elf64_Sym>(symbols, index * sizeof(Elf64_Sym));
       const std::string_view name = string_at(contents(sections_[table].sh_link), symbol.st_name);
       if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && (symbol.st_other & kEntrySymbol) != 0)
-        cubin.kernels.push_back(read_kernel(std::string(name), index, contents(symbol.st_shndx)));
+        cubin.kernels.push_back(read_kernel(std::string(name), index, counted(contents(symbol.st_shndx))));
     }
     return cubin;
   }
@@ -75,8 +87,15 @@ class CubinReader {
     return value;
   }
 
-  std::string_view string_at(std::string_view strings, uint64_t offset) const {
-    return slice(strings, offset, strings.find('\0', offset) - offset);
+  /// Keeps the work in proportion to the file.
+  std::string_view counted(std::string_view part) {
+    if (part.size() > unread_) refuse("its parts overlap");
+    unread_ -= part.size();
+    return part;
+  }
+
+  std::string_view string_at(std::string_view strings, uint64_t offset) {
+    return counted(slice(strings, offset, strings.find('\0', offset) - offset));
   }
 
   std::string_view contents(size_t section) const {
@@ -86,46 +105,63 @@ class CubinReader {
 
   /// The number of sections if there is none.
   size_t section_named(const std::string& name) const {
-    const auto has_name = [&](const Elf64_Shdr& section) {
-      return string_at(section_names_, section.sh_name) == name;
-    };
-    return std::ranges::find_if(sections_, has_name) - sections_.begin();
+    const auto found = by_name_.find(name);
+    return found == by_name_.end() ? sections_.size() : found->second;
   }
 
-  /// Both kinds of record that matter here are lists of pairs of words.
-  void each_pair(const std::string& section, InfoAttribute attribute,
-                 const std::function<void(uint32_t, uint32_t)>& visit) const {
-    const std::string_view records = contents(section_named(section));
+  void each_record(const std::string& section, const std::function<void(uint8_t, std::string_view)>& visit) {
+    const std::string_view records = counted(contents(section_named(section)));
     for (size_t at = 0; at < records.size();) {
       const bool sized = read<uint8_t>(records, at) == kSizedRecord;
       const std::string_view payload = slice(records, at + 4, sized ? read<uint16_t>(records, at + 2) : 0);
-      if (read<uint8_t>(records, at + 1) == attribute)
-        for (size_t pair = 0; pair < payload.size(); pair += 8)
-          visit(read<uint32_t>(payload, pair), read<uint32_t>(payload, pair + 4));
+      visit(read<uint8_t>(records, at + 1), payload);
       at += 4 + payload.size();
     }
   }
 
-  uint32_t property(InfoAttribute attribute, uint32_t symbol) const {
-    uint32_t found = 0;
-    each_pair(".nv.info", attribute,
-              [&](uint32_t owner, uint32_t value) { found = owner == symbol ? value : found; });
-    return found;
+  /// For records that are lists of pairs of words.
+  void each_pair(const std::string& section, InfoAttribute wanted,
+                 const std::function<void(uint32_t, uint32_t)>& visit) {
+    each_record(section, [&](uint8_t attribute, std::string_view payload) {
+      for (size_t pair = 0; attribute == wanted && pair < payload.size(); pair += 8)
+        visit(read<uint32_t>(payload, pair), read<uint32_t>(payload, pair + 4));
+    });
   }
 
-  CubinKernel read_kernel(const std::string& name, uint32_t symbol, std::string_view code) const {
+  void read_interface(CubinKernel& kernel) {
+    std::map<uint16_t, int> by_ordinal;
+    each_record(".nv.info." + kernel.name, [&](uint8_t attribute, std::string_view payload) {
+      const auto word = [&](size_t index) { return read<uint32_t>(payload, 4 * index); };
+      if (attribute == kParameter || attribute == kLargeParameter)
+        by_ordinal[word(1) & 0xFFFF] =
+            static_cast<int>(attribute == kParameter ? word(2) >> 18 : word(2) & 0xFFFF);
+      if (attribute == kMaxThreads || attribute == kRequiredThreads)
+        kernel.max_threads = static_cast<int>(word(0) * word(1) * word(2));
+    });
+    for (const auto& [ordinal, bytes] : by_ordinal) kernel.parameter_bytes.push_back(bytes);
+  }
+
+  uint32_t property(InfoAttribute attribute, uint32_t symbol) {
+    std::map<uint32_t, uint32_t>& by_symbol = properties_[attribute];
+    if (by_symbol.empty())
+      each_pair(".nv.info", attribute, [&](uint32_t owner, uint32_t value) { by_symbol[owner] = value; });
+    return by_symbol[symbol];
+  }
+
+  CubinKernel read_kernel(const std::string& name, uint32_t symbol, std::string_view code) {
     CubinKernel kernel{name, static_cast<int>(property(kRegisterCount, symbol))};
     kernel.frame_bytes = property(kFrameSize, symbol);
+    read_interface(kernel);
     if (const size_t shared = section_named(".nv.shared." + name); shared < sections_.size())
       kernel.static_shared_bytes = static_cast<int64_t>(sections_[shared].sh_size);
 
     // A spill is an ordinary access to look at. Only this list tells it apart.
-    std::set<uint32_t> spills;
+    std::set<size_t> spills;
     each_pair(".nv.info." + name, kAnnotations, [&](uint32_t kind, uint32_t offset) {
       if (kind != kSpillAnnotation) refuse(cat(name, " has an annotation of unknown kind ", kind));
       spills.insert(offset);
     });
-    for (uint32_t at = 0; at + kInstructionBytes <= code.size(); at += kInstructionBytes) {
+    for (size_t at = 0; at + kInstructionBytes <= code.size(); at += kInstructionBytes) {
       const int opcode = read<uint16_t>(code, at) & 0x1FF;
       const bool local = opcode == kLoadLocal || opcode == kStoreLocal;
       const bool spill = spills.contains(at);
@@ -141,8 +177,10 @@ class CubinReader {
 
   std::string_view bytes_;
   const std::string& file_;
+  size_t unread_;
   std::vector<Elf64_Shdr> sections_;
-  std::string_view section_names_;
+  std::map<std::string_view, size_t> by_name_;
+  std::map<InfoAttribute, std::map<uint32_t, uint32_t>> properties_;
 };
 
 }  // namespace

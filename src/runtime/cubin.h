@@ -22,6 +22,8 @@ struct CubinKernel {
   AccessBytes local_spills;
   AccessBytes shared_spills;
   AccessBytes local_arrays;  ///< Every access to local memory that is no spill.
+  std::vector<int> parameter_bytes;
+  int max_threads = 0;  ///< In a block. 0 if the kernel sets no bound.
 };
 
 struct Cubin {

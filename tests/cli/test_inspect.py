@@ -56,6 +56,18 @@ def test_spills_and_arrays_are_told_apart(tmp_path, capsys):
     assert {each["name"] for each in result["kernels"] if each["frame_bytes"]} == {"spill", "array", "both"}
 
 
+@pytest.mark.parametrize("table", [128, 8192])
+def test_parameters_and_the_bound_on_threads(table, tmp_path, capsys):
+    source = f"""struct Table {{ char at[{table}]; }};
+    extern "C" __global__ void __launch_bounds__(384) k(char* x, short n, Table t) {{ *x = t.at[5] + n; }}"""
+    cubin = nvrtc().assemble(source + kernel("unbound", "*x = n;", ""), "k.cu", sm=90).cubin
+    found = {
+        k["name"]: (k["parameter_bytes"], k["max_threads"])
+        for k in inspect(cubin, tmp_path, capsys)["kernels"]
+    }
+    assert found == dict(k=([8, 2, table], 384), unbound=([8, 4], 0))
+
+
 def test_spills_to_shared_memory(tmp_path, capsys):
     body = 'asm volatile(".pragma \\"enable_smem_spilling\\";");' + crowded()
     assembly = nvrtc().assemble(kernel("k", body, "__launch_bounds__(128, 16)"), "k.cu", sm=90)
