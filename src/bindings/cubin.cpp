@@ -26,6 +26,7 @@ nb::dict cubin_to_python(const Cubin& cubin) {
     entry["local_spills"] = accesses_to_python(kernel.local_spills);
     entry["shared_spills"] = accesses_to_python(kernel.shared_spills);
     entry["local_arrays"] = accesses_to_python(kernel.local_arrays);
+    entry["local_unknown"] = accesses_to_python(kernel.local_unknown);
     nb::list parameters;
     for (const int bytes : kernel.parameter_bytes) parameters.append(bytes);
     entry["parameter_bytes"] = parameters;

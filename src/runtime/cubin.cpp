@@ -32,6 +32,7 @@ enum SassOpcode : uint16_t {
 
 constexpr uint8_t kSizedRecord = 4;
 constexpr uint32_t kSpillAnnotation = 1;
+constexpr size_t kSpillsInRecord = 65536 / 8;
 constexpr uint8_t kEntrySymbol = 0x10;
 constexpr size_t kInstructionBytes = 16;
 /// Names may share their ends, but only in a damaged file do many names or kernels cover the same bytes.
@@ -154,25 +155,43 @@ class CubinReader {
     read_interface(kernel);
     if (const size_t shared = section_named(".nv.shared." + name); shared < sections_.size())
       kernel.static_shared_bytes = static_cast<int64_t>(sections_[shared].sh_size);
+    read_accesses(kernel, code);
+    return kernel;
+  }
 
+  void read_accesses(CubinKernel& kernel, std::string_view code) {
     // A spill is an ordinary access to look at. Only this list tells it apart.
     std::set<size_t> spills;
-    each_pair(".nv.info." + name, kAnnotations, [&](uint32_t kind, uint32_t offset) {
-      if (kind != kSpillAnnotation) refuse(cat(name, " has an annotation of unknown kind ", kind));
+    each_pair(".nv.info." + kernel.name, kAnnotations, [&](uint32_t kind, uint32_t offset) {
+      if (kind != kSpillAnnotation) refuse(cat(kernel.name, " has an annotation of unknown kind ", kind));
       spills.insert(offset);
     });
+    AccessBytes later;  // Local accesses after the last listed spill.
+    size_t later_local = 0;
+    size_t later_shared = 0;
     for (size_t at = 0; at + kInstructionBytes <= code.size(); at += kInstructionBytes) {
       const int opcode = read<uint16_t>(code, at) & 0x1FF;
       const bool local = opcode == kLoadLocal || opcode == kStoreLocal;
+      if (!local && opcode != kLoadShared && opcode != kStoreShared) continue;
+      const bool is_later = !spills.empty() && at > *spills.rbegin();
+      if (is_later) ++(local ? later_local : later_shared);
       const bool spill = spills.contains(at);
-      if (!local && !(spill && (opcode == kLoadShared || opcode == kStoreShared))) continue;
+      if (!local && !spill) continue;
+      AccessBytes& others = is_later ? later : kernel.local_arrays;
+      AccessBytes& sum = !local ? kernel.shared_spills : spill ? kernel.local_spills : others;
       // Bits 73 to 75: unsigned and signed bytes, the same for 16 bits, then 32, 64 and 128 bits.
       const int size = read<uint8_t>(code, at + 9) >> 1 & 7;
-      AccessBytes& sum = !local ? kernel.shared_spills : spill ? kernel.local_spills : kernel.local_arrays;
       (opcode == kStoreLocal || opcode == kStoreShared ? sum.stores : sum.loads) +=
           size < 4 ? 1 << size / 2 : 1 << (size - 2);
     }
-    return kernel;
+    // ptxas lets the list's length wrap around, and drops that many from its end.
+    const size_t unlisted = later_local + (kernel.shared_spills.stores > 0 ? later_shared : 0);
+    const bool all_dropped = unlisted == later_local && unlisted % kSpillsInRecord == 0;
+    AccessBytes& sum = unlisted < kSpillsInRecord ? kernel.local_arrays
+                       : all_dropped              ? kernel.local_spills
+                                                  : kernel.local_unknown;
+    sum.stores += later.stores;
+    sum.loads += later.loads;
   }
 
   std::string_view bytes_;

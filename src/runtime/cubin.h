@@ -21,7 +21,8 @@ struct CubinKernel {
   int64_t frame_bytes = 0;          ///< A thread's local memory: spills and arrays together.
   AccessBytes local_spills;
   AccessBytes shared_spills;
-  AccessBytes local_arrays;  ///< Every access to local memory that is no spill.
+  AccessBytes local_arrays;   ///< Every access to local memory that is no spill.
+  AccessBytes local_unknown;  ///< Spills and arrays that a list of over 8191 spills leaves mixed.
   std::vector<int> parameter_bytes;
   int max_threads = 0;  ///< In a block. 0 if the kernel sets no bound.
 };

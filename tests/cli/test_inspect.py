@@ -68,6 +68,24 @@ def test_parameters_and_the_bound_on_threads(table, tmp_path, capsys):
     assert found == dict(k=([8, 2, table], 384), unbound=([8, 4], 0))
 
 
+@pytest.mark.parametrize("array", ["", INDEXED], ids=["alone", "with an array"])
+def test_more_spills_than_a_cubin_can_list(array, tmp_path, capsys):
+    """The list's length wraps around at 8192 instructions. Those that it drops are no local array."""
+    body = crowded(128).replace("t < n; ++t)", 't < n; ++t) _Pragma("unroll") for (int k = 0; k < 40; ++k)')
+    assembly = nvrtc().assemble(kernel("k", body + array), "k.cu", sm=90, line_info=False)
+    [found] = inspect(assembly.cubin, tmp_path, capsys)["kernels"]
+    spills, arrays, unknown = (
+        found[f"local_{kind}"]["store_bytes"] for kind in ("spills", "arrays", "unknown")
+    )
+    assert (
+        arrays == 0 and sum(sum(found[f"local_{kind}"].values()) for kind in ("spills", "unknown")) > 4 * 8192
+    )
+    if array:
+        assert spills < assembly.spill_bytes < spills + unknown
+    else:
+        assert (spills, unknown) == (assembly.spill_bytes, 0)
+
+
 def test_spills_to_shared_memory(tmp_path, capsys):
     body = 'asm volatile(".pragma \\"enable_smem_spilling\\";");' + crowded()
     assembly = nvrtc().assemble(kernel("k", body, "__launch_bounds__(128, 16)"), "k.cu", sm=90)

@@ -38,4 +38,9 @@ def run(arguments: argparse.Namespace) -> int:
             print(
                 f"  {label:25}" + (f"{stored} bytes stored, {loaded} loaded" if stored or loaded else "none")
             )
+        if any((unknown := kernel["local_unknown"]).values()):
+            print(
+                f"  {'spills or arrays':25}{unknown['store_bytes']} bytes stored, "
+                f"{unknown['load_bytes']} loaded: the cubin's list of spills is too long to be whole"
+            )
     return output.SUCCESS

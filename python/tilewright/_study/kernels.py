@@ -16,7 +16,7 @@ _LOOK_UP = tl.constexpr(
 )
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def pressure(
     x: tl.tensor,
     y: tl.tensor,

@@ -9,6 +9,7 @@ RULES = {
     "registers": "ncu's count of registers is not the cubin's",
     "spills": "the cubin has spill instructions and ncu counted none, or the reverse",
     "arrays": "the cubin has a local array and ncu counted no local access but spills, or the reverse",
+    "unlisted": "the cubin's list of spills is cut short, so some accesses cannot be classified",
     "sums": "ncu's local spills exceed its local accesses or all its spills, or do not give its percentage",
     "duration": "the launch took over 1.5 times as long under ncu as when it was timed, or under two thirds",
     "noise": "the timed launches' quartiles lie more than 10% of their median apart",
@@ -60,6 +61,8 @@ def broken(point: Mapping[str, Any]) -> Iterator[str]:
         yield "spills"
     if others is not None and (others > 0) != _has_array(static):
         yield "arrays"
+    if any(static.get("local_unknown", {}).values()):
+        yield "unlisted"
     if local is not None and others is not None:
         share = 100 * local / (local + others) if local + others else 0
         is_percentage = abs(counted.get(f"{metrics.LOCAL_SPILLS}_pct", share) - share) <= 1
