@@ -117,7 +117,7 @@ def test_the_ladder_does_the_same_work_on_every_rung():
     assert len({(rung.work.flops, rung.work.bytes) for rung in rungs}) == 1
     for rung in rungs:
         x, _, trips, _, tiles, *_ = rung.call.arguments
-        assert 2 * x.numel() * trips * tiles == rung.work.flops
+        assert 2 * x.numel() * (trips + 2) * tiles == rung.work.flops
 
 
 def test_an_operators_launch_is_held_back_with_its_first_config():
@@ -136,7 +136,7 @@ def test_an_operators_launch_is_held_back_with_its_first_config():
     assert call.keywords["BLOCK"] == 64 and not result.any()
     with tilewright.backend("cpu"):
         call.launch()
-    assert torch.equal(result, x)
+    assert torch.equal(result, 7 * x)
     with pytest.raises(tilewright.UserError, match="makes 2 Triton launches"):
         capture(lambda: (operator(), operator()))
 

@@ -36,6 +36,8 @@ class Launch:
     block: tuple[int, ...]
     metrics: Mapping[str, Value]
     """A metric that ncu did not print is absent."""
+    ranges: str = ""
+    """With `--nvtx`, ncu's description of the ranges around the launch."""
 
     @property
     def execution_model(self) -> str | None:
@@ -95,7 +97,7 @@ def parse(text: str, name: str = "ncu") -> Report:
 
 def _is_metric(column: str) -> bool:
     """The columns that describe a launch have names such as `Kernel Name`."""
-    return "_" in column and " " not in column
+    return "_" in column and " " not in column and "_Range:" not in column
 
 
 def _rows(lines: list[str], name: str) -> Iterator[_Row]:
@@ -183,4 +185,5 @@ def _launch(row: _Row, mark: str) -> Launch:
         grid=shape("Grid Size"),
         block=shape("Block Size"),
         metrics={column: value(column, cell) for column, cell in row.cells.items() if _is_metric(column)},
+        ranges=" ".join(cell for column, cell in row.cells.items() if "_Range:" in column),
     )

@@ -32,16 +32,16 @@ def pressure(
     if ARRAY:
         index = seed.to(tl.int32, bitcast=True) & (ARRAY_WORDS - 1)
         seed = tl.inline_asm_elementwise(_LOOK_UP, "=f,f,r", [seed, index], tl.float32, True, 1)
-    live = (seed,)
+    live = (tl.fma(seed, 2.0, 1.0),)
     for i in tl.static_range(1, TILES):
-        live += (seed + i / TILES,)  # type: ignore[assignment]
+        live += (tl.fma(seed, 2 + i / TILES, 1 + i / TILES),)  # type: ignore[assignment]
     for _ in range(trips):
         # Each is updated before the one that it reads, so that it needs no copy.
         mixed = (tl.fma(live[1 % TILES], rate, live[0]),)
         for i in tl.static_range(1, TILES):
             mixed += (tl.fma(live[(i + 1) % TILES], rate, live[i]),)  # type: ignore[assignment]
         live = mixed
-    total = live[0]
-    for i in tl.static_range(1, TILES):
-        total += live[i] * (1 + i / TILES)
+    total = seed
+    for i in tl.static_range(TILES):
+        total = tl.fma(live[i], 2 + i / TILES, total)
     tl.store(y + at, total)

@@ -9,9 +9,11 @@ PROBE = "availability"
 STEPS = ("ladder", "calibration", "occupancy", "clusters", "numerics", "operators")
 CATEGORIES = ("product", "attention", "norm", "pointer-heavy")
 
-RUNGS = (32, 64, 128, 192, 224, 240, 256, 320, 384, 512)
+RUNGS = (32, 64, 128, 160, 192, 240, 256, 320, 384)
 """Live values for each of 128 threads."""
-_ROOMY, _CROWDED = 32, 320
+_ROOMY, _CROWDED = 32, 256
+_FEW = 64
+"""Programs, where only counts matter. Counting each access makes a kernel that spills very slow."""
 HINTS = (None, 1, 2, 4)
 NUMERICS = {"tw_approx": True, "tw_ftz": False}
 """The mode of tileir that is nearest to stock Triton's. Only the numerics step varies it."""
@@ -40,7 +42,7 @@ class Point:
 
 
 def _cases() -> Iterator[Case]:
-    yield Case(PROBE, "spill", "pressure", {"live": _CROWDED})
+    yield Case(PROBE, "spill", "pressure", {"live": _CROWDED, "programs": _FEW})
     for live in RUNGS:
         yield Case("ladder", str(live), "pressure", {"live": live})
     for name, live, array in (
@@ -49,7 +51,7 @@ def _cases() -> Iterator[Case]:
         ("spill", _CROWDED, False),
         ("both", _CROWDED, True),
     ):
-        yield Case("calibration", name, "pressure", {"live": live, "array": array})
+        yield Case("calibration", name, "pressure", {"live": live, "array": array, "programs": _FEW})
     for subject, shape in (("pressure", {"live": 128}), ("plain product", {})):
         for hint in HINTS:
             yield Case("occupancy", f"{subject}, hint {hint}", subject, shape, {"tw_occupancy": hint})

@@ -1,6 +1,7 @@
 """Makes the subject of a case. On the device "meta" it can be compiled, and takes no memory."""
 
 import functools
+from typing import Any
 
 import torch
 
@@ -10,8 +11,8 @@ from tilewright._study.plan import Case
 from tilewright._study.subject import Call, Subject, capture
 
 _BLOCK, _THREADS = 1024, 128
-_UPDATES = 6720
-"""Of each element, on every rung: each rung's count of tiles divides it."""
+_UPDATES = 960
+"""Multiply-adds for each element, on every rung: each rung's count of tiles divides it."""
 _YARDSTICK = {
     "product": "matmul_4k",
     "attention": "attention_4k",
@@ -25,30 +26,30 @@ def make(case: Case, device: str, checkout: str | None) -> Subject:
 
 
 @functools.lru_cache(maxsize=1)
-def _make(subject: str, device: str, checkout: str | None, live: int = 0, array: bool = False) -> Subject:
+def _make(subject: str, device: str, checkout: str | None, **shape: Any) -> Subject:
     torch.manual_seed(0)
     if subject == "pressure":
-        return pressure(live, array, device)
+        return pressure(device=device, **shape)
     if subject == "plain product":
         return _product(device)
     return tritonbench.subject(checkout, subject, device) if checkout else _yardstick(subject, device)
 
 
-def pressure(live: int, array: bool, device: str, programs: int = 1024) -> Subject:
+def pressure(live: int, array: bool = False, device: str = "cuda", programs: int = 1024) -> Subject:
     tiles = live * _THREADS // _BLOCK
-    trips = _UPDATES // tiles
+    trips = _UPDATES // tiles - 2  # Making a tile and summing it are one each.
     x = torch.rand(programs, _BLOCK, device=device)
     y = torch.empty_like(x)
 
     def expected() -> list[torch.Tensor]:
         # Every step is linear, so each tile is a multiple of the seed plus a constant.
         places = torch.arange(tiles, dtype=torch.float64) / tiles
-        terms = torch.stack([torch.ones_like(places), places])
+        terms = torch.stack([2 + places, 1 + places])
         for _ in range(trips):
             terms = terms + terms.roll(-1, 1) / trips
-        slope, constant = (terms @ (1 + places)).tolist()
+        slope, constant = (terms @ (2 + places)).tolist()
         words = kernels.ARRAY_WORDS.value
-        return [(x.double() + array * (x.view(torch.int32) % words) / words) * slope + constant]
+        return [(x.double() + array * (x.view(torch.int32) % words) / words) * (slope + 1) + constant]
 
     call = Call(kernels.pressure, (programs,), (x, y, trips, 1 / trips, tiles, array, _BLOCK), {})
     flops = 2 * _UPDATES * x.numel()

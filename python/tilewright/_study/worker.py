@@ -117,6 +117,7 @@ class Worker:
                 subject = self._subject(point)
                 facts = self._first_launch(point, subject)
                 with checked(subject, point.backend, facts["static"]["sha256"]):
+                    torch.cuda.empty_cache()  # ncu saves all memory before it replays a launch.
                     torch.cuda.synchronize()
                     start = time.perf_counter()
                     with (
