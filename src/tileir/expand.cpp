@@ -1,4 +1,4 @@
-// expand.cpp: narrow floats, atomics, dots and prints.
+// expand.cpp: narrow floats, atomics, dots, prints and divisions.
 #include "tileir/expand.h"
 
 #include <algorithm>
@@ -179,6 +179,25 @@ void fuse_multiply_adds(Kernel& kernel) {
   }
 }
 
+/// A lane that divides by zero may give any value, but in Tile IR it makes the whole program undefined. Lanes
+/// that a mask turns off often do. A divisor that all lanes share is left as the assembler can see it.
+void avoid_undefined_divisions(Kernel& kernel) {
+  for (Op* op : all_ops(*kernel.body)) {
+    const bool is_signed = op->opcode == Opcode::DivS || op->opcode == Opcode::RemS;
+    if (!is_signed && op->opcode != Opcode::DivU && op->opcode != Opcode::RemU) continue;
+    if (op->result()->type.is_scalar() || op->operands[1]->is(Opcode::Splat)) continue;
+    Builder builder = Builder::before(*op);
+    const Term dividend(builder, op->operands[0]);
+    const Term divisor(builder, op->operands[1]);
+    Term undefined = divisor == 0;
+    if (is_signed) {
+      const Term least = dividend.integer(INT64_MIN >> (64 - bits_of(dividend.type().scalar)));
+      undefined = undefined | ((dividend == least) & (divisor == -1));
+    }
+    op->operands[1] = undefined.choose(divisor.integer(1), divisor);
+  }
+}
+
 }  // namespace
 
 void expand(Kernel& kernel, const TileOptions& options) {
@@ -211,6 +230,7 @@ void expand(Kernel& kernel, const TileOptions& options) {
     }
   };
   expand_block(*kernel.body);
+  avoid_undefined_divisions(kernel);
 }
 
 }  // namespace tilewright::tileir

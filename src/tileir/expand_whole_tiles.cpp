@@ -152,7 +152,8 @@ std::optional<Values> expand_whole_tiles(Builder& builder, Op& op) {
   if (op.opcode == Opcode::Histogram) return Values{histogram(builder, op)};
   if (op.opcode == Opcode::Gather) {
     const Value& indices = *op.operands[1];
-    const bool picks_a_slice = indices.is(Opcode::Splat) && indices.type.shape[op.integer("axis")] == 1;
+    const bool picks_a_slice = indices.is(Opcode::Splat) && indices.type.shape[op.integer("axis")] == 1 &&
+                               indices.type.scalar == Scalar::I32;
     if (!picks_a_slice) return Values{gather(builder, op)};
   }
   if ((op.opcode == Opcode::Reduce || op.opcode == Opcode::Scan) && !op.attributes.contains("identities"))
