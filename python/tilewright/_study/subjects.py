@@ -68,6 +68,9 @@ def _yardstick(category: str, device: str) -> Subject:
     from tilewright._bench.suites.yardstick import CASES
 
     name = _YARDSTICK[category]
-    work = CASES[name].workload(small=False, device=device)
+    try:
+        work = CASES[name].workload(small=False, device=device)
+    except NotImplementedError:  # On "meta", if its shapes depend on its data.
+        work = CASES[name].workload(small=False, device="cpu")
     call, _ = capture(lambda: work.launch(**work.configs[0]))
     return Subject(name, call, work)
