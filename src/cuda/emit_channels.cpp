@@ -153,7 +153,9 @@ void emit_channel_op(Emitter& e, const Op& op) {
   const Cursor cursor(e, channel, cursor_of(op.opcode));
   switch (op.opcode) {
     case Opcode::Acquire:
-      e.out.line("barrier_wait(", cursor.empty(), ", ", cursor.name, ".lap ^ 1);");
+      // Only threads that fill the slot may wait. Nothing waits for the others, so they could miss the phase.
+      e.out.line(filling.asynchronous || filling.synchronous ? "" : e.once(), "barrier_wait(", cursor.empty(),
+                 ", ", cursor.name, ".lap ^ 1);");
       if (filling.bulk_bytes > 0)
         e.out.line(e.once(), "barrier_arrive_expecting(", cursor.full(), ", ", filling.bulk_bytes, ");");
       return bind_tiles(e, op, cursor.name);

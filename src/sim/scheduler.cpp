@@ -4,6 +4,17 @@
 
 namespace tilewright::sim {
 
+namespace {
+constexpr uint64_t kTurnsToAStall = 16;
+}
+
+Warp& Scheduler::take_warp() {
+  std::swap(ready_[random_() % ready_.size()], ready_.back());
+  Warp& warp = *ready_.back();
+  ready_.pop_back();
+  return warp;
+}
+
 void Scheduler::wake(Thread& thread) {
   Warp& warp = *thread.warp;
   if (warp.ready == 0) ready_.push_back(&warp);
@@ -14,9 +25,10 @@ const std::vector<Thread*>& Scheduler::take_threads() {
   taken_.clear();
   if (ready_.empty()) return taken_;
   ++turn_;
-  std::swap(ready_[random_() % ready_.size()], ready_.back());
-  Warp& warp = *ready_.back();
-  ready_.pop_back();
+  // A fair draw alone would never let one warp fall a whole iteration behind the others.
+  if (ready_.size() > 1 && random_() % kTurnsToAStall == 0)
+    complete_later([this, stalled = &take_warp()] { ready_.push_back(stalled); });
+  Warp& warp = take_warp();
   const uint32_t ready = std::exchange(warp.ready, 0);
   const uint32_t shuffle = random_() % kLanes;
   for (uint32_t i = 0; i < kLanes; ++i)

@@ -28,6 +28,8 @@ class Scheduler {
   void complete_operations();
 
  private:
+  Warp& take_warp();
+
   std::mt19937_64 random_;
   uint64_t turn_ = 0;
   std::vector<Warp*> ready_;
