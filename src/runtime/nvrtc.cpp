@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "runtime/line_table.h"
 #include "runtime/shared_library.h"
 
 namespace tilewright {
@@ -45,6 +46,7 @@ struct Nvrtc::Functions {
 namespace {
 
 constexpr const char* kInstall = "install NVRTC with `pip install \"nvidia-cuda-nvrtc>=13,<14\"`";
+constexpr std::pair kOldest{12, 4};  // The first with --minimal.
 
 /// Also of a library that was opened by its bare name.
 std::string path_of(void* library) {
@@ -66,6 +68,7 @@ std::vector<std::string> flags_for(const AssemblyOptions& options, std::pair<int
                                  "--std=c++20",
                                  "--minimal",
                                  "--device-as-default-execution-space",
+                                 "--diag-suppress=177,550",  // Unused variables.
                                  "--ptxas-options=-v",
                                  options.fuse_multiply_add ? "--fmad=true" : "--fmad=false"};
   // NVRTC's own cache would start the driver, which compile workers must not do, and skip ptxas's report.
@@ -114,6 +117,8 @@ Nvrtc::Nvrtc(const std::vector<std::string>& candidates) {
   find("nvrtcGetCUBINSize", api->cubin.size);
   find("nvrtcGetCUBIN", api->cubin.fetch);
   api_ = std::move(api);
+  if (const auto [major, minor] = version(); version() < kOldest)
+    throw UserError(cat(path_, " is NVRTC ", major, ".", minor, ", which is too old: ", kInstall));
 }
 
 std::pair<int, int> Nvrtc::version() const {
@@ -125,7 +130,8 @@ std::pair<int, int> Nvrtc::version() const {
 Assembly Nvrtc::assemble(const std::string& cuda, const std::string& file,
                          const AssemblyOptions& options) const {
   nvrtcProgram program = nullptr;
-  api_->check(api_->create(&program, cuda.c_str(), file.c_str(), 0, nullptr, nullptr));
+  // NVRTC would put the working folder before a bare name, and so into the cubin.
+  api_->check(api_->create(&program, cuda.c_str(), ("/tilewright/" + file).c_str(), 0, nullptr, nullptr));
   const std::unique_ptr<nvrtcProgram, decltype(api_->destroy)> owner(&program, api_->destroy);
 
   const std::vector<std::string> flags = flags_for(options, version());
@@ -134,6 +140,9 @@ Assembly Nvrtc::assemble(const std::string& cuda, const std::string& file,
   for (const std::string& flag : flags) pointers.push_back(flag.c_str());
   const nvrtcResult result = api_->compile(program, static_cast<int>(pointers.size()), pointers.data());
   const std::string log = api_->text_of(program, api_->log);
+  if (result == NVRTC_ERROR_OUT_OF_MEMORY) throw UserError(cat("NVRTC ran out of memory compiling ", file));
+  if (result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE)
+    throw UserError(cat(path_, " lacks its libnvrtc-builtins: ", kInstall, "\n", log));
   if (result == NVRTC_ERROR_INVALID_OPTION) throw UserError(cat("NVRTC refused an option: ", log));
   if (result != NVRTC_SUCCESS && !options.ptxas_options.empty() && log.find("ptxas") != std::string::npos)
     throw UserError(cat("ptxas failed with these ptx_options: ", log));
@@ -145,6 +154,8 @@ Assembly Nvrtc::assemble(const std::string& cuda, const std::string& file,
   Assembly assembly{api_->text_of(program, api_->ptx), api_->bytes_of(program, api_->cubin),
                     parse_ptxas_log(log)};
   check_registers(assembly.report, options, file);
+  // Cubins for later GPUs hold the code and its lines twice, in a form that we cannot check.
+  if (options.line_info && options.sm < 100) credit_outermost_calls(assembly.cubin);
   return assembly;
 }
 

@@ -41,6 +41,17 @@ def test_tritons_switches_for_ptxas_and_ptx_are_honoured(assembled, monkeypatch,
     optimized = compile_add_one()
     monkeypatch.setenv("DISABLE_PTXAS_OPT", "1")
     monkeypatch.setenv("NVPTX_ENABLE_DUMP", "1")
+    monkeypatch.setenv("TRITON_DUMP_PTXAS_LOG", "1")
     plain = compile_add_one()
     assert len(plain.asm["cubin"]) > len(optimized.asm["cubin"])
-    assert plain.asm["ptx"] in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert plain.asm["ptx"] in printed
+    assert f"Used {plain.metadata.tw_registers} registers" in printed
+
+
+def test_a_cubin_does_not_depend_on_the_working_folder(assembled, monkeypatch, tmp_path):
+    here = compile_add_one()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TRITON_ALWAYS_COMPILE", "1")
+    assert compile_add_one().asm["cubin"] == here.asm["cubin"]
+    assert len(assembled) == 2

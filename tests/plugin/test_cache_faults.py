@@ -118,7 +118,7 @@ def test_a_full_disk_costs_only_the_caching(backend, cache, monkeypatch, launche
         full.setenv("TRITON_CACHE_MANAGER", "cache_tools:FullDisk")
         with pytest.warns(UserWarning, match=f"{cache}: No space left on device"):
             compiled = add_one()
-    assert launches()[0]["sha256"] == compiled.metadata.tw_sha256
+    assert Path(launches()[0]["artifact"]).read_bytes() == compiled.asm["cubin"]
     assert not list(cache.glob("*/tmp.*"))
     with no_warning(), cache_hits() as hits:
         add_one()

@@ -170,7 +170,9 @@ def test_the_option_follows_edits_of_its_file(cache, tmp_path):
         ("prepared", b"store", b"\xff", "fill.prepared cannot override fill: it is not UTF-8"),
         ("tir", b"12345", b"1", "fill.tir cannot override fill: .* edit .prepared"),
         ("cuda", b"12345", b"oops + 1", '(?s)fill.cuda cannot override fill: .*"oops" is undefined'),
+        ("cuda", b"fill_tw(", b"fill_tw(int more, ", r"parameters' sizes must be \[8\], not \[4, 8\]"),
         ("ptx", b"12345", b"oops", "fill.ptx cannot override fill"),
+        ("ptx", b".maxntid 128", b".maxntid 256", "number of threads must be 128, not 256"),
         ("cubin", b"\x7fELF", b"", "fill.cubin cannot override fill"),
     ],
 )

@@ -1,10 +1,15 @@
 """What a profiler sees of a kernel."""
 
+import linecache
+import re
+import subprocess
+from pathlib import Path
+
 import pytest
 import torch
 import triton
 import triton.language as tl
-from plugin_kernels import check_add_one, compile_add_one, new_add_one
+from plugin_kernels import check_add_one, compile_add_one, new_add_one, new_product
 
 import tilewright
 from tilewright import _C
@@ -33,6 +38,29 @@ def test_a_name_that_cuda_has_taken_keeps_a_suffix(name):
     (symbol,) = _C.read_cubin(compiled.asm["cubin"], "")["kernels"]
     assert symbol["name"] == compiled.name
     assert compiled.name == (name if name in ("thread", "add", "store_global") else f"{name}_tw")
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+def test_every_instruction_leads_to_its_python_line(target, tmp_path):
+    with tilewright.backend("native"):
+        compiled = new_product().warmup(
+            torch.float16, torch.float16, torch.float32, 128, 128, 64, grid=(1,), arch=target.replace("_", "")
+        )
+    (tmp_path / "cubin").write_bytes(compiled.asm["cubin"])
+    nvdisasm = [triton.knobs.nvidia.nvdisasm.path, "--print-code", "--print-line-info", tmp_path / "cubin"]
+    listing = subprocess.run(nvdisasm, capture_output=True, text=True, check=True).stdout
+    _, *parts = re.split(r'//## File "(.*)", line (\d+)', listing)
+    assert {Path(file).suffix for file in parts[::3]} == {".py"}
+
+    def sources_of(instruction):
+        places = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+        return {
+            linecache.getline(file, int(line)) for file, line, code in places if re.search(instruction, code)
+        }
+
+    for instruction, call in {"HG?MMA": "tl.dot(", "UTMALDG|LDGSTS": "tl.load("}.items():
+        assert sources_of(instruction)
+        assert all(call in source for source in sources_of(instruction))
 
 
 @pytest.mark.gpu

@@ -69,6 +69,9 @@ def build(
         name, assembly = entry, _assemble(cuda, program, options)
     if knobs.nvidia.dump_nvptx:
         print(assembly.ptx)
+    if knobs.nvidia.dump_ptxas_log:
+        usage = f"{assembly.stack_bytes} bytes stack frame, {assembly.spill_bytes} bytes spill stores"
+        print(f"ptxas: {name}: Used {assembly.registers} registers, {usage}", *assembly.remarks, sep="\n")
     report.update(
         name=name,
         tw_registers=assembly.registers,

@@ -47,7 +47,7 @@ def check_cubin(files: StageFiles, cubin: bytes, ours: bytes, least_registers: i
         raise files.refusal(f"it holds {len(new['kernels'])} kernels")
     kernel, expected = new | new["kernels"][0], old | old["kernels"][0]
     for field, words in _INTERFACE.items():
-        if kernel.get(field) != expected.get(field):
+        if kernel[field] != expected[field]:
             raise files.refusal(
                 f"its {words} must be {expected[field]}, not {kernel[field]}. "
                 "Was it dumped for another backend or with other options?",
