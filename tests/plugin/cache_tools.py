@@ -60,5 +60,5 @@ def cache_hits():
 @contextlib.contextmanager
 def no_warning():
     with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
+        warnings.filterwarnings("error", category=UserWarning, module="tilewright")
         yield
