@@ -70,6 +70,7 @@ TileProgram compile_tile(Kernel kernel, const TileOptions& options) {
 
   program.launch.entry = kernel.name;
   program.launch.threads = 1;
+  program.launch.most_programs = (1 << 24) - 1;
   for (const auto& parameter : kernel.body->arguments)
     program.launch.parameters.emplace_back(parameter->type.pointer ? "ptr" : name_of(parameter->type.scalar));
   assumptions.finish(program.launch);

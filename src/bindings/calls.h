@@ -56,7 +56,7 @@ class Arena {
   }
 
  private:
-  std::array<std::byte, 2048> bytes_;
+  std::array<std::byte, 4096> bytes_;
   std::pmr::monotonic_buffer_resource resource_{bytes_.data(), bytes_.size()};
 };
 

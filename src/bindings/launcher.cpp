@@ -83,9 +83,9 @@ int64_t grid_size(nb::handle number) {
 }
 
 void Launcher::launch(nb::handle self, const Grid& grid, nb::handle stream, nb::handle function,
-                      Objects arguments) {
+                      Objects arguments, Addresses known) {
   Launch launch{grid};
-  const Pointers pointers = signature_.read(arguments, launch.arguments);
+  const Pointers pointers = signature_.read(arguments, launch.arguments, known);
   uint64_t context = 0;
   if (ordinal_ < 0) {
     check_for_host(pointers, launch);

@@ -22,7 +22,8 @@ class Launcher {
       : signature_(signature), ordinal_(ordinal), eager_(eager) {}
 
   /// `self` is the Python object, and `function` what Triton loaded for the most special variant.
-  void launch(nb::handle self, const Grid& grid, nb::handle stream, nb::handle function, Objects arguments);
+  void launch(nb::handle self, const Grid& grid, nb::handle stream, nb::handle function, Objects arguments,
+              Addresses known = {});
 
  private:
   /// One launch, and the variant whose guards hold for it.

@@ -53,6 +53,7 @@ void each_field(LaunchPlan& plan, auto visit) {
   visit("cluster", plan.cluster);
   visit("persistent", plan.persistent);
   visit("loads_pointers", plan.loads_pointers);
+  visit("most_programs", plan.most_programs);
   visit("exprs", plan.exprs);
   visit("guards", plan.guards);
   visit("tensor_maps", plan.tensor_maps);

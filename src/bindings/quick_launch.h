@@ -14,7 +14,7 @@ struct Triton {
       tuner_caches;  ///< For each backend, the attribute that is the cache in its blocks.
   nb::handle config_type, config_fields;  ///< triton.Config, and what it adds to its `kwargs`.
   nb::handle stock_run, stock_tuned_run, stock_index;
-  nb::handle run_on_grid;
+  nb::handle quick_run, run_on_grid;
 };
 inline Triton triton;
 

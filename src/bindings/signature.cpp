@@ -29,6 +29,8 @@ uint64_t signed_of(nb::handle object, int bits) {
   return value;
 }
 
+}  // namespace
+
 uint64_t address_of(nb::handle object) {
   if (PyLong_Check(object.ptr())) return unsigned_of(object);
   if (object.is_none()) return 0;
@@ -40,17 +42,15 @@ uint64_t address_of(nb::handle object) {
   }
 }
 
-}  // namespace
-
 class Signature::Reader {
  public:
   explicit Reader(std::vector<Argument>& arguments) : arguments_(arguments) {}
 
-  void read_all(const std::vector<Type>& types, Objects objects) {
+  void read_all(const std::vector<Type>& types, Objects objects, Addresses known = {}) {
     if (objects.size() != types.size())
       throw nb::type_error(
           cat("the kernel takes ", types.size(), " arguments, but got ", objects.size()).c_str());
-    for (size_t i = 0; i < types.size(); ++i) read(types[i], objects[i]);
+    for (size_t i = 0; i < types.size(); ++i) read(types[i], objects[i], i < known.size() ? known[i] : 0);
   }
 
   Pointers pointers;
@@ -58,9 +58,9 @@ class Signature::Reader {
  private:
   void add(uint64_t bits) { arguments_.push_back({bits, {}}); }
 
-  void add_pointer(nb::handle object) {
+  void add_pointer(nb::handle object, uint64_t address = 0) {
     pointers.push_back({arguments_.size(), position_, nb::borrow(object)});
-    add(address_of(object));
+    add(address != 0 ? address : address_of(object));
   }
 
   void add_descriptor(nb::handle descriptor, int rank) {
@@ -76,12 +76,12 @@ class Signature::Reader {
     }
   }
 
-  void read(const Type& type, nb::handle object) {
+  void read(const Type& type, nb::handle object, uint64_t address) {
     const auto real = [&] { return checked(PyFloat_AsDouble(object.ptr())); };
     const auto f32_bits = [&] { return std::bit_cast<uint32_t>(static_cast<float>(real())); };
     switch (type.kind) {
       case Kind::Constant: break;
-      case Kind::Pointer: add_pointer(object); break;
+      case Kind::Pointer: add_pointer(object, address); break;
       case Kind::Bool: add(checked(PyObject_IsTrue(object.ptr()))); break;
       case Kind::Signed: add(signed_of(object, type.size)); break;
       case Kind::Unsigned: add(sign_extend(unsigned_of(object), type.size)); break;
@@ -134,11 +134,11 @@ Signature::Type Signature::parse(nb::handle type) {
   throw Unsupported(cat("a kernel argument of type ", name, " is not supported"));
 }
 
-Pointers Signature::read(Objects objects, std::vector<Argument>& arguments) const {
+Pointers Signature::read(Objects objects, std::vector<Argument>& arguments, Addresses known) const {
   arguments.reserve(parameter_count_);
   Reader reader(arguments);
   reader.pointers.reserve(parameter_count_);
-  reader.read_all(types_, objects);
+  reader.read_all(types_, objects, known);
   return std::move(reader.pointers);
 }
 

@@ -14,6 +14,9 @@ struct PointerSource {
 
 using Pointers = std::vector<PointerSource>;
 
+/// For each argument, its address if the caller has just asked for that, else 0. It may be empty.
+using Addresses = std::span<const uint64_t>;
+
 class Signature {
  public:
   /// `types` holds Triton's name for each argument's type, or a tuple of such.
@@ -22,7 +25,7 @@ class Signature {
   size_t parameter_count() const { return parameter_count_; }
 
   /// Fills in the bits of each parameter, and gives the pointers among them.
-  Pointers read(Objects objects, std::vector<Argument>& arguments) const;
+  Pointers read(Objects objects, std::vector<Argument>& arguments, Addresses known = {}) const;
 
  private:
   enum class Kind : uint8_t {
@@ -50,6 +53,9 @@ class Signature {
   size_t parameter_count_ = 0;
   std::vector<Type> types_;
 };
+
+/// Of a tensor, an integer or None.
+uint64_t address_of(nb::handle object);
 
 /// The allocation behind a tensor. It is empty for an object that does not say.
 Storage storage_of(nb::handle object);

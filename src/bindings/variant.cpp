@@ -59,6 +59,10 @@ size_t Variant::parameter_count() const {
 }
 
 void Variant::prepare(std::span<const Interval> values, ReadyLaunch& ready) const {
+  if (ready.launch.grid[0] > plan_.most_programs)
+    throw UserError(cat(plan_.entry, ": a grid of ", ready.launch.grid[0],
+                        " programs along x is more than Tile IR allows (", plan_.most_programs,
+                        "). Split the launch, or use the native backend"));
   ready.tensor_maps = evaluate_tensor_maps(plan_, values);
   if (const auto* function = std::get_if<GpuFunction>(&code_))
     function->prepare(ready.launch, ready.tensor_maps, ready.on_gpu);

@@ -84,6 +84,7 @@ struct LaunchPlan {
   bool persistent = false;
   /// The kernel makes pointers out of loaded values, so it may reach memory that no argument points to.
   bool loads_pointers = false;
+  int64_t most_programs = INT32_MAX;  ///< Along x. Only Tile IR allows fewer than the driver does.
   std::vector<HostExpr> exprs;
   std::vector<Guard> guards;
   std::vector<TensorMapRecipe> tensor_maps;

@@ -55,7 +55,14 @@ def test_each_launch_gets_the_kernel_that_triton_would_choose():
     wide, narrow = torch.zeros(4, dtype=torch.float64), torch.zeros(8)
     numbers = (1, 3, 16, True, 2.5, 2**31 - 1, 2**31, 2**31 + 1, -(2**31), -(2**31) - 1, 2**63)
     others = ((1, 2), (1, wide), (3, 2), narrow, TensorDescriptor.from_tensor(narrow, [4]))
-    options = (dict(TWICE=True), dict(num_warps=1), dict(num_warps=2), dict(debug=True))
+    options = (
+        dict(TWICE=True),
+        dict(num_warps=1),
+        dict(num_warps=2),
+        dict(debug=True),
+        dict(debug=False),
+        dict(debug=1),
+    )
     calls = [((wide, number), {}) for number in numbers]
     calls += [((out,), dict(value=3)) for out in (wide, wide[1:], narrow)]
     calls += [((wide, 3), dict(other=other)) for other in others]
@@ -101,6 +108,35 @@ def test_hooks_knobs_and_cleared_caches_are_noticed(monkeypatch):
     assert check_add_one(kernel, BLOCK=64) is not first
     with tilewright.backend("sim"):
         assert check_add_one(kernel, BLOCK=64).metadata.tw_backend == "sim"
+
+
+@on_cpu
+def test_a_grid_function_may_replace_and_resize_arguments():
+    kernel, x, y = warm_add_one(), torch.ones(100), torch.zeros(1)
+
+    def grid(meta):
+        meta["x"] = x * 2
+        y.resize_(100)
+        return (2,)
+
+    kernel[grid](x, y, 100, BLOCK=64)
+    assert y.tolist() == [3] * 100
+
+
+@on_cpu
+def test_a_kernels_own_run_and_other_constexpr_calls_are_left_alone():
+    kernel = warm_add_one()
+    kernel.run = lambda *arguments, **keywords: (arguments, keywords)
+    assert kernel[(2,)](1, BLOCK=64) == ((1,), {"BLOCK": 64, "grid": (2,), "warmup": False})
+
+    @triton.constexpr_function
+    def twice(x):
+        return 2 * x
+
+    assert [type(twice(each)) for each in (3, 1.5, tl.constexpr(3))] == [int, float, int]
+    assert type(twice(3, _semantic=object())) is tl.constexpr
+    with pytest.raises(ZeroDivisionError):
+        triton.cdiv(1, 0)
 
 
 @on_cpu

@@ -125,7 +125,10 @@ def test_mixed_backends_fallbacks_children_and_swapped_binaries_all_show(recorde
     status, result = recorded(PRETEND + script, "--require", "native", **variables)
     assert (status, result["status"], result["captures"]) == (1, 0, 3)
     assert result["ran"] == {"native": 2, "triton": 2, "cpu": 1}
-    assert sum(result["excluded"].values()) == 2
+    assert result["excluded"] == {
+        "the loaded bytes are not those that were compiled": 1,
+        "the artifact is not what was loaded": 1,
+    }
     assert (result["coverage"], result["fallback_rate"]) == (5 / 7, 1 / 5)
     assert "ptx_version" in next(iter(result["fallback_reasons"]))
     assert [(each["category"], each["launches"]) for each in result["categories"]] == [("elementwise", 7)]
