@@ -44,6 +44,9 @@ void emit_op(Emitter& e, const Op& op) {
     case Opcode::AtomicRmw:
     case Opcode::AtomicCas: return emit_access(e, op);
     case Opcode::Barrier: return emit_barrier(e, op);
+    case Opcode::Prefetch:
+      return e.out.line("prefetch_lines<", op.integer("bytes"), ", ", e.warps * kWarpSize, ">(",
+                        e.name(*op.operands[0]), ", thread);");
     case Opcode::Assert: return emit_assert(e, op);
     case Opcode::Print: return emit_print(e, op);
     case Opcode::InlineAsm:

@@ -174,6 +174,23 @@ std::string external_call(Emitter& e, const Op& op, const Operands& x) {
   return cat(identifier(op.text("symbol")), "(", join(x), ")");
 }
 
+bool is_short(const Type& integer) { return integer.scalar == Scalar::I8 || integer.scalar == Scalar::I16; }
+
+bool becomes_offset(const Emitter& e, const Value& integer) {
+  std::unordered_set<const Value*> seen;
+  for (std::vector<const Value*> pending{&integer}; !pending.empty();) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    if (value->type.pointer) return true;
+    if (!value->type.is_integer() || !seen.insert(value).second) continue;
+    for (const Use& use : e.uses.of(value))
+      for (const Value* next :
+           use.op->has(kTerminator) || is_loop(*use.op) ? destinations_of(use) : use.op->result_values())
+        pending.push_back(next);
+  }
+  return false;
+}
+
 std::string expression(Emitter& e, const Op& op, const Operands& x) {
   const Type& type = op.result()->type;
   const auto wrapped = [&](const std::string& integer) {
@@ -182,7 +199,17 @@ std::string expression(Emitter& e, const Op& op, const Operands& x) {
   switch (op.opcode) {
     case Opcode::Extern: return external_call(e, op, x);
     case Opcode::Select: return cat(x[0], " ? ", x[1], " : ", x[2]);
-    case Opcode::AddPtr: return cat(x[0], " + ", as_signed(x[1], op.operands[1]->type));
+    case Opcode::AddPtr:
+      return cat(x[0], " + ",
+                 is_short(op.operands[1]->type)
+                     ? cat("i32(hidden(", as_signed(x[1], op.operands[1]->type), "))")
+                     : as_signed(x[1], op.operands[1]->type));
+    case Opcode::ExtS:
+    case Opcode::ExtU:
+      if (is_short(op.operands[0]->type) && becomes_offset(e, *op.result()))
+        return cat("i32(hidden(", op.opcode == Opcode::ExtS ? as_signed(x[0], op.operands[0]->type) : x[0],
+                   "))");
+      return wrapped(integer_expression(op, x));
     case Opcode::Bitcast: return cat("bit_cast<", c_type(type), ">(", x[0], ")");
     case Opcode::Cmp:
     case Opcode::FCmp: return comparison(op, x);
@@ -263,6 +290,20 @@ std::string paired(const Emitter& e, const Op& op, const std::string& pair) {
              " }");
 }
 
+/// The call that computes all of a thread's elements of `op` at once, where that takes fewer instructions.
+std::string whole_chunk(Emitter& e, const Op& op) {
+  const Type& type = op.result()->type;
+  const bool applies =
+      op.opcode == Opcode::Exp || (op.opcode == Opcode::FDiv && op.operands[1]->is(Opcode::Splat));
+  if (!applies || !op.flag("unmasked") || type.scalar != Scalar::F32 || e.registers(*op.result()) < 4)
+    return "";
+  const std::string values = e.array(*op.operands[0]);
+  const std::string start =
+      cat("_each<", e.registers(*op.result()), ">(", e.declare(*op.result()), ", ", values);
+  return op.opcode == Opcode::Exp ? cat("exp", start, ");")
+                                  : cat("divide", start, ", ", e.element(*op.operands[1], "0"), ");");
+}
+
 /// The register bits that never change the element's value, as in a mask or a quotient of indices.
 uint32_t repeating_registers(const Emitter& e, const Value& value) {
   uint32_t bits = 0;
@@ -288,6 +329,7 @@ void emit_elementwise(Emitter& e, const Op& op) {
     const std::string name = e.declare(result);
     return e.out.line("TW_EACH_STEP(i, ", e.registers(result), ", 2) ", paired(e, op, name));
   }
+  if (const std::string call = whole_chunk(e, op); !call.empty()) return e.out.line(call);
   const uint32_t repeating = repeating_registers(e, result);
   e.define(result, [&](const std::string& i) {
     const std::string index = repeating == 0 ? i : cat(i, " & ~", repeating);

@@ -126,6 +126,14 @@ TW_DEVICE void store_shared(u32 address, const T* values, bool live) {
   TW_STORE(TW_ACCESS_OPERANDS("r"(address), kShared));
 }
 
+// The threads take one line of 128 bytes each.
+template <int Bytes, int Threads>
+TW_DEVICE void prefetch_lines(const void* start, u32 thread) {
+  TW_EACH_STEP(first, Bytes, 128 * Threads)
+    if (first + 128 * thread < Bytes)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"((const u8*)start + first + 128 * thread));
+}
+
 TW_DEVICE void atomic_add_shared(u32 address, i32 value) {
   asm volatile("red.shared.add.s32 [%0], %1;" ::"r"(address), "r"(value) : "memory");
 }

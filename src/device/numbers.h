@@ -153,6 +153,27 @@ TW_DEVICE f32 fast_log2(f32 x) { return TW_PTX("lg2.approx.ftz.f32 %0, %1;", "f"
 TW_DEVICE f32 fast_log(f32 x) { return fast_log2(x) * 0.6931471805599453F; }
 TW_DEVICE f32 fast_divide(f32 x, f32 y) { return TW_PTX("div.approx.ftz.f32 %0, %1, %2;", "f"(x), "f"(y)); }
 
+// These two give the bits of exp and divide. One test spares all N elements the scaling that subnormals need.
+template <int N>
+TW_DEVICE void exp_each(f32* out, const f32* x) {
+  bool is_normal = true;
+  TW_EACH_STEP(i, N, 1) is_normal &= !(x[i] * 1.4426950408889634F < -126);
+  if (__builtin_expect(is_normal, 1)) {
+    TW_EACH_STEP(i, N, 1) out[i] = fast_exp(x[i]);
+  } else {
+    TW_EACH_STEP(i, N, 1) out[i] = exp(x[i]);
+  }
+}
+template <int N>
+TW_DEVICE void divide_each(f32* out, const f32* x, f32 y) {
+  if (__builtin_expect(abs(y) >= 0x1p-126F && abs(y) <= 0x1p126F, 1)) {
+    const f32 reciprocal = TW_PTX("rcp.approx.ftz.f32 %0, %1;", "f"(y));
+    TW_EACH_STEP(i, N, 1) out[i] = __fmul_rn(x[i], reciprocal);
+  } else {
+    TW_EACH_STEP(i, N, 1) out[i] = divide(x[i], y);
+  }
+}
+
 // x * y + z on both halves of a word, which hold f16 or bf16.
 template <class T>
 TW_DEVICE u32 fma_halves(u32 x, u32 y, u32 z) {

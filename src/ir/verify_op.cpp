@@ -386,6 +386,9 @@ void Rules::check() const {
     case Store: access(0, 1, 2); return;
     case AtomicRmw: return atomic_rmw();
     case AtomicCas: access(0, 1, std::nullopt); return atomic(access(0, 2, std::nullopt));
+    case Prefetch:
+      return require(in(0).is_scalar() && in(0).pointer && integer("bytes") > 0,
+                     "takes one pointer and a size");
     case Barrier: return optional_integer("drain");
     case Assert: text("message"); return require_type(in(0), in(0).with_scalar(Scalar::I1), "the condition");
     case Print:

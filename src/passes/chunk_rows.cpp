@@ -34,6 +34,8 @@ class Columns {
   /// Leaves out every column from `end` on.
   void stop_at(Value* end) { end_ = end; }
 
+  void mark_unmasked() { unmasked_ = true; }
+
   Values of(const Values& wide) {
     for (const Op* op : rows_.recipe_of(wide))
       if (!made_.contains(op->result())) made_[op->result()] = make(*op);
@@ -45,7 +47,9 @@ class Columns {
     if (constant_integer(*operands[2]) == 0) return;
     builder_.location = store.location;
     operands[2] = limited(operands[2]);
-    builder_.create(Opcode::Store, std::move(operands), {}, store.attributes);
+    Attributes hints = store.attributes;
+    if (hints.empty()) hints["cache"] = "cs";  // Or it pushes the rows out of the caches.
+    builder_.create(Opcode::Store, std::move(operands), {}, std::move(hints));
   }
 
  private:
@@ -87,6 +91,8 @@ class Columns {
     }
     Attributes attributes = op.attributes;
     attributes.erase("divisors");  // They speak of the row's first column.
+    if (unmasked_ && (op.opcode == Opcode::Exp || op.opcode == Opcode::FDiv))
+      attributes["unmasked"] = int64_t{1};
     Value* columns = builder_.value(op.opcode, std::move(operands), type, std::move(attributes));
     columns->name = op.result()->name;
     return columns;
@@ -97,6 +103,7 @@ class Columns {
   Value* first_;
   int64_t width_;
   Value* end_ = nullptr;
+  bool unmasked_ = false;
   ValueMap made_;
 };
 
@@ -138,14 +145,35 @@ class Chunker {
       Value* pointers = access->operands[0];
       const AxisFacts& facts = alignment.of(*pointers, pointers->type.rank() - 1);
       any_aligned |= facts.consecutive > 1 && facts.divisor >= kVectorBytes;
-      if (std::ranges::count(runs_, pointers) == 0 && assume_run(rows, alignment, pointers, host))
-        runs_.push_back(pointers);
+      if (!is_run(pointers) && assume_run(rows, alignment, pointers, host)) runs_.push_back(pointers);
     }
-    aligns_ =
-        reader.opcode == Opcode::Store && !any_aligned && std::ranges::count(runs_, reader.operands[0]) != 0;
+    aligns_ = reader.opcode == Opcode::Store && !any_aligned && is_run(reader.operands[0]);
   }
 
   bool aligns() const { return aligns_; }
+
+  /// Asks L2 for the rest of each row that is not among `fetched`, so that only the first chunk waits for
+  /// memory.
+  void prefetch(Builder builder, std::unordered_set<const Value*>& fetched) const {
+    Values cold;
+    for (const Op* op : rows_.recipe_of(reader_.operands))
+      if (op->has(kReads) && is_run(op->operands[0]) && is_bounded(*mask_of(*op)) &&
+          fetched.insert(op->operands[0]).second)
+        cold.push_back(op->operands[0]);
+    if (cold.empty()) return;
+    Op& loop =
+        builder.create(Opcode::For, {builder.i32(width_), builder.i32(rows_.extent()), builder.i32(width_)});
+    Value* first = loop.add_region().add_argument(Type::of(Scalar::I32), "column");
+    Builder body(loop.region(), builder.location);
+    const Arm fetch = [&](Builder arm) {
+      for (Value* pointers : cold)
+        arm.create(Opcode::Prefetch, {pointer_at(arm, pointers, first)}, {},
+                   {{"bytes", width_ * bytes_of(pointers->type.scalar)}});
+      return Values();
+    };
+    branch(body, test_bounds(body, first, true), fetch, [](const Builder&) { return Values(); });
+    body.create(Opcode::Yield, {});
+  }
 
   Values reduce(Builder builder) const {
     const Values head = chunk_at(builder, builder.i32(0), Place::Edge).of(reader_.operands);
@@ -194,6 +222,16 @@ class Chunker {
     }
   }
 
+  bool is_run(const Value* pointers) const { return std::ranges::count(runs_, pointers) != 0; }
+  /// Whether `mask` is true wherever the bounds are.
+  bool is_bounded(Value& mask) const {
+    return std::ranges::all_of(rows_.recipe_of({&mask}), [&](const Op* op) {
+      const Value& part = *op->result();
+      return !masks_.contains(&part) || passes_mask_on(part) || constant_integer(part) == 1 ||
+             std::ranges::count(bounds_, &part) != 0;
+    });
+  }
+
   Value* pointer_at(const Builder& builder, Value* pointers, Value* column) const {
     return Columns(rows_, builder, column, 0).of({pointers})[0];
   }
@@ -233,6 +271,7 @@ class Chunker {
   Columns chunk_at(Builder& builder, Value* first, Place place) const {
     Columns chunk(rows_, builder, first, width_);
     if (aligns_ && place != Place::Plain) chunk.stop_at(builder.i32(rows_.extent()));
+    if (place == Place::Plain) chunk.mark_unmasked();
     if (place != Place::Edge)
       for (const Value* bound : bounds_)
         chunk.assume(bound, builder.integer(chunk.type_of(*bound), place == Place::Plain ? 1 : 0));
@@ -301,9 +340,11 @@ std::vector<Location> chunk_rows(Kernel& kernel, const WideRows& rows, int64_t w
   const Alignment alignment(kernel);
   std::vector<Location> aligned;
   ValueMap reduced;
+  std::unordered_set<const Value*> fetched;
   for (Op* reader : rows.readers()) {
     const Chunker chunker(rows, alignment, *reader, width, assumptions);
     if (chunker.aligns()) aligned.push_back(reader->location);
+    chunker.prefetch(Builder::before(*reader), fetched);
     if (reader->opcode == Opcode::Store) {
       chunker.store(Builder::before(*reader));
       continue;

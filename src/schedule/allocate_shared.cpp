@@ -129,7 +129,7 @@ class Allocator {
     }
     const auto depth = static_cast<int>(channel.integer("depth"));
     Demand demand{&channel, depth, {2, 1, 1}, in_flight};
-    if (repeats) demand.floors = {in_flight ? 3 : 2, in_flight ? 3 : 2, 2};
+    if (repeats) demand.floors = {in_flight ? plan_.least_depth : 2, in_flight ? plan_.least_depth : 2, 2};
     if (is_local(*channel.result()))
       demand = {&channel, depth + (in_flight ? 1 : 0), {depth, 2, 2}, in_flight};
     demands_.push_back(demand);

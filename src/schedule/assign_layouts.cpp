@@ -7,6 +7,20 @@
 namespace tilewright {
 namespace {
 
+/// NVRTC moves none out of a branch, so one under a branch in a loop would be repeated.
+bool is_division(const Op& op) {
+  using enum Opcode;
+  return op.opcode == DivS || op.opcode == DivU || op.opcode == RemS || op.opcode == RemU;
+}
+
+/// The outermost loop around `user` that does not hold `op`, or else `user`.
+Op& outside_loops(const Op& op, Op& user) {
+  Op* place = &user;
+  for (Op* outer = user.enclosing(); outer != nullptr && !op.is_inside(*outer); outer = outer->enclosing())
+    if (is_loop(*outer)) place = outer;
+  return *place;
+}
+
 class Assigner {
  public:
   explicit Assigner(LayoutChoices choices) : choices_(std::move(choices)) {}
@@ -37,10 +51,11 @@ class Assigner {
 
   // Next to its user, where it holds registers for the shortest time. NVRTC hoists what is worth it.
   Value* recompute(const Op& op, const LinearLayout& layout, Op& user) {
+    Op& place = is_division(op) ? outside_loops(op, user) : user;
     ValueMap operands;
     for (Value* operand : op.operands)
-      operands[operand] = in_layout(operand, layout.then(source_map(op)), user);
-    return Builder::before(user).clone(op, operands).result();
+      operands[operand] = in_layout(operand, layout.then(source_map(op)), place);
+    return Builder::before(place).clone(op, operands).result();
   }
 
   static Value* convert(Value* value) {

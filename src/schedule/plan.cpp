@@ -59,6 +59,7 @@ class Planner {
         decisions_.adopt(kPersistent, where, why_not_persistent(), why_hardware_should_schedule());
     plan_.balanced = plan_.persistent && lengths_vary_with(is_program_id);
     plan_.paired = decisions_.adopt(kMulticast, where, why_not_paired(), why_pairs_lose());
+    plan_.least_depth = std::clamp(decisions_.options.num_stages, plan_.least_depth, 4);
     share_registers();
     plan_.defer_store = defers_store();
     guard_grid();

@@ -37,7 +37,9 @@ struct Plan {
   int entry_registers = 0;  ///< These three are 0 unless the roles trade registers.
   int producer_registers = 0;
   int consumer_registers = 0;
-  int blocks_per_sm = 0;     ///< What registers and rings must leave room for; 0 leaves it to ptxas.
+  int blocks_per_sm = 0;  ///< What registers and rings must leave room for; 0 leaves it to ptxas.
+  int least_depth =
+      3;  ///< A ring whose dots stay in flight keeps this many slots, even at the cost of a second block.
   bool persistent = false;   ///< A block runs many programs, and the producer fetches across them.
   bool balanced = false;     ///< Programs differ in length, so blocks take them back and forth.
   bool paired = false;       ///< Two blocks run in step, and share the tiles that both load.

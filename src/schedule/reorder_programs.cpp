@@ -9,6 +9,10 @@ namespace tilewright {
 namespace {
 
 constexpr int64_t kBand = 16;
+/// A sorted band should fill a few rounds of a persistent grid, or its ends upset the balance.
+constexpr int64_t kLeastSorted = 768;
+/// Shorter rows of programs already even out within a round, and so many of them would not share L2.
+constexpr int64_t kLeastRowToSort = 20;
 
 /// Ops that give the two parts of a program's place in a rectangle.
 struct Rectangle {
@@ -64,11 +68,10 @@ Value* copy_of(Value* launch_constant, Builder& builder) {
 }
 
 /// The place of the program that runs instead of number `index`, in a rectangle of that size.
-std::pair<Value*, Value*> banded(Builder& builder, Value* index, Value* width, Value* height) {
-  Value* band_size = builder.binary(Opcode::Mul, height, builder.i32(kBand));
-  Value* first =
-      builder.binary(Opcode::Mul, builder.binary(Opcode::DivU, index, band_size), builder.i32(kBand));
-  Value* across = builder.binary(Opcode::MinU, builder.binary(Opcode::Sub, width, first), builder.i32(kBand));
+std::pair<Value*, Value*> banded(Builder& builder, Value* index, Value* width, Value* height, Value* band) {
+  Value* band_size = builder.binary(Opcode::Mul, height, band);
+  Value* first = builder.binary(Opcode::Mul, builder.binary(Opcode::DivU, index, band_size), band);
+  Value* across = builder.binary(Opcode::MinU, builder.binary(Opcode::Sub, width, first), band);
   Value* within = builder.binary(Opcode::RemU, index, band_size);
   return {builder.binary(Opcode::Add, first, builder.binary(Opcode::RemU, within, across)),
           builder.binary(Opcode::DivU, within, across)};
@@ -84,8 +87,8 @@ class Reorderer {
       Value* index = builder_.binary(
           Opcode::Add, query(Opcode::ProgramId, 0),
           builder_.binary(Opcode::Mul, query(Opcode::ProgramId, 1), query(Opcode::NumPrograms, 0)));
-      const auto [x, y] =
-          banded(builder_, index, query(Opcode::NumPrograms, 0), query(Opcode::NumPrograms, 1));
+      const auto [x, y] = banded(builder_, index, query(Opcode::NumPrograms, 0),
+                                 query(Opcode::NumPrograms, 1), builder_.i32(kBand));
       return replace_uses(*kernel_.body, {{rectangle.fast->result(), x}, {rectangle.slow->result(), y}});
     }
     // Programs past the last whole row stay where they are, as all do if there is none.
@@ -93,7 +96,7 @@ class Reorderer {
     Value* width = copy_of(rectangle.fast->operands[1], builder_);
     width = builder_.binary(Opcode::MaxS, width, builder_.i32(kBand));
     Value* height = builder_.binary(Opcode::DivU, query(Opcode::NumPrograms, 0), width);
-    const auto [x, y] = banded(builder_, index, width, height);
+    const auto [x, y] = banded(builder_, index, width, height, builder_.i32(kBand));
     Value* moves = builder_.compare("ult", index, builder_.binary(Opcode::Mul, width, height));
     Value* moved = builder_.binary(Opcode::Add, x, builder_.binary(Opcode::Mul, y, width));
     replace_uses(*kernel_.body, {{rectangle.fast->operands[0],
@@ -104,6 +107,41 @@ class Reorderer {
     Value* last = builder_.binary(Opcode::Sub, query(Opcode::NumPrograms, 0), builder_.i32(1));
     replace_uses(*kernel_.body,
                  {{x.result(), builder_.binary(Opcode::Sub, last, query(Opcode::ProgramId, 0))}});
+  }
+
+  /// Sorts bands of rows along x by length. They fall and rise in turn, and the last one falls.
+  void into_sorted_bands() {
+    using enum Opcode;
+    std::vector<Op*> ids = all_ops(*kernel_.body);
+    std::erase_if(ids, [](const Op* op) { return op->opcode != ProgramId; });
+    const auto op = [&](Opcode opcode, Value* a, Value* b) { return builder_.binary(opcode, a, b); };
+    const auto select = [&](Value* test, Value* a, Value* b) {
+      return builder_.value(Select, {test, a, b}, a->type);
+    };
+    Value* one = builder_.i32(1);
+    const auto parts = [&](Value* whole, Value* part) {
+      return op(Add, op(DivU, op(Sub, whole, one), part), one);
+    };
+
+    Value* length = query(NumPrograms, 0);
+    Value* height = query(NumPrograms, 1);
+    Value* rows = op(Mul, height, query(NumPrograms, 2));
+    Value* least = builder_.i32(kLeastSorted);
+    Value* sorts = op(Or, builder_.compare("uge", length, builder_.i32(kLeastRowToSort)),
+                      builder_.compare("ule", op(Mul, length, rows), least));
+    Value* band =
+        select(sorts, parts(rows, parts(rows, op(MaxU, op(DivU, least, length), builder_.i32(kBand)))), one);
+
+    Value* index = op(Add, query(ProgramId, 0),
+                      op(Mul, length, op(Add, query(ProgramId, 1), op(Mul, height, query(ProgramId, 2)))));
+    const auto [row, rank] = banded(builder_, index, rows, length, band);
+    Value* bands_left = op(Sub, parts(rows, band), op(DivU, index, op(Mul, length, band)));
+    Value* rises = op(And, sorts, builder_.compare("ne", op(And, bands_left, one), one));
+    const Values place{select(rises, rank, op(Sub, op(Sub, length, one), rank)), op(RemU, row, height),
+                       op(DivU, row, height)};
+    ValueMap moved;
+    for (const Op* id : ids) moved[id->result()] = place[id->integer("axis")];
+    replace_uses(*kernel_.body, moved);
   }
 
  private:
@@ -144,6 +182,8 @@ void reorder_programs(Kernel& kernel, const std::vector<Stream>& streams, bool p
                            : "runs its longest programs first");
   if (rectangle)
     Reorderer(kernel).into_bands(*rectangle);
+  else if (persistent)
+    Reorderer(kernel).into_sorted_bands();
   else
     Reorderer(kernel).backwards(*x);
 }

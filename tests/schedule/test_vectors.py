@@ -67,3 +67,20 @@ def test_accesses_of_different_types_share_a_layout(device):
     assert_exact(out, x * y)
     assert_exact(sums, (x + y).sum(1))
     assert "convert_layout" not in kernel.asm["tir"]
+
+
+@triton.jit
+def short_offsets_kernel(x, y, start, SHORT: tl.constexpr, WIDEN: tl.constexpr):
+    for i in range(0, 128, 32):
+        at = (start + (i + tl.arange(0, 32)).to(SHORT)).to(SHORT)
+        tl.store(y + i + tl.arange(0, 32), tl.load(x + 32768 + (at.to(tl.int64) if WIDEN else at)))
+
+
+@pytest.mark.parametrize("widen", [False, True])
+@pytest.mark.parametrize("short, bits", [(tl.int16, 16), (tl.int8, 8)], ids=["int16", "int8"])
+def test_offsets_of_few_bits_wrap_around(device, short, bits, widen):
+    half = 1 << (bits - 1)
+    x = torch.arange(-32768, 32768, dtype=torch.int32, device=device)
+    y = torch.zeros(128, dtype=torch.int32, device=device)
+    short_offsets_kernel[(1,)](x, y, half - 50, short, widen)
+    assert y.tolist() == [(i - 50) % (2 * half) - half for i in range(128)]

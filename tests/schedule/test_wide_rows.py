@@ -28,7 +28,7 @@ def test_a_row_that_would_spill_is_chunked_and_gives_the_same_bits_wherever_it_s
     y = poisoned(device, 4, N)
     kernel = softmax_kernel[(3,)](x, y, N, 32768)
     assert is_chunked(kernel)
-    assert "store_global<4>" in kernel.asm["cuda"].split("TW_KERNEL(")[-1]
+    assert "store_global<4," in kernel.asm["cuda"].split("TW_KERNEL(")[-1]
     torch.testing.assert_close(y[0], x[0].softmax(0), rtol=1e-5, atol=0)
     assert_exact(y[:3], y[:1].expand(3, N))
     assert (y[3] == POISON).all()
@@ -143,6 +143,26 @@ def test_offsets_that_wrap_around_within_a_row(device, launches):
     wrapping_kernel[(1,)](x, total, 32700, 256, tw_chunk=True)
     assert total == x.roll(68)[:256].sum()
     assert "unwrapped" in launches()[-1]["variant"]
+
+
+@triton.jit
+def scaled_exp_kernel(x, divisors, y, BLOCK: tl.constexpr):
+    cols = tl.arange(0, BLOCK)
+    tl.store(
+        y + tl.program_id(0) * BLOCK + cols, tl.exp(tl.load(x + cols)) / tl.load(divisors + tl.program_id(0))
+    )
+
+
+def test_chunks_keep_the_bits_of_exp_and_division_down_to_subnormals(device):
+    x = torch.linspace(-110, 90, 4096, device=device)
+    x[::500] = torch.tensor([-87.4, float("nan"), float("-inf"), float("inf"), -103, 0, 1e-40, -87.3, -95])
+    edges = [0, 1e-40, 2.0**-126, 2.0**126, 1.5 * 2.0**126, 3e38, float("inf"), float("nan")]
+    divisors = torch.tensor([3, -0.7, 1e30, *edges], device=device)
+    whole, chunked = poisoned(device, 2, len(divisors), 4096)
+    scaled_exp_kernel[(len(divisors),)](x, divisors, whole, 4096)
+    kernel = scaled_exp_kernel[(len(divisors),)](x, divisors, chunked, 4096, tw_chunk=True)
+    assert "exp_each<8>(" in kernel.asm["cuda"] and "divide_each<8>(" in kernel.asm["cuda"]
+    assert torch.equal(whole.view(torch.int32), chunked.view(torch.int32))
 
 
 @triton.jit

@@ -136,6 +136,15 @@ TW_BINARY(maximum, x != x || y != y ? x + y : max(x, y))
 inline f32 fma(f32 x, f32 y, f32 z) { return __builtin_fmaf(x, y, z); }
 inline f64 fma(f64 x, f64 y, f64 z) { return __builtin_fma(x, y, z); }
 
+template <int N>
+void exp_each(f32* out, const f32* x) {
+  for (int i = 0; i < N; ++i) out[i] = exp(x[i]);
+}
+template <int N>
+void divide_each(f32* out, const f32* x, f32 y) {
+  for (int i = 0; i < N; ++i) out[i] = divide(x[i], y);
+}
+
 inline f32 fast_exp(f32 x) { return exp2(x * 1.4426950408889634F); }
 inline f32 fast_log2(f32 x) { return log2(sim::flush(x)); }
 inline f32 fast_log(f32 x) { return log(sim::flush(x)); }
