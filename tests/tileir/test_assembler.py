@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -183,6 +184,14 @@ def test_record_assemble_and_run(recorded, device, monkeypatch, capsys, tmp_path
     assert main(["assemble", str(recorded)]) == 0
     cubin.write_bytes(whole[:1000])
     assert main(["assemble", str(recorded)]) == 2
+
+
+def test_a_store_of_the_first_format_opens_and_assembles(tmp_path, capsys):
+    store = shutil.copytree(Path(__file__).parents[1] / "formats" / "tile-store.1", tmp_path / "store")
+    assert main(["assemble", str(store), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == dict(format=1, kernels=1, assembled=1, failures=[])
+    (cubin,) = store.glob("*.cubin")
+    assert [kernel["name"] for kernel in _C.read_cubin(cubin.read_bytes(), "")["kernels"]] == ["scale"]
 
 
 def test_recording_again_repairs_the_bytecode(recorded, device, monkeypatch, tmp_path):
