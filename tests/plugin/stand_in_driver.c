@@ -10,7 +10,10 @@
 
 static _Thread_local CUcontext current;
 static CUcontext owners[4096];  // Of each function.
+static uintptr_t loaded;
 static int quiet;
+
+void stand_in_reuse_handles(void) { loaded = 0; }
 
 __attribute__((constructor)) static void start(void) { quiet = getenv("STAND_IN_QUIET") != NULL; }
 
@@ -39,7 +42,6 @@ CUresult cuCtxGetLimit(size_t* value, CUlimit limit) { GIVE(value, 0); }
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return CUDA_SUCCESS; }
 CUresult cuModuleLoadData(CUmodule* module, const void* image) { GIVE(module, (CUmodule)1); }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-  static uintptr_t loaded;
   owners[++loaded] = current;
   GIVE(function, (CUfunction)loaded);
 }

@@ -1,9 +1,11 @@
 """Each device, context, stream, thread and forked child gets a function that is its own."""
 
 import pytest
-from plugin_kernels import output_of
+import torch
+from plugin_kernels import new_product, output_of
 from stand_in_gpu import PRETEND, needs_no_gpu, stand_in_variables
 
+import tilewright
 from tilewright._provenance import log
 
 
@@ -35,15 +37,22 @@ def test_a_kernel_is_loaded_once_in_each_context(tmp_path):
         launch(1)
         os._exit(0)
     os.wait()
+
+    # Context 1 is gone, and another kernel gets the handle that ours had there.
+    cuda.stand_in_reuse_handles()
+    cuda.cuCtxSetCurrent(ctypes.c_void_p(6))
+    new_add_one()[(2,)](x, x, 100, 64)
+    launch(6)
     """
     file = tmp_path / "log"
     variables = {"TILEWRIGHT": "1", "TILEWRIGHT_LOG": str(file), **stand_in_variables()}
     seen = [word.removeprefix("function=") for word in output_of(tmp_path, PRETEND + script, **variables)]
-    assert " ".join(seen).replace(",stream=", "/") == "1/7 2/7 3/7 4/7 2/8 5/7 6/8 1/8"
+    assert " ".join(seen).replace(",stream=", "/") == "1/7 2/7 3/7 4/7 2/8 5/7 6/8 1/8 1/8 2/8"
     launches = [launch for launch, _ in log.read(file)]
-    assert [each.device for each in launches] == ["cuda:0"] * 5 + ["cuda:1"] * 2 + ["cuda:0"]
+    assert [each.device for each in launches] == ["cuda:0"] * 5 + ["cuda:1"] * 2 + ["cuda:0"] * 3
     assert log.objection(launches, "native") is None
-    assert launches[-1].pid != launches[0].pid
+    assert launches[-3].pid != launches[0].pid
+    assert launches[-1].sha256 == launches[0].sha256
 
 
 @pytest.mark.gpu
@@ -102,3 +111,16 @@ def test_real_contexts_threads_and_streams(tmp_path):
     os.wait()
     """
     assert output_of(tmp_path, script, TILEWRIGHT="1") == ["True"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("pitch", [8, 64])
+def test_the_driver_takes_tensor_maps_whose_rows_overlap(pitch, launches):
+    """Its documentation has each stride span the whole of the axis before."""
+    a = torch.randint(-3, 4, (64 * 128,), device="cuda").half().as_strided((64, 128), (pitch, 1))
+    b, c = torch.randint(-3, 4, (128, 64), device="cuda").half(), torch.zeros(64, 64, device="cuda")
+    with tilewright.backend("native"):
+        kernel = new_product()[(1,)](a, b, c, pitch, 128, 64, tw_tma=True)
+    assert len(kernel.metadata.tw_plan["tensor_maps"]) >= 2
+    assert launches()[0]["variant"] == "default"
+    assert torch.equal(c, a.float() @ b.float())

@@ -89,7 +89,38 @@ def test_a_fallback_warns_once_and_is_logged(run, tmp_path):
 
 def test_the_log_alone_sees_stock_launches(run, tmp_path):
     script = """
-    print(hasattr(new_add_one()[(2,)](x, x, 100, 64).metadata, "tw_backend"))
+    kernel = new_add_one()[(2,)](x, x, 100, 64)
+    print(hasattr(kernel.metadata, "tw_backend"))
+
+    import pickle, types
+    from tilewright._plugin import inductor
+    assert b"tilewright" not in pickle.dumps((torch._C._StaticCudaLauncher, kernel.function))
+    # Inductor's own launchers need the whole of a driver, so these stand in for them.
+    torch._C._StaticCudaLauncher = types.SimpleNamespace(
+        _load_kernel=lambda *_: (50, 51, 32, 0), _launch_kernel=lambda function, *_: print(function)
+    )
+    torch._C._FastCudaLauncher = lambda function, *_: lambda *_: print(function)
+    inductor.watch_static_launcher()
+    static = torch._C._StaticCudaLauncher
+    function = static._load_kernel(kernel.metadata_group["add_one.cubin"], "add_one", 0, 0)[1]
+    static._launch_kernel(function, 3, 1, 1, 4, 0, "", (), 7)
+    torch._C._FastCudaLauncher(function, 4, 0, "", 0)(4, 1, 1, 9)
+    static._launch_kernel(60, 5, 1, 1, 4, 0, "", (), 7, True)
     """
-    assert run(script, TILEWRIGHT_LOG=str(tmp_path / "log")) == ["function=1,stream=7", "False"]
-    assert Path(json.loads((tmp_path / "log").read_text())["artifact"]).name == "add_one.cubin"
+    assert run(script, TILEWRIGHT_LOG=str(tmp_path / "log")) == [
+        "function=1,stream=7",
+        "False",
+        "51",
+        "51",
+        "60",
+    ]
+    jit, static, bound, unknown = map(json.loads, (tmp_path / "log").read_text().splitlines())
+    assert Path(jit["artifact"]).name == "add_one.cubin"
+    for field in ("kernel", "backend", "execution_model", "sha256", "artifact", "category"):
+        assert jit[field] == static[field] == bound[field] is not None
+    assert (static["grid"], bound["grid"], bound["capture"], unknown["sha256"]) == (
+        [3, 1, 1],
+        [4, 1, 1],
+        True,
+        None,
+    )

@@ -50,10 +50,7 @@ class _GpuUtilities:
     """Stock Triton's, except that `tw_backend=` can ask for a host kernel while the GPU is selected."""
 
     def __init__(self, stock: Any) -> None:
-        from tilewright._plugin import modules
-
         self._stock = stock
-        self._modules = modules  # Python may unload a kernel after it can no longer import.
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stock, name)
@@ -61,12 +58,13 @@ class _GpuUtilities:
     def load_binary(self, name: str, binary: bytes, shared_bytes: int, ordinal: int) -> Loaded:
         if not _is_for_gpu(binary):
             return _load_on_host(name, binary)
-        loaded: Loaded = self._modules.load(self._stock.load_binary, name, binary, shared_bytes, ordinal)
+        from tilewright._plugin import modules
+
+        loaded: Loaded = modules.load(self._stock.load_binary, name, binary, shared_bytes, ordinal)
         return loaded
 
     def unload_module(self, module: object) -> None:
         if not isinstance(module, HostFunction):
-            self._modules.forget(module)
             self._stock.unload_module(module)
 
 

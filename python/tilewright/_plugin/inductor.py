@@ -55,30 +55,31 @@ class _WatchOnceTorchIsThere:
 
 def _replace_static_launcher() -> bool:
     """False if torch's extension is not loaded yet."""
-    extension = getattr(_loaded("torch"), "_C", None)
+    extension: Any = getattr(_loaded("torch"), "_C", None)
     theirs: Any = getattr(extension, "_StaticCudaLauncher", None)
     if theirs is None or hasattr(theirs, "_tw_watched"):
         return extension is not None
 
+    def through(hook: str, original: Any) -> Any:
+        """The module cannot be imported this early."""
+        find = functools.cache(lambda: getattr(importlib.import_module("tilewright._plugin.stock_log"), hook))
+        return lambda *arguments: find()(original, *arguments)
+
     class Watched(metaclass=_Forwarding):
         _tw_watched = theirs
+        _load_kernel = through("load_static", theirs._load_kernel)
+        _launch_kernel = through("launch_static", theirs._launch_kernel)
 
-        @staticmethod
-        def _load_kernel(*arguments: Any) -> Any:
-            from tilewright._plugin import stock_log
-
-            Watched._launch_kernel = functools.partial(stock_log.launch_static, theirs._launch_kernel)
-            return stock_log.load_static(theirs._load_kernel, *arguments)
-
+    if hasattr(extension, "_FastCudaLauncher"):
+        extension._FastCudaLauncher = through("bind_static", extension._FastCudaLauncher)
     # Inductor may pickle a reference to it into a cache that is later read without us.
     Watched.__module__, Watched.__qualname__ = "torch._C", "_StaticCudaLauncher"
-    extension._StaticCudaLauncher = Watched  # type: ignore[union-attr]
+    extension._StaticCudaLauncher = Watched
     return True
 
 
 class _Forwarding(type):
     _tw_watched: Any
-    _launch_kernel: Any
 
     def __getattr__(cls, name: str) -> Any:
         return getattr(cls._tw_watched, name)

@@ -1,4 +1,4 @@
-"""Remembers which bytes lie behind each of the driver's function handles, and in which context."""
+"""Ties each function that the driver loads to its bytes and its context."""
 
 import dataclasses
 import functools
@@ -20,33 +20,38 @@ class Binary:
     execution_model: str | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class _Module:
-    handle: object
+class Function(int):
+    """A CUfunction. It carries what we know of it, because the driver gives the same number out again."""
+
+    binary: Binary
     load_again: Callable[[int], Any]
     """Takes the device's number."""
-    functions: dict[int, int]
+    context: int
+    elsewhere: dict[int, "Function"]
     """By context."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
 
-_binaries: dict[int, Binary] = {}
-_modules: dict[int, _Module] = {}
+
+def identified(handle: int, entry: str, cubin: bytes, ordinal: int) -> Function:
+    try:
+        model = _C.read_cubin(cubin, entry)["execution_model"]
+    except UserError:
+        model = None
+    function = Function(handle)
+    function.binary = Binary(entry, f"cuda:{ordinal}", hashlib.sha256(cubin).hexdigest(), model)
+    return function
 
 
 def load(load_binary: Callable[..., Any], entry: str, cubin: bytes, shared_bytes: int, ordinal: int) -> Any:
     """Gives what `load_binary`, which is Triton's, does."""
-    loaded = load_binary(entry, cubin, shared_bytes, ordinal)
+    module, handle, *rest = load_binary(entry, cubin, shared_bytes, ordinal)
     context, ordinal = _C.current_context(ordinal)
-    note(loaded[1], entry, cubin, ordinal)
-    again = functools.partial(load, load_binary, entry, cubin, shared_bytes)
-    _modules[loaded[1]] = _Module(loaded[0], again, {context: loaded[1]})
-    return loaded
-
-
-def forget(module: object) -> None:
-    for function in [function for function, known in _modules.copy().items() if known.handle == module]:
-        _modules.pop(function, None)
-        _binaries.pop(function, None)
+    function = identified(handle, entry, cubin, ordinal)
+    function.load_again = functools.partial(load, load_binary, entry, cubin, shared_bytes)
+    function.context, function.elsewhere = context, {}
+    return module, function, *rest
 
 
 def in_this_context(function: object, ordinal: int) -> tuple[int, int]:
@@ -57,23 +62,15 @@ def in_this_context(function: object, ordinal: int) -> tuple[int, int]:
     if not isinstance(function, int):
         raise UserError("the kernel's binary is no cubin, so a GPU cannot run it")
     context, ordinal = _C.current_context(ordinal)
-    if (module := _modules.get(function)) is None:  # Someone else has loaded it.
+    if not isinstance(function, Function) or function.context == context:
         return function, ordinal
-    if context not in module.functions:
-        module.functions.setdefault(context, module.load_again(ordinal)[1])
-    return module.functions[context], ordinal
-
-
-def note(function: int, entry: str, cubin: bytes, ordinal: int) -> None:
-    try:
-        model = _C.read_cubin(cubin, entry)["execution_model"]
-    except UserError:
-        model = None
-    _binaries[function] = Binary(entry, f"cuda:{ordinal}", hashlib.sha256(cubin).hexdigest(), model)
+    if context not in function.elsewhere:
+        function.elsewhere.setdefault(context, function.load_again(ordinal)[1])
+    return function.elsewhere[context], ordinal
 
 
 def on_gpu(function: int) -> Binary:
-    return _binaries.get(function, Binary())
+    return function.binary if isinstance(function, Function) else Binary()
 
 
 def on_host(entry: str, code: bytes, simulated: bool) -> Binary:

@@ -38,25 +38,38 @@ class StockLauncher(CudaLauncher):
         CudaLauncher.__call__(self, *arguments)
 
 
-_static_kernels: dict[int, _Lines] = {}
-
-
 def load_static(load: Callable[..., Any], file: str, entry: str, shared: int, ordinal: int) -> Any:
     cubin = Path(file).read_bytes()
-    loaded = load(file, entry, shared, ordinal)
-    function = loaded[-3]  # Registers and spills follow it.
-    modules.note(function, entry, cubin, ordinal)
-    _static_kernels[function] = _Lines(functools.partial(_origin_of_file, Path(file), entry))
-    return loaded
+    *module, handle, registers, spills = load(file, entry, shared, ordinal)
+    function = modules.identified(handle, entry, cubin, ordinal)
+    vars(function)["lines"] = _Lines(functools.partial(_origin_of_file, Path(file), entry))
+    return *module, function, registers, spills
 
 
 def launch_static(launch: Callable[..., Any], function: int, *arguments: Any) -> Any:
-    """`arguments` start with the grid and end with the stream."""
+    """`arguments` are the grid's sizes, warps, shared memory, types, values, the stream, and perhaps more."""
     if _C.is_logging():
-        if function not in _static_kernels:
-            _static_kernels[function] = _Lines(functools.partial(log.Origin, "(unknown)", {}, None, None))
-        _static_kernels[function].write(function, arguments[:3], arguments[-1])
+        _lines_of(function).write(function, arguments[:3], arguments[7])
     return launch(function, *arguments)
+
+
+def bind_static(bind: Callable[..., Any], function: int, *details: Any) -> Any:
+    """Later releases of torch bind a function once, and then call it with the grid, stream and values."""
+    bound = bind(function, *details)
+
+    def launch(*arguments: Any) -> Any:
+        _lines_of(function).write(function, arguments[:3], arguments[3])
+        return bound(*arguments)
+
+    return launch if _C.is_logging() else bound
+
+
+_UNKNOWN = _Lines(functools.partial(log.Origin, "(unknown)", {}, None, None))
+
+
+def _lines_of(function: int) -> _Lines:
+    """A kernel that was loaded before we looked leaves lines that are no evidence."""
+    return getattr(function, "lines", _UNKNOWN)
 
 
 def _origin_of_file(cubin: Path, entry: str) -> log.Origin:
