@@ -2,6 +2,8 @@
 //
 // Each slot has two. `full` completes when the slot's copies have landed, and `empty` when every reading
 // warp has released it: those of both blocks, if a partner may multicast into it.
+//
+// A wait tells only two phases apart, so a thread may wait only on a barrier that cannot go on without it.
 #include <algorithm>
 
 #include "cuda/emitter.h"
@@ -20,6 +22,8 @@ struct Filling {
   int bulk_bytes = 0;
   bool asynchronous = false;  ///< By cp.async.
   bool synchronous = false;   ///< Through the producer's registers.
+
+  bool takes_all_threads() const { return asynchronous || synchronous; }
 };
 
 Filling filling_of(const Emitter& e, const Value& channel) {
@@ -64,6 +68,23 @@ std::pair<bool, bool> readers_of_channel(const Emitter& e, const Value& channel)
         (is_wgmma(*use.op) ? found.first : found.second) = true;
   }
   return found;
+}
+
+/// The start of a statement that only the threads which fill a channel run.
+std::string in_fillers(const Emitter& e, const Filling& filling) {
+  return filling.takes_all_threads() ? "" : e.once();
+}
+
+/// Whether a wgmma, which brings a warp's lanes together, surely runs between a release and its get. A loop
+/// of no trips has none.
+bool follows_wgmma(const Op& release) {
+  if (release.enclosing()->attributes.contains("test")) return true;
+  for (auto position = release.position; position != release.parent->ops.begin();) {
+    const Op& op = **--position;
+    if (is_wgmma(op) || op.opcode == Opcode::DotWait) return true;
+    if (op.opcode == Opcode::Get && op.operands[0] == release.operands[0]) break;
+  }
+  return false;
 }
 
 bool takes_turns(const Op& role) {
@@ -131,8 +152,8 @@ void leave_role(Emitter& e, const Op& role) {
     if (!channel->flag("paired")) continue;
     const Cursor put(e, *channel->result(), "put");
     e.out.line("// The block must outlive the partner's last arrivals on its barriers.");
-    e.out.line("TW_EACH(i, ", channel->integer("depth"), ") barrier_wait(", put.empty(), ", ", put.name,
-               ".lap ^ 1), ", put.name, ".advance();");
+    e.out.line(in_fillers(e, filling_of(e, *channel->result())), "{ TW_EACH(i, ", channel->integer("depth"),
+               ") barrier_wait(", put.empty(), ", ", put.name, ".lap ^ 1), ", put.name, ".advance(); }");
   }
   if (takes_turns(role))
     e.out.line("if (warp < 4) sync_threads<", kFirstTurnBarrier, ", ", kTurnThreads, ">();");
@@ -153,9 +174,7 @@ void emit_channel_op(Emitter& e, const Op& op) {
   const Cursor cursor(e, channel, cursor_of(op.opcode));
   switch (op.opcode) {
     case Opcode::Acquire:
-      // Only threads that fill the slot may wait. Nothing waits for the others, so they could miss the phase.
-      e.out.line(filling.asynchronous || filling.synchronous ? "" : e.once(), "barrier_wait(", cursor.empty(),
-                 ", ", cursor.name, ".lap ^ 1);");
+      e.out.line(in_fillers(e, filling), "barrier_wait(", cursor.empty(), ", ", cursor.name, ".lap ^ 1);");
       if (filling.bulk_bytes > 0)
         e.out.line(e.once(), "barrier_arrive_expecting(", cursor.full(), ", ", filling.bulk_bytes, ");");
       return bind_tiles(e, op, cursor.name);
@@ -170,7 +189,8 @@ void emit_channel_op(Emitter& e, const Op& op) {
       break;
     default:
       // One lane arrives for the warp, and TMA must not overtake any lane's reads.
-      if (by_threads) e.out.line(filling.bulk_bytes > 0 ? "fence_shared_for_async(); " : "", "sync_warp();");
+      if (by_threads && filling.bulk_bytes > 0) e.out.line("fence_shared_for_async();");
+      if (by_threads || !follows_wgmma(op)) e.out.line("sync_warp();");
       if (channel.op->flag("paired"))
         e.out.line("if (thread % 32 < 2) barrier_arrive_in_block(", cursor.empty(), ", thread % 32);");
       else

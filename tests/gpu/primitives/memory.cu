@@ -18,7 +18,7 @@ TW_DEVICE void move(const u8* in, u8* out, i32 way) {
   if (way == VolatileLoads) load_global<Bytes, Hint::Volatile>(bytes, in + Bytes * lane, live);
   if (way <= VolatileLoads) store_shared<Bytes>(mine, bytes, true);
   if constexpr (Bytes >= 4) {
-    if (way >= CopiesAndWait) copy_async<Bytes>(mine, in + Bytes * lane, live);
+    if (way >= CopiesAndWait) copy_async<Bytes>(mine, live ? in + Bytes * lane : nullptr, live);
   }
   if (way == CopiesAndWait) wait_for_copies();
   if (way == CopiesAndBarrier) {
