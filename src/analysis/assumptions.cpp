@@ -4,6 +4,7 @@
 
 #include "analysis/slice.h"
 #include "analysis/uses.h"
+#include "support/deep_stack.h"
 
 namespace tilewright {
 namespace {
@@ -60,11 +61,8 @@ bool is_launch_constant(const Value& value) {
 
 void Assumptions::add(Guard guard) {
   internal_check(allows(guard.assumption), "relied on the denied assumption ", guard.assumption);
-  const bool repeated = std::ranges::any_of(guards_, [&](const Guard& other) {
-    return other.kind == guard.kind && other.expr == guard.expr && other.a == guard.a && other.b == guard.b &&
-           other.assumption == guard.assumption;
-  });
-  if (!repeated) guards_.push_back(std::move(guard));
+  if (checked_.emplace(guard.kind, guard.expr, guard.a, guard.b, guard.assumption).second)
+    guards_.push_back(std::move(guard));
 }
 
 ExprId Assumptions::intern(const HostExpr& expr) {
@@ -163,12 +161,14 @@ void Assumptions::finish(LaunchPlan& plan) {
     id = renumbered[id];
   };
   plan.guards = std::move(guards_);
-  for (Guard& guard : plan.guards) keep(guard.expr);
-  for (TensorMapRecipe& map : plan.tensor_maps) {
-    keep(map.address);
-    for (ExprId& extent : map.extents) keep(extent);
-    for (ExprId& stride : map.strides) keep(stride);
-  }
+  with_stack_for(exprs_.size(), [&] {
+    for (Guard& guard : plan.guards) keep(guard.expr);
+    for (TensorMapRecipe& map : plan.tensor_maps) {
+      keep(map.address);
+      for (ExprId& extent : map.extents) keep(extent);
+      for (ExprId& stride : map.strides) keep(stride);
+    }
+  });
 }
 
 }  // namespace tilewright

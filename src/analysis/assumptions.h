@@ -5,6 +5,7 @@
 #pragma once
 
 #include <set>
+#include <tuple>
 
 #include "ir/ir.h"
 #include "runtime/launch_plan.h"
@@ -43,6 +44,7 @@ class Assumptions {
   std::vector<HostExpr> exprs_;
   std::map<HostExpr, ExprId> ids_;
   std::vector<Guard> guards_;
+  std::set<std::tuple<Guard::Kind, ExprId, int64_t, int64_t, std::string>> checked_;  ///< By those guards.
 };
 
 }  // namespace tilewright

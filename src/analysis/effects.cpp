@@ -1,6 +1,7 @@
 #include "analysis/effects.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/slice.h"
 #include "analysis/uses.h"
@@ -10,32 +11,51 @@ namespace {
 
 bool is_address(const Value& value) { return value.type.pointer || value.type.kind == Type::Kind::View; }
 
-/// The parameters that an access's addresses may derive from, or nothing if some derive from none.
-std::optional<std::set<int>> bases_of(const Op& access) {
-  const auto address =
-      std::ranges::find_if(access.operands, [](const Value* value) { return is_address(*value); });
-  if (address == access.operands.end() || is_asm(access)) return std::nullopt;
-  std::set<int> bases;
-  std::unordered_set<const Value*> seen;
-  std::vector<const Value*> pending{*address};
-  while (!pending.empty()) {
-    const Value& value = *pending.back();
-    pending.pop_back();
-    if (!seen.insert(&value).second) continue;
-    const size_t before = pending.size();
-    for (const Use& source : sources_of(value)) pending.push_back(value_of(source));
-    if (pending.size() > before) continue;
-    if (value.op == nullptr && value.block->parent == nullptr) {
-      bases.insert(value.index);
-      continue;
-    }
-    if (value.op == nullptr || value.op->has(kReads) || !value.op->regions.empty()) return std::nullopt;
-    for (const Value* operand : value.op->operands)
-      if (is_address(*operand)) pending.push_back(operand);
-    if (pending.size() == before) return std::nullopt;
+/// Follows addresses forward from the parameters, until loops carry nothing new around.
+class BaseFinder {
+ public:
+  explicit BaseFinder(const Block& body) {
+    for (const auto& parameter : body.arguments) bases_[parameter.get()] = std::set{parameter->index};
+    while (std::exchange(changed_, false)) visit(body);
   }
-  return bases;
-}
+
+  Effects::Bases of_access(const Op& access) const {
+    const auto address =
+        std::ranges::find_if(access.operands, [](const Value* value) { return is_address(*value); });
+    return address == access.operands.end() || is_asm(access) ? std::nullopt : bases_.at(*address);
+  }
+
+ private:
+  void visit(const Block& block) {
+    for (const auto& op : block.ops) {
+      for (const auto& region : op->regions) {
+        for (const auto& argument : region->arguments) update(*argument);
+        visit(*region);
+      }
+      for (const auto& result : op->results) update(*result);
+    }
+  }
+
+  void update(const Value& value) {
+    if (!is_address(value)) return;
+    Values origins;
+    for (const Use& source : sources_of(value)) origins.push_back(value_of(source));
+    if (value.op != nullptr && !value.op->has(kReads) && value.op->regions.empty())
+      for (Value* operand : value.op->operands)
+        if (is_address(*operand)) origins.push_back(operand);
+    Effects::Bases bases = origins.empty() ? std::nullopt : Effects::Bases(std::in_place);
+    for (const Value* origin : origins) {
+      const Effects::Bases& known = bases_.try_emplace(origin, std::in_place).first->second;
+      if (!known) bases.reset();
+      if (bases) bases->insert(known->begin(), known->end());
+    }
+    Effects::Bases& before = bases_.try_emplace(&value, std::in_place).first->second;
+    changed_ |= std::exchange(before, bases) != bases;
+  }
+
+  std::unordered_map<const Value*, Effects::Bases> bases_;
+  bool changed_ = true;
+};
 
 /// An atomic or a volatile load that decides how long a loop runs.
 const Op* find_wait(const Kernel& kernel) {
@@ -73,9 +93,12 @@ std::optional<std::string> why_not_repeatable(const Kernel& kernel) {
 }
 
 Effects::Effects(const Kernel& kernel) : kernel_(kernel) {
+  const BaseFinder finder(*kernel.body);
   walk(*kernel.body, [&](Op& op) {
     positions_.emplace(&op, static_cast<int>(positions_.size()));
-    if (op.has(kReads | kWrites | kOrders)) accesses_.push_back(&op);
+    if (!op.has(kReads | kWrites | kOrders)) return;
+    accesses_.push_back(&op);
+    bases_[&op] = finder.of_access(op);
   });
 }
 
@@ -88,8 +111,8 @@ bool Effects::may_precede(const Op& first, const Op& second) const {
 
 std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b, const Assumptions& assumptions,
                                                     const char* assumption) const {
-  const auto left = bases_of(a);
-  const auto right = bases_of(b);
+  const Bases& left = bases_of(a);
+  const Bases& right = bases_of(b);
   if (!left || !right || !assumptions.allows(assumption)) return std::nullopt;
   const auto name = [&](int index) {
     const std::string& given = kernel_.body->argument(index)->name;
@@ -110,7 +133,7 @@ std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b, co
 std::vector<std::pair<bool, bool>> Effects::by_parameter() const {
   std::vector<std::pair<bool, bool>> effects(kernel_.body->arguments.size());
   for (const Op* op : accesses_) {
-    const auto bases = bases_of(*op);
+    const Bases& bases = bases_of(*op);
     for (const auto& parameter : kernel_.body->arguments) {
       if (bases ? !bases->contains(parameter->index) : !parameter->type.pointer) continue;
       effects[parameter->index].first |= op->has(kReads);
@@ -122,7 +145,7 @@ std::vector<std::pair<bool, bool>> Effects::by_parameter() const {
 
 bool Effects::has_unknown_pointers() const {
   return std::ranges::any_of(accesses_,
-                             [](const Op* op) { return op->has(kReads | kWrites) && !bases_of(*op); });
+                             [&](const Op* op) { return op->has(kReads | kWrites) && !bases_of(*op); });
 }
 
 }  // namespace tilewright

@@ -26,10 +26,14 @@ std::optional<std::string> why_not_repeatable(const Kernel& kernel);
 /// A snapshot of a kernel's accesses. Arguments may alias unless a guard says otherwise.
 class Effects {
  public:
+  /// The parameters that addresses may derive from, or nothing if some derive from none.
+  using Bases = std::optional<std::set<int>>;
+
   explicit Effects(const Kernel& kernel);
 
   /// Ops that read, write or order memory, in program order.
   const std::vector<Op*>& accesses() const { return accesses_; }
+  const Bases& bases_of(const Op& access) const { return bases_.at(&access); }
   /// Whether, within one program, `first` may run before `second` does.
   bool may_precede(const Op& first, const Op& second) const;
   /// The guards under which `a` and `b` touch different storage. Nothing if no guard can show that, or if
@@ -45,6 +49,7 @@ class Effects {
   const Kernel& kernel_;
   std::vector<Op*> accesses_;
   std::unordered_map<const Op*, int> positions_;
+  std::unordered_map<const Op*, Bases> bases_;
 };
 
 }  // namespace tilewright

@@ -19,6 +19,7 @@ Emitter::Emitter(const Kernel& kernel, const Layouts& layouts, const SharedMemor
       alignment(kernel),
       uses(*kernel.body),
       live(live_code(*kernel.body, [](const Value& value) { return value.type.kind == Type::Kind::View; })),
+      scratch_halves(deal_scratch_halves(kernel, layouts, live)),
       warps(warps) {}
 
 void Emitter::sync() {

@@ -10,6 +10,7 @@
 #include "analysis/uses.h"
 #include "cuda/source_writer.h"
 #include "schedule/allocate_shared.h"
+#include "schedule/scratch.h"
 
 namespace tilewright {
 
@@ -28,6 +29,7 @@ class Emitter {
   const Uses uses;
   /// Without what only the host needs, in order to make tensor maps.
   const Slice live;
+  const ScratchHalves scratch_halves;
   /// The parameter that holds the tensor map of each op that uses TMA.
   std::unordered_map<const Op*, std::string> tensor_maps;
   /// Definitions that must precede the kernel.

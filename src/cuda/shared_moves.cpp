@@ -72,7 +72,7 @@ void read_shared(Emitter& e, const SharedPlace& place, const SharedAccess& acces
 }
 
 int claim_scratch(Emitter& e, const Op& op) {
-  const ScratchClaim claim = plan_scratch_claim(op, e.layouts, e.live);
+  const ScratchClaim claim = plan_scratch_claim(op, e.layouts, e.live, e.scratch_halves);
   if (claim.needs_barrier) e.sync();
   return claim.offset;
 }

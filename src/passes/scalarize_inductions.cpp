@@ -25,7 +25,7 @@ std::optional<Values> steps_between(const Value* argument, Value* next) {
   return steps;
 }
 
-void scalarize(Op& loop, size_t index) {
+void scalarize(Op& loop, size_t index, ValueMap& replacements) {
   Block& body = loop.region();
   Value* argument = body.argument(index + 1);
   const Type type = argument->type;
@@ -48,10 +48,8 @@ void scalarize(Op& loop, size_t index) {
     value->name = argument->name;
     return value;
   };
-  const ValueMap replacements{
-      {argument, moved(Builder::before(*body.ops.front()), offset)},
-      {loop.result(index), moved(Builder::after(loop), loop.add_result(offset_type))}};
-  replace_uses(*loop.parent, replacements);
+  replacements[argument] = moved(Builder::before(*body.ops.front()), offset);
+  replacements[loop.result(index)] = moved(Builder::after(loop), loop.add_result(offset_type));
 }
 
 }  // namespace
@@ -59,11 +57,14 @@ void scalarize(Op& loop, size_t index) {
 void scalarize_inductions(Kernel& kernel) {
   // Inner loops first: each turns into a plain step of the loop around it.
   const std::vector<Op*> ops = all_ops(*kernel.body);
+  ValueMap replacements;
   for (size_t i = ops.size(); i-- > 0;) {
     if (ops[i]->opcode != Opcode::For) continue;
+    replace_uses(ops[i]->region(), replacements);
     const size_t carried = ops[i]->results.size();
-    for (size_t index = 0; index < carried; ++index) scalarize(*ops[i], index);
+    for (size_t index = 0; index < carried; ++index) scalarize(*ops[i], index, replacements);
   }
+  replace_uses(*kernel.body, replacements);
 }
 
 }  // namespace tilewright

@@ -15,6 +15,7 @@ class StreamFinder {
   StreamFinder(const Kernel& kernel, const Team& team, Decisions& decisions)
       : team_(team), decisions_(decisions), uses_(*kernel.body), effects_(kernel) {
     walk(*kernel.body, [&](const Op& op) {
+      if (op.has(kWrites) || orders_memory(op)) obstacles_.push_back(&op);
       if (op.opcode != Opcode::Dot) return;
       for (size_t factor = 0; factor < 2; ++factor) feeds_dots_.add(*op.operands[factor]);
     });
@@ -106,13 +107,14 @@ class StreamFinder {
     // The tile may land at any time until its first use.
     const Op& first_use = *span_of(readers_of(*load.result(), uses_), *load.parent).first;
     std::vector<Guard> guards;
-    for (const Op* other : effects_.accesses()) {
+    std::set<std::pair<Effects::Bases, bool>> passed;
+    for (const Op* other : obstacles_) {
       if (!in_scope(*other)) continue;
       const bool comes_first =
           effects_.may_precede(*other, first_use) && !(other->is_inside(first_use) && !in_loop(first_use));
       if (orders_memory(*other) && comes_first)
         return Declined{cat("it may not pass the ", other->name(), " on line ", other->location.line)};
-      if (!other->has(kWrites)) continue;
+      if (!other->has(kWrites) || !passed.insert({effects_.bases_of(*other), comes_first}).second) continue;
       for (const Op* read : slice.ops()) {
         // The loads that the address depends on are repeated, at different times, and must agree.
         if (!read->has(kReads) || (read == &load && !comes_first)) continue;
@@ -129,6 +131,7 @@ class StreamFinder {
   Decisions& decisions_;
   const Uses uses_;
   const Effects effects_;
+  std::vector<const Op*> obstacles_;  ///< The accesses that a load might not pass.
   Slice feeds_dots_;
 };
 
@@ -154,9 +157,16 @@ std::vector<Use> readers_of(const Value& tile, const Uses& uses) {
 std::pair<Op*, Op*> span_of(const std::vector<Use>& readers, const Block& block) {
   std::unordered_set<const Op*> holders;
   for (const Use& use : readers) holders.insert(ancestor_in(block, *use.op));
-  std::pair<Op*, Op*> span{nullptr, nullptr};
-  for (const auto& op : block.ops)
-    if (holders.contains(op.get())) span = {span.first != nullptr ? span.first : op.get(), op.get()};
+  holders.erase(nullptr);
+  if (holders.empty()) return {nullptr, nullptr};
+  // Outward from any one of them, because a span is mostly far shorter than its block.
+  auto back = (*holders.begin())->position, ahead = back;
+  std::pair span{back->get(), back->get()};
+  for (holders.erase(span.first); !holders.empty();) {
+    if (back != block.ops.begin() && holders.erase((--back)->get()) > 0) span.first = back->get();
+    if (std::next(ahead) != block.ops.end() && holders.erase((++ahead)->get()) > 0)
+      span.second = ahead->get();
+  }
   return span;
 }
 

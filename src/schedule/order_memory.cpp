@@ -24,7 +24,7 @@ class Orderer {
         bulk_stores_(std::ranges::any_of(effects_.accesses(),
                                          [](const Op* op) { return op->opcode == Opcode::StoreView; })) {}
 
-  /// Accesses that some thread may not have made yet.
+  /// Accesses that some thread may not have made yet. One stands for all that are like it.
   using Pending = std::vector<const Op*>;
 
   Pending run(const Block& block, Pending pending) {
@@ -39,13 +39,9 @@ class Orderer {
         if (std::ranges::any_of(all_ops(op->region()), waits)) add_barrier(*op, pending);
         pending = merged(pending, run(op->region(), {}));
       } else if (is_loop(*op)) {
-        // The second round meets what the first left pending.
-        for (int round = 0; round < 2; ++round) {
-          Pending inside = pending;
-          for (const auto& region : op->regions) pending = merged(pending, inside = run(*region, inside));
-        }
+        pending = run_loop(*op, pending);
       } else if (op->opcode == Opcode::Barrier) {
-        if (bulk_stores_ && has_write(pending)) op->attributes["drain"] = int64_t{1};
+        if (must_drain(pending)) op->attributes["drain"] = int64_t{1};
         pending.clear();
       } else if (op->has(kReads | kWrites)) {
         if (must_wait(*op, pending)) add_barrier(*op, pending);
@@ -58,17 +54,45 @@ class Orderer {
  private:
   void add_barrier(Op& before, Pending& pending) const {
     Op& barrier = Builder::before(before).create(Opcode::Barrier, {});
-    if (bulk_stores_ && has_write(pending)) barrier.attributes["drain"] = int64_t{1};
+    if (must_drain(pending)) barrier.attributes["drain"] = int64_t{1};
     pending.clear();
   }
 
-  static bool has_write(const Pending& pending) {
-    return std::ranges::any_of(pending, [](const Op* op) { return op->has(kWrites); });
+  struct Visit {
+    Pending before;
+    Pending after;
+  };
+
+  /// A loop is walked again only if something new is pending, or a nest would double the work at each level.
+  Pending run_loop(const Op& loop, const Pending& entering) {
+    const auto [entry, is_first] = visits_.try_emplace(&loop);
+    Visit& visit = entry->second;
+    Pending pending = merged(visit.before, entering);
+    if (!is_first && pending.size() == visit.before.size()) return visit.after;
+    visit.before = pending;
+    // The second round meets what the first left pending.
+    for (int round = 0; round < 2; ++round) {
+      Pending inside = pending;
+      for (const auto& region : loop.regions) pending = merged(pending, inside = run(*region, inside));
+    }
+    return visit.after = pending;
   }
 
-  static Pending merged(Pending all, const Pending& more) {
-    for (const Op* op : more)
-      if (std::ranges::find(all, op) == all.end()) all.push_back(op);
+  /// TMA writes through another proxy than threads do. After a fence, the earlier write may be another
+  /// program's.
+  bool must_drain(const Pending& pending) const {
+    return bulk_stores_ &&
+           std::ranges::any_of(pending, [](const Op* op) { return op->has(kWrites) || is_fence(*op); });
+  }
+
+  Pending merged(Pending all, const Pending& more) const {
+    for (const Op* op : more) {
+      const auto is_alike = [&](const Op* other) {
+        return op->has(kWrites) == other->has(kWrites) && is_fence(*op) == is_fence(*other) &&
+               effects_.bases_of(*op) == effects_.bases_of(*other);
+      };
+      if (std::ranges::none_of(all, is_alike)) all.push_back(op);
+    }
     return all;
   }
 
@@ -95,6 +119,7 @@ class Orderer {
   bool roles_;
   Assumptions& assumptions_;
   bool bulk_stores_;
+  std::unordered_map<const Op*, Visit> visits_;
 };
 
 }  // namespace

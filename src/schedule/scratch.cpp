@@ -40,17 +40,10 @@ bool takes_half(const Op& op, const Layouts& layouts) {
 /// Looks back along every path to an op, as far as the last barrier.
 class ScratchReaders {
  public:
-  ScratchReaders(const Op& op, const Layouts& layouts, const Slice& live)
-      : op_(op), layouts_(layouts), live_(live) {
-    if (!takes_half(op, layouts)) return;
-    const Block* outermost = op.parent;
-    while (outermost->parent != nullptr) outermost = outermost->parent->parent;
-    walk(*outermost, [&](const Op& other) {
-      if (live.contains(other) && takes_half(other, layouts)) halves_.emplace(&other, halves_.size() % 2);
-    });
-  }
+  ScratchReaders(const Op& op, const Layouts& layouts, const Slice& live, const ScratchHalves& halves)
+      : op_(op), layouts_(layouts), live_(live), halves_(halves) {}
 
-  int offset() const { return halves_.empty() ? 0 : halves_.at(&op_) * kHalfBytes; }
+  int offset() const { return halves_.contains(&op_) ? halves_.at(&op_) * kHalfBytes : 0; }
 
   bool may_remain() const {
     for (const Op* inner = &op_; inner != nullptr && inner->opcode != Opcode::Role;
@@ -75,7 +68,7 @@ class ScratchReaders {
       if (!live_.contains(op)) continue;
       if (op.opcode == Opcode::Barrier) return false;
       if (scratch_bytes(op, layouts_) > 0)
-        return !halves_.contains(&op) || halves_.at(&op) == halves_.at(&op_);
+        return !halves_.contains(&op) || !halves_.contains(&op_) || halves_.at(&op) == halves_.at(&op_);
       if (remain_after(op)) return true;
     }
     return std::nullopt;
@@ -84,13 +77,22 @@ class ScratchReaders {
   const Op& op_;
   const Layouts& layouts_;
   const Slice& live_;
-  std::unordered_map<const Op*, int> halves_;  ///< Empty unless `op_` takes one.
+  const ScratchHalves& halves_;
 };
 
 }  // namespace
 
-ScratchClaim plan_scratch_claim(const Op& op, const Layouts& layouts, const Slice& live) {
-  const ScratchReaders readers(op, layouts, live);
+ScratchHalves deal_scratch_halves(const Kernel& kernel, const Layouts& layouts, const Slice& live) {
+  ScratchHalves halves;
+  walk(*kernel.body, [&](const Op& op) {
+    if (live.contains(op) && takes_half(op, layouts)) halves.emplace(&op, halves.size() % 2);
+  });
+  return halves;
+}
+
+ScratchClaim plan_scratch_claim(const Op& op, const Layouts& layouts, const Slice& live,
+                                const ScratchHalves& halves) {
+  const ScratchReaders readers(op, layouts, live, halves);
   return {readers.offset(), readers.may_remain()};
 }
 

@@ -17,8 +17,14 @@ struct ScratchClaim {
   bool needs_barrier = true;  ///< Because some thread may still be reading there.
 };
 
-/// For an op with scratch bytes. Only the ops in `live` run.
-ScratchClaim plan_scratch_claim(const Op& op, const Layouts& layouts, const Slice& live);
+/// Which half each small reduction takes.
+using ScratchHalves = std::unordered_map<const Op*, int>;
+
+/// Only the ops in `live` run.
+ScratchHalves deal_scratch_halves(const Kernel& kernel, const Layouts& layouts, const Slice& live);
+/// For an op with scratch bytes.
+ScratchClaim plan_scratch_claim(const Op& op, const Layouts& layouts, const Slice& live,
+                                const ScratchHalves& halves);
 
 /// Whether one thread runs this access for all that hold the element, and must hand them the result.
 bool shares_result(const Op& access, const Layouts& layouts);
