@@ -41,22 +41,18 @@ bool is_known_nonnegative(const Op& difference) {
   return false;
 }
 
-bool is_launch_constant(const Value& value, std::unordered_set<const Value*>& known) {
+}  // namespace
+
+bool LaunchConstants::contains(const Value& value) {
   if (!value.type.is_scalar() || !is_number(value.type)) return false;
   if (value.op == nullptr) return is_parameter(value);
-  if (!known.insert(&value).second) return true;
+  if (const auto found = known_.find(&value); found != known_.end()) return found->second;
   const Opcode opcode = value.op->opcode;
   if (opcode == Opcode::Constant || opcode == Opcode::NumPrograms) return true;
   if (!arithmetic_of(opcode) && opcode != Opcode::ExtS && opcode != Opcode::Trunc) return false;
-  return std::ranges::all_of(value.op->operands,
-                             [&](const Value* operand) { return is_launch_constant(*operand, known); });
-}
-
-}  // namespace
-
-bool is_launch_constant(const Value& value) {
-  std::unordered_set<const Value*> known;
-  return is_launch_constant(value, known);
+  const bool all =
+      std::ranges::all_of(value.op->operands, [&](const Value* operand) { return contains(*operand); });
+  return known_[&value] = all;
 }
 
 void Assumptions::add(Guard guard) {

@@ -12,8 +12,16 @@
 
 namespace tilewright {
 
-/// Whether `value` is the same throughout a launch, and the host can compute it.
-bool is_launch_constant(const Value& value);
+/// The values that are the same throughout a launch, and that the host can compute. It remembers its answers.
+class LaunchConstants {
+ public:
+  bool contains(const Value& value);
+
+ private:
+  std::unordered_map<const Value*, bool> known_;
+};
+
+inline bool is_launch_constant(const Value& value) { return LaunchConstants().contains(value); }
 
 class Assumptions {
  public:

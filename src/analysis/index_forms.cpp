@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/assumptions.h"
 #include "analysis/uses.h"
 
 namespace tilewright {
@@ -67,12 +66,12 @@ std::optional<std::vector<int>> result_axes(const Op& op) {
 }
 
 Polynomial IndexForms::name(const Unknown& unknown) {
-  const auto id = static_cast<size_t>(std::ranges::find(unknowns_, unknown) - unknowns_.begin());
-  if (id == unknowns_.size()) {
+  const auto [entry, is_new] = ids_.try_emplace(unknown, static_cast<int>(unknowns_.size()));
+  if (is_new) {
     unknowns_.push_back(unknown);
-    varies_.push_back(unknown.kind != Unknown::Kind::Scalar || !is_launch_constant(*unknown.value));
+    varies_.push_back(unknown.kind != Unknown::Kind::Scalar || !constants_.contains(*unknown.value));
   }
-  return Polynomial::unknown(static_cast<int>(id));
+  return Polynomial::unknown(entry->second);
 }
 
 std::optional<int> IndexForms::lone_axis(const Polynomial& index) {

@@ -13,8 +13,8 @@
 // The unknowns are lanes, the trip counters of loops, and scalars that are not sums or products.
 #pragma once
 
+#include "analysis/assumptions.h"
 #include "analysis/polynomial.h"
-#include "ir/ir.h"
 
 namespace tilewright {
 
@@ -26,7 +26,7 @@ struct Unknown {
   Value* value =
       nullptr;  ///< Trip: the index of a loop, whose finished iterations it counts. Scalar: itself.
 
-  bool operator==(const Unknown&) const = default;
+  auto operator<=>(const Unknown&) const = default;
 };
 
 /// low <= value <= high.
@@ -88,7 +88,9 @@ class IndexForms {
   void add_conditions(Value* value, const Axes& axes, MaskForm& mask, int& budget);
 
   std::vector<Unknown> unknowns_;
+  std::map<Unknown, int> ids_;
   std::vector<bool> varies_;
+  LaunchConstants constants_;
   std::map<std::pair<const Value*, Axes>, std::optional<Form>> known_;
 };
 
