@@ -10,15 +10,22 @@ CMAKE_DIR := $(BUILD)/cmake
 NEWEST := $(BUILD)/newest
 NEWEST_TESTS := $(addprefix tests/language/test_,arithmetic.py control_flow.py dots.py memory.py releases.py tiles.py) \
   $(addprefix tests/plugin/test_,arguments.py options.py quick_launch.py stand_in_gpu.py stock.py torch_compile.py)
+SANITIZED := $(BUILD)/sanitized
+FUZZERS := $(BUILD)/fuzzers
+PARSERS ?= ttir ir bytecode cubin julia
+FUZZ_SECONDS ?= 900
+SEED_TESTS := tests/language tests/cli/test_inspect.py $(addprefix tests/tileir/test_,cutile.py lowering.py) \
+  $(addprefix tests/translate/test_,translation.py validator.py)
 export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 
 # Version 14 decides the format, and other versions disagree with it in places.
 CLANG_FORMAT ?= $(firstword $(shell command -v clang-format-14) clang-format)
 CLANG_TIDY ?= $(firstword $(shell command -v clang-tidy-14) clang-tidy)
+CLANG ?= $(firstword $(shell command -v clang++-14) clang++)
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.c')
 
-.PHONY: demo test test-newest lint format install configure-tests clean
+.PHONY: demo test test-sanitized test-newest fuzz-parsers lint format install configure-tests clean
 .NOTPARALLEL:
 
 demo: install
@@ -28,6 +35,20 @@ test: configure-tests
 	cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS)
+
+# The C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer.
+test-sanitized: $(VENV)/.ready $(BUILD)/googletest/.ready
+	cmake -S . -B $(SANITIZED) -G Ninja --log-level=WARNING -DTILEWRIGHT_TESTS=ON -DTILEWRIGHT_SANITIZE=ON
+	cmake --build $(SANITIZED) --target tests
+	ctest --test-dir $(SANITIZED) --output-on-failure --parallel $(JOBS)
+
+# libFuzzer on each parser in turn, from what the tests give to it. It needs Clang and its runtime libraries.
+fuzz-parsers: install
+	cmake -S . -B $(FUZZERS) -G Ninja --log-level=WARNING -DTILEWRIGHT_FUZZ=ON -DCMAKE_CXX_COMPILER=$(CLANG)
+	cmake --build $(FUZZERS) --target $(addprefix fuzz_,$(PARSERS))
+	PYTHONPATH=tests/parsers $(BIN)/pytest --quiet -p record_seeds --seeds $(FUZZERS)/seeds -k 'not sim' $(SEED_TESTS)
+	cp tests/ir/*.tir $(FUZZERS)/seeds/ir
+	for parser in $(PARSERS); do tests/parsers/fuzz.sh $(FUZZERS) $$parser -max_total_time=$(FUZZ_SECONDS) || exit; done
 
 # A short suite on the newest Triton and torch. It runs a wheel, made of what `install` has already compiled.
 test-newest: install $(NEWEST)/.ready
@@ -75,7 +96,7 @@ $(BUILD)/googletest/.ready:
 	touch $@
 
 # Where get_googletest.sh unpacks it, if the system has none.
-configure-tests: export GTest_ROOT ?= $(abspath $(BUILD))/googletest/usr
+configure-tests test-sanitized: export GTest_ROOT ?= $(abspath $(BUILD))/googletest/usr
 
 clean:
 	rm -rf $(BUILD) $(VENV)

@@ -20,4 +20,4 @@ grep -ohP '"([^"\\]|\\.)*"' "${sources[@]}" | tr -d '"' | tr ' ' '\n' | LC_ALL=C
 # Recording who allocated each block would take half of the time. Run a finding by itself to see that.
 export ASAN_OPTIONS=malloc_context_size=0:quarantine_size_mb=32
 exec "$folder/fuzz_$parser" "$folder/corpus/$parser" "$folder/seeds/$parser" -dict="$folder/$parser.dict" \
-  -artifact_prefix="$folder/findings/$parser-" -max_len=16384 -entropic_scale_per_exec_time=1 -timeout=60 -print_final_stats=1 "$@"
+  -artifact_prefix="$folder/findings/$parser-" -max_len=16384 -mutate_depth=3 -entropic_scale_per_exec_time=1 -timeout=60 -print_final_stats=1 "$@"
