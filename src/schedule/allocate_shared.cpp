@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <climits>
+#include <map>
 
 #include "schedule/channel_ops.h"
 #include "schedule/find_streams.h"
@@ -77,8 +78,10 @@ class Allocator {
       if (plan_.blocks_per_sm > 1 && shrink(half, 1)) return finish();
       if (plan_.team.roles)
         for (const Demand& demand : demands_) ring_of(demand).depth = demand.wanted;
-      if (!shrink(limit, 0) && !shrink(limit, 1) && !shrink(limit, 2))
+      if (!shrink(limit, 0) && !shrink(limit, 1) && !shrink(limit, 2)) {
+        place();
         throw OutOfResources("shared memory", memory_.bytes, limit);
+      }
     }
     return finish();
   }
@@ -148,7 +151,7 @@ class Allocator {
 
   /// Lowers depths no further than this level's floors, and gives whether all then fits.
   bool shrink(int limit, size_t level) {
-    for (place(); memory_.bytes > limit; place()) {
+    while (!fits(limit)) {
       const auto spare = [&](const Demand& demand) {
         return (ring_of(demand).depth - demand.floors[level]) * ring_of(demand).slot_bytes;
       };
@@ -163,8 +166,23 @@ class Allocator {
     return true;
   }
 
-  // First fit, the largest first.
-  void place() {
+  /// Places the areas, unless their sizes alone rule it out. That is what most steps of a long descent find.
+  bool fits(int limit) {
+    list_areas();
+    int64_t lasting = 0;
+    int largest_other = 0;
+    for (const Area& area : areas_) {
+      if (area.kind == Area::Kind::Lasting)
+        lasting += area.bytes;
+      else
+        largest_other = std::max(largest_other, area.bytes);
+    }
+    if (lasting + largest_other > limit) return false;
+    place();
+    return memory_.bytes <= limit;
+  }
+
+  void list_areas() {
     areas_ = fixed_;
     if (memory_.store_slots > 0)
       areas_.push_back({Area::Kind::Lasting, &memory_.store_staging,
@@ -181,16 +199,20 @@ class Allocator {
         areas_.push_back({Area::Kind::Lasting, &ring.barriers, 16 * ring.depth});
       }
     }
+  }
+
+  // First fit, the largest first.
+  void place() {
     std::ranges::stable_sort(areas_, std::greater<>(), &Area::bytes);
     memory_.bytes = 0;
-    for (auto area = areas_.begin(); area != areas_.end(); ++area) {
-      *area->offset = 0;
-      const auto is_in_the_way = [&](const Area& other) {
-        return area->overlaps(other) && !area->may_share_with(other);
-      };
-      for (auto other = area; (other = std::find_if(areas_.begin(), area, is_in_the_way)) != area;)
-        *area->offset = round_up(*other->offset + other->bytes, alignment_for(area->bytes));
-      memory_.bytes = std::max(memory_.bytes, *area->offset + area->bytes);
+    std::multimap<int, const Area*> by_offset;
+    for (const Area& area : areas_) {
+      *area.offset = 0;
+      for (const auto& [offset, other] : by_offset)
+        if (area.overlaps(*other) && !area.may_share_with(*other))
+          *area.offset = round_up(offset + other->bytes, alignment_for(area.bytes));
+      by_offset.emplace(*area.offset, &area);
+      memory_.bytes = std::max(memory_.bytes, *area.offset + area.bytes);
     }
   }
 
