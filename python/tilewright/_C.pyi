@@ -24,6 +24,7 @@ class NativeOptions:
     skip_masks: bool | None
     reorder: bool | None
     chunk: bool | None
+    copiers: bool | None
     max_registers: int
     frugal: bool
 

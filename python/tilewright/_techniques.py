@@ -18,6 +18,7 @@ class Techniques:
     tw_skip_masks: bool | None = None
     tw_reorder: bool | None = None
     tw_chunk: bool | None = None
+    tw_copiers: bool | None = None
 
 
 TECHNIQUES = tuple(field.name.removeprefix("tw_") for field in dataclasses.fields(Techniques))

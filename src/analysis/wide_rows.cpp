@@ -37,6 +37,14 @@ WideRows::WideRows(const Kernel& kernel) : kernel_(kernel), ops_(all_ops(*kernel
   }
 }
 
+int64_t WideRows::loaded_bytes() const {
+  int64_t bytes = 0;
+  for (const Op* op : ops_)
+    if (op->opcode == Opcode::Load && makes_wide(*op))
+      bytes += op->result()->type.elements() * op->result()->type.element_bytes();
+  return bytes;
+}
+
 bool WideRows::makes_wide(const Op& op) const {
   return std::ranges::any_of(op.results, [&](const auto& result) { return is_wide(*result); });
 }

@@ -16,6 +16,8 @@ class WideRows {
   int64_t extent() const { return extent_; }
   /// How many rows the largest wide tensor has.
   int64_t rows() const { return rows_; }
+  /// The size of the wide tensors that are loaded.
+  int64_t loaded_bytes() const;
   bool is_wide(const Value& value) const {
     return value.type.is_tensor() && value.type.shape.back() == extent_;
   }

@@ -123,14 +123,18 @@ std::vector<std::string> declare_parameters(Emitter& e, const Kernel& kernel, As
   return parameters;
 }
 
-void emit_role(Emitter& e, const Op& role, const Plan& plan) {
-  e.role = &role;
-  e.warps = static_cast<int>(role.integer("warps"));
-  const int64_t first = role.integer("first_warp");
-  e.out.line(first == 0 ? "// Producer: fills the rings." : "// Consumers: compute and store.");
+/// All warps of a group must run the same instruction.
+void trade_registers(Emitter& e, const Op& role, const Plan& plan) {
   if (role.attributes.contains("registers"))
     e.out.line(role.integer("registers") < plan.entry_registers ? "shrink" : "grow", "_registers<",
                role.integer("registers"), ">();");
+}
+
+void emit_role(Emitter& e, const Op& role) {
+  e.role = &role;
+  e.warps = static_cast<int>(role.integer("warps"));
+  const int64_t first = role.integer("first_warp");
+  e.out.line(first < kProducerWarps ? "// Producer: fills the rings." : "// Consumers: compute and store.");
   e.out.line("const u32 warp = block_warp - ", first, ", thread = thread_index() - ", first * kWarpSize, ";");
   if (role.flag("one_thread")) e.out.open("if (warp == 0 && elect_one())");
   enter_role(e, role);
@@ -159,10 +163,18 @@ void emit_roles(Emitter& e, const Kernel& kernel, const Plan& plan) {
   if (plan.paired) e.out.line("sync_cluster();");
 
   // ptxas honours a trade of registers only if the roles are the branches of one `if`.
-  e.out.open("if (block_warp < ", roles[1]->integer("first_warp"), ")");
-  emit_role(e, *roles[0], plan);
+  e.out.open("if (block_warp < ", kProducerWarps, ")");
+  trade_registers(e, *roles[0], plan);
+  if (plan.copiers) {
+    e.out.open("if (block_warp >= ", roles[1]->integer("first_warp"), ")");
+    emit_role(e, *roles[1]);
+    e.out.open_else();
+  }
+  emit_role(e, *roles[0]);
+  if (plan.copiers) e.out.close();
   e.out.open_else();
-  emit_role(e, *roles[1], plan);
+  trade_registers(e, *roles.back(), plan);
+  emit_role(e, *roles.back());
   e.out.close();
 }
 

@@ -114,9 +114,9 @@ void declare_channel(Emitter& e, const Op& channel) {
 
 void initialize_channel(Emitter& e, const Op& channel) {
   const Filling filling = filling_of(e, *channel.result());
-  const int threads = kProducerWarps * kWarpSize;
-  const int writers = (filling.bulk_bytes > 0 ? 1 : 0) + (filling.asynchronous ? threads : 0) +
-                      (filling.synchronous ? threads : 0);
+  const int64_t threads = (channel.flag("writers") ? channel.integer("writers") : kProducerWarps) * kWarpSize;
+  const int64_t writers = (filling.bulk_bytes > 0 ? 1 : 0) + (filling.asynchronous ? threads : 0) +
+                          (filling.synchronous ? threads : 0);
   const int64_t readers = channel.integer("readers") * (channel.flag("paired") ? 2 : 1);
   const std::string& name = e.name(*channel.result());
   e.out.line("TW_EACH(i, ", channel.integer("depth"), ") barrier_init(", name, "_full + 8 * i, ", writers,

@@ -176,7 +176,11 @@ class Chunker {
   }
 
   Values reduce(Builder builder) const {
-    const Values head = chunk_at(builder, builder.i32(0), Place::Edge).of(reader_.operands);
+    Value* first = builder.i32(0);
+    const auto read = [&](Place place) -> Arm {
+      return [&, place](Builder arm) { return chunk_at(arm, first, place).of(reader_.operands); };
+    };
+    const Values head = branch(builder, is_plain(builder, first), read(Place::Plain), read(Place::Edge));
     const Values parts =
         loop(builder, builder.i32(width_), head, [&](Builder& arm, Columns& chunk, Values both) {
           for (Value* value : chunk.of(reader_.operands)) both.push_back(value);
@@ -335,7 +339,7 @@ class Chunker {
 
 }  // namespace
 
-std::vector<Location> chunk_rows(Kernel& kernel, const WideRows& rows, int64_t width,
+std::vector<Location> chunk_rows(Kernel& kernel, const WideRows& rows, int64_t width, bool prefetch,
                                  Assumptions& assumptions) {
   const Alignment alignment(kernel);
   std::vector<Location> aligned;
@@ -344,7 +348,7 @@ std::vector<Location> chunk_rows(Kernel& kernel, const WideRows& rows, int64_t w
   for (Op* reader : rows.readers()) {
     const Chunker chunker(rows, alignment, *reader, width, assumptions);
     if (chunker.aligns()) aligned.push_back(reader->location);
-    chunker.prefetch(Builder::before(*reader), fetched);
+    if (prefetch) chunker.prefetch(Builder::before(*reader), fetched);
     if (reader->opcode == Opcode::Store) {
       chunker.store(Builder::before(*reader));
       continue;

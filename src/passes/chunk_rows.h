@@ -15,7 +15,7 @@
 namespace tilewright {
 
 /// `rows` must allow remaking. Gives the stores that align themselves.
-std::vector<Location> chunk_rows(Kernel& kernel, const WideRows& rows, int64_t width,
+std::vector<Location> chunk_rows(Kernel& kernel, const WideRows& rows, int64_t width, bool prefetch,
                                  Assumptions& assumptions);
 
 }  // namespace tilewright

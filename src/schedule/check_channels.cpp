@@ -142,37 +142,55 @@ struct Actor {
   }
 };
 
-bool may_run(const std::vector<Actor>& actors, size_t who, const Op& op, const Value* channel) {
-  const int64_t earlier = actors[who].count(op.opcode, channel);
-  switch (op.opcode) {
-    case Opcode::Acquire:
-      return std::all_of(actors.begin() + 1, actors.end(), [&](const Actor& group) {
-        return earlier - group.count(Opcode::Release, channel) < channel->op->integer("depth");
-      });
-    case Opcode::Get: return earlier < actors[0].count(Opcode::Put, channel);
-    case Opcode::TakeTurn:
-      return actors.size() == 3 && earlier < actors[3 - who].count(Opcode::PassTurn) + (who == 1 ? 1 : 0);
-    default: return true;
-  }
-}
+struct Actors {
+  std::vector<Actor> producers;
+  std::vector<Actor> groups;
 
-void run_together(std::vector<Actor> actors) {
+  /// Only one producer fills each channel.
+  int64_t puts(const Value* channel) const {
+    int64_t count = 0;
+    for (const Actor& producer : producers) count += producer.count(Opcode::Put, channel);
+    return count;
+  }
+
+  bool may_run(const Actor& actor, const Op& op, const Value* channel) const {
+    const int64_t earlier = actor.count(op.opcode, channel);
+    const int is_first = &actor == groups.data() ? 1 : 0;
+    switch (op.opcode) {
+      case Opcode::Acquire:
+        return std::ranges::all_of(groups, [&](const Actor& group) {
+          return earlier - group.count(Opcode::Release, channel) < channel->op->integer("depth");
+        });
+      case Opcode::Get: return earlier < puts(channel);
+      case Opcode::TakeTurn:
+        return groups.size() == 2 && earlier < groups[is_first].count(Opcode::PassTurn) + is_first;
+      default: return true;
+    }
+  }
+};
+
+void run_together(Actors actors) {
+  std::vector<Actor*> all;
+  for (auto* kind : {&actors.producers, &actors.groups})
+    for (Actor& actor : *kind) all.push_back(&actor);
   for (bool progress = true; std::exchange(progress, false);) {
-    for (size_t who = 0; who < actors.size(); ++who) {
-      for (Actor& actor = actors[who]; actor.next < actor.events->size(); ++actor.next, progress = true) {
-        const Op& op = *(*actor.events)[actor.next];
+    for (Actor* actor : all) {
+      for (; actor->next < actor->events->size(); ++actor->next, progress = true) {
+        const Op& op = *(*actor->events)[actor->next];
         const Value* channel = op.operands.empty() ? nullptr : op.operands[0];
-        if (!may_run(actors, who, op, channel)) break;
-        ++actor.done[{op.opcode, channel}];
+        if (!actors.may_run(*actor, op, channel)) break;
+        ++actor->done[{op.opcode, channel}];
       }
     }
   }
-  for (const Actor& actor : actors)
-    if (actor.next < actor.events->size()) fail(*(*actor.events)[actor.next], "would wait for ever");
-  for (const auto& [event, count] : actors[0].done)
-    if (actors[1].count(Opcode::Get, event.second) != count)
-      fail(*event.second->op, "is filled more often than it is read");
-  if (actors[1].count(Opcode::TakeTurn) != actors[1].count(Opcode::PassTurn))
+  for (const Actor* actor : all)
+    if (actor->next < actor->events->size()) fail(*(*actor->events)[actor->next], "would wait for ever");
+  const Actor& group = actors.groups[0];
+  for (const Actor& producer : actors.producers)
+    for (const auto& [event, count] : producer.done)
+      if (group.count(Opcode::Get, event.second) != count)
+        fail(*event.second->op, "is filled more often than it is read");
+  if (group.count(Opcode::TakeTurn) != group.count(Opcode::PassTurn))
     throw ChannelFault{"turns are not taken and passed equally often"};
 }
 
@@ -191,14 +209,18 @@ std::optional<std::string> check_channels(const Kernel& kernel) {
       return;
     for (const Op* outer = &op; outer != nullptr; outer = outer->enclosing()) relevant.insert(outer);
   });
-  if (roles.size() != 2) return std::nullopt;
+  if (roles.size() < 2) return std::nullopt;
   try {
     for (int scenario = 0; scenario < kScenarios; ++scenario) {
-      const Trace producer(*roles[0], relevant, scenario);
-      const Trace consumers(*roles[1], relevant, scenario);
-      std::vector<Actor> actors(1 + std::max<int64_t>(1, roles[1]->integer("warps") / kWarpsInGroup),
-                                {&consumers.events});
-      actors[0].events = &producer.events;
+      std::deque<Trace> traces;
+      Actors actors;
+      for (const Op* role : roles) {
+        const Actor actor{&traces.emplace_back(*role, relevant, scenario).events};
+        if (role == roles.back())
+          actors.groups.assign(std::max<int64_t>(1, role->integer("warps") / kWarpsInGroup), actor);
+        else
+          actors.producers.push_back(actor);
+      }
       run_together(std::move(actors));
     }
   } catch (const ChannelFault& fault) {

@@ -10,13 +10,15 @@
 namespace tilewright {
 namespace {
 
-constexpr int64_t kElementsInThread = 8;
-constexpr int64_t kMostWarps = 32;
+constexpr int64_t kElementsInThread = 16;
+/// That leaves each thread 64 registers.
+constexpr int64_t kWarpsInSm = 32;
+/// With more than this in each of two blocks of every SM, the rows are no longer in L2 when they are needed
+/// again.
+constexpr int64_t kMostBytesBesideOthers = 192 << 10;
 constexpr int64_t kLeastChunks = 4;
 /// Shorter rows only crowd registers in tiles of many rows, which more warps serve better.
 constexpr int64_t kLeastExtent = 4096;
-
-int warps_in_sm(int sm) { return sm == 80 || (sm >= 90 && sm < 110) ? 64 : 48; }
 
 std::optional<Declined> why_warps_are_fixed(const Kernel& kernel, const NativeOptions& options) {
   if (std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) { return op->opcode == Opcode::Dot; }))
@@ -37,8 +39,10 @@ void choose_chunks(Kernel& kernel, Team& team, Decisions& decisions) {
   const WideRows rows(kernel);
   if (rows.extent() < kLeastExtent && !decisions.forces(kChunk)) return;
 
+  const bool shares_sm = rows.loaded_bytes() <= kMostBytesBesideOthers;
+  const int64_t most_warps = shares_sm ? kWarpsInSm / 2 : kWarpsInSm;
   const int64_t width =
-      std::min(rows.extent() / kLeastChunks, kMostWarps * kWarpSize * kElementsInThread / rows.rows());
+      std::min(rows.extent() / kLeastChunks, most_warps * kWarpSize * kElementsInThread / rows.rows());
   auto guards = rows.guards_for_remaking(decisions.assumptions);
   std::optional<Declined> impossible = why_warps_are_fixed(kernel, decisions.options);
   if (const auto* why = std::get_if<Declined>(&guards); why != nullptr && !impossible) impossible = *why;
@@ -47,13 +51,13 @@ void choose_chunks(Kernel& kernel, Team& team, Decisions& decisions) {
 
   for (Guard& guard : std::get<0>(guards)) decisions.assumptions.add(std::move(guard));
   team.warps = static_cast<int>(
-      std::clamp<int64_t>(width * rows.rows() / kElementsInThread / kWarpSize, kWarpsInGroup, kMostWarps));
-  team.blocks_per_sm = decisions.options.frugal ? 1 : warps_in_sm(decisions.options.sm) / team.warps;
+      std::clamp<int64_t>(width * rows.rows() / kElementsInThread / kWarpSize, kWarpsInGroup, most_warps));
+  team.blocks_per_sm = decisions.options.frugal ? 1 : static_cast<int>(kWarpsInSm) / team.warps;
   decisions.spends_registers = true;
   decisions.note(kernel.location, "tile",
                  cat("rows of ", rows.extent(), " go through registers in chunks of ", width,
                      ", and are loaded again for each reduction and store"));
-  for (const Location& store : chunk_rows(kernel, rows, width, decisions.assumptions))
+  for (const Location& store : chunk_rows(kernel, rows, width, shares_sm, decisions.assumptions))
     decisions.note(store, "store", "takes the columns up to a cache line first, and then moves vectors");
 }
 

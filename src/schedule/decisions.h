@@ -70,8 +70,10 @@ inline constexpr Technique kResident{"resident", &NativeOptions::resident, "dot"
 inline constexpr Technique kSkipMasks{"skip_masks", &NativeOptions::skip_masks, "loop", "a test for tiles that lie inside its mask"};
 inline constexpr Technique kReorder{"reorder", &NativeOptions::reorder, "grid", "another order of programs"};
 inline constexpr Technique kChunk{"chunk", &NativeOptions::chunk, "tile", "taking its rows in chunks"};
+inline constexpr Technique kCopiers{"copiers", &NativeOptions::copiers, "roles", "warps of their own for what TMA cannot copy"};
 // clang-format on
-inline constexpr std::array kTechniques{kWgmma,   kSpecialize, kPersistent, kMulticast, kDeferStore, kRotate,
-                                        kOverlap, kPingPong,   kResident,   kSkipMasks, kReorder,    kChunk};
+inline constexpr std::array kTechniques{kWgmma,   kSpecialize, kPersistent, kMulticast, kDeferStore,
+                                        kRotate,  kOverlap,    kPingPong,   kResident,  kSkipMasks,
+                                        kReorder, kChunk,      kCopiers};
 
 }  // namespace tilewright

@@ -34,6 +34,7 @@ struct NativeOptions {
   std::optional<bool> reorder;
   std::optional<bool> skip_masks;
   std::optional<bool> chunk;
+  std::optional<bool> copiers;
 };
 
 /// The most shared memory that one block may have on that GPU.

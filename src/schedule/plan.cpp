@@ -14,6 +14,7 @@ namespace {
 
 /// From here on, all SMs together ask about as much of L2 as it gives.
 constexpr int64_t kBusyBytesPerCycle = 32;
+constexpr int64_t kMostCopiesInHalf = 4;
 constexpr int64_t kMaxPrograms = int64_t{1} << 30;
 
 bool is_program_id(const Op& op) { return op.opcode == Opcode::ProgramId; }
@@ -60,6 +61,7 @@ class Planner {
     plan_.balanced = plan_.persistent && lengths_vary_with(is_program_id);
     plan_.paired = decisions_.adopt(kMulticast, where, why_not_paired(), why_pairs_lose());
     plan_.least_depth = std::clamp(decisions_.options.num_stages, plan_.least_depth, 4);
+    plan_.copiers = splits_producer();
     share_registers();
     plan_.defer_store = defers_store();
     guard_grid();
@@ -147,23 +149,47 @@ class Planner {
     return Declined{"its dots are long enough for L2 to keep up"};
   }
 
-  // A producer that only starts TMA needs few registers. One that copies keeps a pointer for each chunk.
-  int producer_needs(int pressure) const {
-    std::map<int, int64_t> chunks_of_ring;
+  /// How many copies each of that many warps' threads makes, to fill one slot of every ring.
+  int64_t copies_in_thread(int warps) const {
+    std::map<int, int64_t> copies_of_ring;
     for (const ChannelPlan& channel : plan_.channels) {
-      int64_t chunks = 0;
+      int64_t copies = 0;
       for (const Stream& stream : channel.streams) {
         const Type& tile = stream.staged->result()->type;
         if (stream.copy_bytes != 0)
-          chunks += 1 + (tile.elements() * tile.element_bytes() - 1) / stream.copy_bytes /
-                            (kProducerWarps * kWarpSize);
+          copies +=
+              1 + (tile.elements() * tile.element_bytes() - 1) / stream.copy_bytes / (warps * kWarpSize);
       }
-      chunks_of_ring[channel.ring] = chunks;
+      copies_of_ring[channel.ring] = copies;
     }
-    int64_t chunks = 0;
-    for (const auto& ring : chunks_of_ring) chunks += ring.second;
-    if (chunks == 0) return pressure > 176 ? 24 : 40;
-    return static_cast<int>(std::min<int64_t>((24 + 3 * chunks + 15) / 16 * 16 + 8, 152));
+    int64_t copies = 0;
+    for (const auto& ring : copies_of_ring) copies += ring.second;
+    return copies;
+  }
+
+  // One warp that starts TMA and makes copies too can take longer over a step than the consumers do.
+  bool splits_producer() {
+    const auto& channels = plan_.channels;
+    if (std::ranges::all_of(channels, &ChannelPlan::is_all_tma) ||
+        std::ranges::none_of(channels, &ChannelPlan::is_all_tma)) {
+      decisions_.outcomes.try_emplace(kCopiers.name, Declined{"its rings are all filled alike"});
+      return false;
+    }
+    std::optional<Declined> unwise;
+    if (copies_in_thread(kProducerWarps / 2) > kMostCopiesInHalf) unwise = {"there is work for all four"};
+    if (std::ranges::all_of(
+            channels, [](const ChannelPlan& each) { return each.is_all_tma() || !in_loop(*each.first_use); }))
+      unwise = {"no loop has such copies"};
+    if (!decisions_.adopt(kCopiers, kernel_.location, std::nullopt, unwise)) return false;
+    decisions_.note(kernel_.location, "roles", "two warps of the producer copy what TMA cannot");
+    return true;
+  }
+
+  // A producer that only starts TMA needs few registers. One that copies keeps a pointer for each copy.
+  int producer_needs(int pressure) const {
+    const int64_t copies = copies_in_thread(plan_.copiers ? kProducerWarps / 2 : kProducerWarps);
+    if (copies == 0) return pressure > 176 ? 24 : 40;
+    return static_cast<int>(std::min<int64_t>((24 + 3 * copies + 15) / 16 * 16 + 8, 152));
   }
 
   // A single group of consumers leaves half the SM to a second block, whose dots hide its epilogue.

@@ -15,6 +15,8 @@
 // threads fill some iterations before they read it.
 #pragma once
 
+#include <algorithm>
+
 #include "passes/raise_views.h"
 #include "schedule/stage_operands.h"
 
@@ -28,6 +30,10 @@ struct ChannelPlan {
   Op* last_use = nullptr;
   int depth = 0;  ///< At most: allocate_shared gives fewer slots if memory is short.
   int ring = 0;   ///< Channels that are never open at once share one, named by the first of them.
+
+  bool is_all_tma() const {
+    return std::ranges::all_of(streams, [](const Stream& stream) { return stream.copy_bytes == 0; });
+  }
 };
 
 /// Its ops belong to the kernel as it was before split_roles.
@@ -44,6 +50,8 @@ struct Plan {
   bool balanced = false;     ///< Programs differ in length, so blocks take them back and forth.
   bool paired = false;       ///< Two blocks run in step, and share the tiles that both load.
   bool defer_store = false;  ///< A finished tile leaves during the next one's dots.
+  bool copiers =
+      false;  ///< Half of the producer's warps fill the rings that TMA cannot, and the other half the rest.
 
   int warps() const { return team.warps + (team.roles ? kProducerWarps : 0); }
   /// The registers that a computing thread may use.

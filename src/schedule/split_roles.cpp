@@ -8,9 +8,11 @@
 namespace tilewright {
 namespace {
 
-bool is_producers(const Op& op) {
-  return op.opcode == Opcode::Acquire || op.opcode == Opcode::CopyView || op.opcode == Opcode::Copy ||
-         op.opcode == Opcode::Put;
+/// The ring that `op` helps to fill, or null if it is the consumers'.
+const Value* ring_filled_by(const Op& op) {
+  if (op.opcode == Opcode::Acquire || op.opcode == Opcode::Put) return op.operands[0];
+  return op.opcode == Opcode::CopyView || op.opcode == Opcode::Copy ? op.operands[0]->op->operands[0]
+                                                                    : nullptr;
 }
 
 /// What `value` is in the program that the other block of the pair is running.
@@ -61,8 +63,10 @@ void insert_visit(const ChannelPlan& channel, Value* ring, ValueMap& twins, Valu
   fill.create(Opcode::Put, {ring});
 }
 
-Op& add_role(Builder& top, const Block& program, bool producer, int warps, int registers) {
-  Attributes attributes{{"first_warp", int64_t{producer ? 0 : kProducerWarps}}, {"warps", int64_t{warps}}};
+/// `rings` are those that the role fills; for the consumers, just null.
+Op& add_role(Builder& top, const Block& program, const std::set<const Value*>& rings, int first_warp,
+             int warps, int registers) {
+  Attributes attributes{{"first_warp", int64_t{first_warp}}, {"warps", int64_t{warps}}};
   if (registers != 0) attributes["registers"] = int64_t{registers};
   Op& role = top.create(Opcode::Role, {}, {}, attributes);
   Builder builder(role.add_region());
@@ -70,7 +74,7 @@ Op& add_role(Builder& top, const Block& program, bool producer, int warps, int r
   for (const auto& op : program.ops) builder.clone(*op, map);
   Slice needed;
   walk(role.region(), [&](const Op& op) {
-    if (has_effect(op) && is_producers(op) == producer) needed.add(op);
+    if (has_effect(op) && rings.contains(ring_filled_by(op))) needed.add(op);
   });
   keep_only(role.region(), needed);
   return role;
@@ -89,23 +93,28 @@ void split_roles(Kernel& kernel, const Plan& plan) {
   std::map<int, Value*> rings;
   ValueMap twins;
   ValueMap tiles;
+  std::vector<std::set<const Value*>> producers(plan.copiers ? 2 : 1);
   for (const ChannelPlan& channel : plan.channels) {
     Attributes attributes{{"readers", int64_t{plan.team.warps}}};
+    if (plan.copiers) attributes["writers"] = int64_t{kProducerWarps / 2};
     if (plan.paired && can_multicast(channel)) attributes["paired"] = int64_t{1};
     Value*& ring = rings[channel.ring];
     if (ring == nullptr) ring = make_channel(top, channel, attributes);
+    producers[plan.copiers && !channel.is_all_tma() ? 1 : 0].insert(ring);
     insert_visit(channel, ring, twins, tiles);
   }
   replace_uses(program, tiles);
-  Op& producer = add_role(top, program, true, kProducerWarps, plan.producer_registers);
-  add_role(top, program, false, plan.team.warps, plan.consumer_registers);
-  top.create(Opcode::Yield, {});
-
   const auto holds_tensor = [](const Op* op) {
     return std::ranges::any_of(op->results, [](const auto& value) { return value->type.is_tensor(); });
   };
-  if (std::ranges::none_of(all_ops(producer.region()), holds_tensor))
-    producer.attributes["one_thread"] = int64_t{1};
+  const int warps = kProducerWarps / static_cast<int>(producers.size());
+  for (int first = 0; first < kProducerWarps; first += warps) {
+    Op& producer = add_role(top, program, producers[first / warps], first, warps, plan.producer_registers);
+    if (std::ranges::none_of(all_ops(producer.region()), holds_tensor))
+      producer.attributes["one_thread"] = int64_t{1};
+  }
+  add_role(top, program, {nullptr}, kProducerWarps, plan.team.warps, plan.consumer_registers);
+  top.create(Opcode::Yield, {});
 }
 
 Block& compute_block(const Kernel& kernel) {

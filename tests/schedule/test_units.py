@@ -216,3 +216,24 @@ def test_other_gpus_run_in_the_simulator_and_assemble(backend, monkeypatch, targ
     with tilewright.backend("native"):
         ptx = kernel.warmup(*arguments, grid=(2, 1), num_stages=5).asm["ptx"]
     assert f".target {target}" in ptx and "mma.sync" in ptx and "cp.async.cg" in ptx
+
+
+@triton.jit
+def row_scaled_kernel(a, b, scales, out, K):
+    rows, ks = tl.program_id(0) * 128 + tl.arange(0, 128), tl.arange(0, 64)
+    cols = tl.arange(0, 128)
+    acc = tl.zeros((128, 128), tl.float32)
+    for g in range(K // 64):
+        x = tl.load(a + rows[:, None] * K + g * 64 + ks[None, :])
+        w = tl.load(b + (g * 64 + ks[:, None]) * 128 + cols[None, :])
+        acc += tl.dot(x, w) * tl.load(scales + rows * (K // 64) + g)[:, None]
+    tl.store(out + rows[:, None] * 128 + cols[None, :], acc)
+
+
+@pytest.mark.parametrize("copiers", [None, False])
+def test_what_tma_cannot_copy_gets_warps_of_its_own(device, copiers):
+    a, b = ints(device, 768, 640), ints(device, 640, 128)
+    scales, out = ints(device, 768, 10, dtype=torch.float32), poisoned(device, 768, 128)
+    kernel = row_scaled_kernel[(6,)](a, b, scales, out, 640, num_warps=8, tw_copiers=copiers)
+    assert_exact(out, (a.float() * scales.repeat_interleave(64, 1)) @ b.float())
+    assert kernel.asm["cuda"].count("// Producer") == (1 if copiers is False else 2)
