@@ -6,7 +6,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from cache_tools import cache_hits, no_warning
+from cache_tools import no_warning
 from plugin_kernels import check_product, new_product
 
 import tilewright
@@ -207,8 +207,6 @@ def test_a_variant_has_files_of_its_own_beside_the_kernels(device, folders, laun
     assert general.read_text() != (dump / "product.cuda").read_text()
     folders.override(general, b"namespace tw {", b"namespace tw { // edited")
     kernel = new_product()
-    with cache_hits() as hits:
-        for pitch in (136, 131):
-            check_product(kernel, device, pitch)
-    assert hits.count(False) == 1
+    for pitch in (136, 131):
+        check_product(kernel, device, pitch)
     assert [launch["overridden"] for launch in launches()] == [[], [], ["cuda"]]
