@@ -14,10 +14,12 @@ import sys
 from unittest import mock
 
 import run
+import torch
 import triton
 from workload import on
 
 from tilewright import _settings
+from tilewright._bench.workload import allow_scratch
 from tilewright._provenance.log import observe
 from tilewright._trials.candidates import Candidates
 from tilewright._trials.choices import ChoiceFile
@@ -51,16 +53,31 @@ def describe(choice):
     return f"{len(times):6}{times[FIRST]:10.1f}{ratio(choice):8.3f}  {gains}".rstrip()
 
 
-def chosen_configs(case, which):
-    """By number, with their kernels. `run.py` checks that they are right."""
-    kernels = {}
-    for number, config in enumerate(case.configs):
-        with contextlib.suppress(triton.OutOfResources):
-            kernels[number] = case.launch(**config)
-    if which == "each":
-        return kernels
-    best = case.configs.index(run.fastest(case, "native", [case.configs[number] for number in kernels]))
-    return {best: kernels[best]}
+def load(case, config):
+    """None if it does not fit. `run.py` checks that the others are right."""
+    with contextlib.suppress(triton.OutOfResources):
+        return case.launch(**config)
+
+
+def prepare(names, which, pool):
+    """Gives each case and config's number. All is compiled by then, since compiling would disturb timing."""
+    cases = {name: run.CASES[name][1](*run.CASES[name][2], "cuda") for name in names}
+    loading = {
+        name: [pool.submit(load, case, config) for config in case.configs] for name, case in cases.items()
+    }
+    kernels = {name: [future.result() for future in futures] for name, futures in loading.items()}
+    chosen = []
+    for name, case in cases.items():
+        configs = [config for config, kernel in zip(case.configs, kernels[name], strict=True) if kernel]
+        configs = configs if which == "each" else [run.fastest(case, FIRST, configs)]
+        chosen += [(name, case, case.configs.index(config)) for config in configs]
+    compiling = []
+    for name, _, number in chosen:
+        kernel = kernels[name][number]
+        candidates = Candidates(kernel.src, kernel.metadata, kernel.run, kernel.function)
+        compiling += [pool.submit(candidates.compile, plan) for plan in candidates.other_plans()]
+    concurrent.futures.wait(compiling)
+    return chosen
 
 
 def main():
@@ -70,30 +87,20 @@ def main():
     parser.add_argument("--json", help="a file for the results, rewritten after each row")
     args = parser.parse_args()
     run.refuse_environment(parser)
-    waiting, rows = [], {}
-
-    def start_compiling(name, case):
-        for number, kernel in chosen_configs(case, args.configs).items():
-            candidates = Candidates(kernel.src, kernel.metadata, kernel.run, kernel.function)
-            plans = [pool.submit(candidates.compile, plan) for plan in candidates.other_plans()]
-            waiting.append((f"{name}/{number}", case, case.configs[number], plans))
-
-    def launches(case):
-        return [("native", config) for config in case.configs]
-
-    cases = {name: run.CASES[name] for name in run.select(run.CASES, args.only)}
-    with on("native"), concurrent.futures.ThreadPoolExecutor(_settings.compile_threads()) as pool:
-        broken = run.for_each_case(cases, ["native"], False, launches, start_compiling)
-        print(f"{'':44}{'plans':>6}{'first, us':>10}{'ratio':>8}")
-        for name, case, config, plans in waiting:
-            concurrent.futures.wait(plans)
-            for kernel, choice in measured_choices(case, config).items():
-                rows[f"{name} {kernel}"] = {"config": config, **choice}
-                print(f"{name + ' ' + kernel:44}{describe(choice)}", flush=True)
+    rows = {}
+    torch.manual_seed(0)
+    allow_scratch("cuda")
+    print(f"{'':44}{'plans':>6}{'first, us':>10}{'ratio':>8}", flush=True)
+    with on(FIRST), concurrent.futures.ThreadPoolExecutor(_settings.compile_threads()) as pool:
+        for name, case, number in prepare(run.select(run.CASES, args.only), args.configs, pool):
+            for kernel, choice in measured_choices(case, case.configs[number]).items():
+                title = f"{name}/{number} {kernel}"
+                rows[title] = {"config": case.configs[number], **choice}
+                print(f"{title:44}{describe(choice)}", flush=True)
             run.save(args.json, rows=rows)
     close = sum(ratio(row) >= CLOSE for row in rows.values())
     print(f"The first choice is within 3% of the best for {close} of {len(rows)} kernels. {run.card()}")
-    return 1 if broken or not rows else 0
+    return 0 if rows else 1
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from plugin_kernels import check_add_one, check_product, compile_add_one, new_ad
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tilewright
+from tilewright._tileir import assembler
 from tilewright._trials import choices, router
 from tilewright._trials.candidates import Recipe
 
@@ -217,6 +218,21 @@ def test_a_kernel_without_its_python_is_tried_too(auto, speeds, device, rival, l
     triton.compile(str(file))[(2, 1, 1)](x, x, 100)
     assert (x == 1).all()
     assert own(launches)[0]["backend"] == rival
+
+
+@pytest.mark.skipif(assembler.find() is None, reason="needs tileiras")
+def test_tileir_can_win_once_its_cubin_is_in_the_store(
+    speeds, device, first, launches, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(router, "rival_backends", lambda _: ["tileir"])
+    monkeypatch.setenv("TILEWRIGHT_TILE_STORE", str(tmp_path / "store"))
+    speeds["tileir"] = 50
+    with tilewright.backend("auto"):
+        monkeypatch.setenv("TILEWRIGHT_TILE_RECORD", "1")
+        assert add_one(new_add_one(), device, 100) == first
+        assert "only recorded" in launches()[-1]["choice"]["dropped"]["tileir"]
+        monkeypatch.delenv("TILEWRIGHT_TILE_RECORD")
+        assert add_one(new_add_one(), device, 100) == "tileir"
 
 
 def test_the_variable_selects_it(tmp_path, device):

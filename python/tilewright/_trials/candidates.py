@@ -153,10 +153,18 @@ def _as_options(plan: tuple[tuple[str, bool], ...]) -> dict[str, Any]:
     return {f"tw_{name}": value for name, value in plan}
 
 
+def _is_tile(kernel: Any) -> bool:
+    """While a kernel is only recorded, other code stands in for it."""
+    try:
+        return bool(_C.read_cubin(kernel.kernel, kernel.name)["execution_model"] == "tile")
+    except UserError:
+        return False
+
+
 def _load(recipe: Recipe, kernel: Any) -> Candidate:
     if kernel.metadata.tw_backend != recipe.backend:
         raise UnsupportedError(kernel.metadata.tw_stock_reason)
-    if recipe.backend == "tileir" and not kernel.metadata.tw_is_tile:
+    if recipe.backend == "tileir" and _settings.flag("TILEWRIGHT_TILE_RECORD") and not _is_tile(kernel):
         raise UserError(
             f"it is only recorded. Run: tilewright assemble {os.environ['TILEWRIGHT_TILE_STORE']}"
         )
