@@ -20,7 +20,7 @@ STEPS = ("flex_transformer", "gla_transformer")
 
 class Step(Trial):
     script = "training_steps.py"
-    tolerance = 5e-2  # On each gradient, after two layers in bfloat16.
+    tolerance = 5e-2  # On each gradient, after four layers in bfloat16.
 
     def ask(self, question):
         if "fault" not in self.result:
@@ -38,6 +38,9 @@ def take_turns(row, rounds):
         step.ask("profile")
         if "fault" not in step.result:
             step.result |= dict(ms=statistics.median(turns[step]), turns=turns[step])
+        if step.result.get("objection"):
+            step.result["fault"] = step.result["objection"]
+            print(f"{step.name} on {step.backend} does not count: {step.result['fault']}")
 
 
 def print_kernels(row):
@@ -78,7 +81,7 @@ def main():
             if not any("fault" in step.result for step in row):
                 print_kernels(row)
                 print(f"  speed-up: {row[0].result['ms'] / row[-1].result['ms']:.3f}", flush=True)
-    return int(any("fault" in step.result for step in steps))
+    return int(any("fault" in step.result or step.result["objection"] for step in steps))
 
 
 if __name__ == "__main__":

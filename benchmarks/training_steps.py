@@ -1,6 +1,7 @@
 """The steps of training.py, and the process that runs one: `training_steps.py NAME BACKEND quick|full`.
 
-Both train the same two-layer language model in bfloat16, and differ in how it mixes tokens.
+Both train the same four-layer language model in bfloat16, and differ in how it mixes tokens. A layer is
+compiled once and serves all four. The embedding, the head and the update run eagerly.
 """
 
 import collections
@@ -20,7 +21,7 @@ from triton.runtime.autotuner import Autotuner
 
 from tilewright._provenance import log
 
-WORDS, WIDTH, HEAD, LAYERS, BATCH, LENGTH = 8192, 2048, 128, 2, 2, 4096
+WORDS, WIDTH, HEAD, LAYERS, BATCH, LENGTH = 8192, 2048, 128, 4, 2, 4096
 DEVICE = "cuda"
 STEPS_A_TURN = 5
 
@@ -34,68 +35,77 @@ class Layer(torch.nn.Module):
         self.gate, self.up = (torch.nn.Linear(WIDTH, 4 * WIDTH, False) for _ in range(2))
         self.down = torch.nn.Linear(4 * WIDTH, WIDTH, False)
 
-    def forward(self, x, mix):
+    def project(self, x):
+        """The mixer's inputs, as [batch, token, head, feature]."""
         normal = self.before_mixing(x)
-        x = x + self.output(mix(*(each(normal).unflatten(-1, (-1, HEAD)) for each in self.inputs)).flatten(2))
+        return [each(normal).unflatten(-1, (-1, HEAD)) for each in self.inputs]
+
+    def finish(self, x, mixed):
+        x = x + self.output(mixed.flatten(2))
         normal = self.before_mlp(x)
         return x + self.down(F.silu(self.gate(normal)) * self.up(normal))
 
 
 class Model(torch.nn.Module):
-    """`mix` takes `inputs` tensors of [batch, token, head, feature], and gives one."""
-
     def __init__(self, inputs):
         super().__init__()
         self.embed, self.unembed = torch.nn.Embedding(WORDS, WIDTH), torch.nn.Linear(WIDTH, WORDS, False)
         self.layers = torch.nn.ModuleList(Layer(inputs) for _ in range(LAYERS))
         self.norm = torch.nn.RMSNorm(WIDTH, 1e-6)
 
-    def forward(self, tokens, mix):
+    def forward(self, tokens, run_layer):
         x = self.embed(tokens)
         for layer in self.layers:
-            x = layer(x, mix)
-        logits = self.unembed(self.norm(x)).flatten(0, 1)
-        return F.cross_entropy(logits.float(), tokens.roll(-1, 1).flatten())
+            x = run_layer(layer, x)
+        return F.cross_entropy(self.unembed(self.norm(x)).flatten(0, 1).float(), tokens.roll(-1, 1).flatten())
 
 
-def flex_transformer():
-    """Gives the model, the options of torch.compile, the mixer, and the mixer of the reference."""
-    from torch._inductor import list_mode_options
+def compiled(function, options=None):
+    return torch.compile(function, fullgraph=True, dynamic=False, options=options)
+
+
+def flex_transformer(quick):
+    """Gives the model, what runs a layer, and what runs one for the reference."""
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
     mask = create_block_mask(lambda _b, _h, query, key: query >= key, None, None, LENGTH, LENGTH, DEVICE)
 
-    def mix(*qkv):
-        return flex_attention(*(x.transpose(1, 2) for x in qkv), block_mask=mask).transpose(1, 2)
+    def run(layer, x):
+        heads = [each.transpose(1, 2) for each in layer.project(x)]
+        return layer.finish(x, flex_attention(*heads, block_mask=mask).transpose(1, 2))
 
-    def exact(*qkv):
-        attended = F.scaled_dot_product_attention(*(x.transpose(1, 2) for x in qkv), is_causal=True)
-        return attended.transpose(1, 2)
+    def exact(layer, x):
+        heads = [each.transpose(1, 2) for each in layer.project(x)]
+        return layer.finish(x, F.scaled_dot_product_attention(*heads, is_causal=True).transpose(1, 2))
 
-    return Model(3), list_mode_options("max-autotune"), mix, exact
+    # The mode max-autotune-no-cudagraphs.
+    return Model(3), compiled(run, dict(max_autotune=True, coordinate_descent_tuning=not quick)), exact
 
 
-def gla_transformer():
+def gla_transformer(_quick):
     from fla.ops.gla import chunk_gla
 
-    def decay(g):
-        return F.logsigmoid(g.float()) / 16
+    def project(layer, x):
+        q, k, v, g = layer.project(x)
+        return q, k, v, F.logsigmoid(g.float()) / 16
 
-    def exact(q, k, v, g):
+    def exact(layer, x):
         """In chunks short enough for float32 to hold the inverse of their decay."""
-        state, outputs = q.new_zeros(BATCH, WIDTH // HEAD, HEAD, HEAD), []
-        chunks = (x.transpose(1, 2).split(128, 2) for x in (q * HEAD**-0.5, k, v, decay(g)))
+        state, outputs = x.new_zeros(BATCH, WIDTH // HEAD, HEAD, HEAD), []
+        chunks = (each.transpose(1, 2).split(128, 2) for each in project(layer, x))
         for queries, keys, values, gates in zip(*chunks, strict=True):
             kept = gates.cumsum(2).exp()
-            queries, keys = queries * kept, keys / kept
+            queries, keys = queries * kept * HEAD**-0.5, keys / kept
             outputs.append(queries @ state + (queries @ keys.mT).tril() @ values)
             state = (state + keys.mT @ values) * kept[:, :, -1, :, None]
-        return torch.cat(outputs, 2).transpose(1, 2)
+        return layer.finish(x, torch.cat(outputs, 2).transpose(1, 2))
 
-    return Model(4), {}, lambda q, k, v, g: chunk_gla(q, k, v, decay(g))[0], exact
+    # fla keeps its kernels out of torch.compile, so the layer is compiled on either side of them.
+    before, after = compiled(project), compiled(Layer.finish)
+    return Model(4), lambda layer, x: after(layer, x, chunk_gla(*before(layer, x))[0]), exact
 
 
-def cut_tuning(options):
+def cut_tuning():
     """Keeps two of Inductor's tiles for a product, four for each pass of attention, and four an autotuner."""
     from torch._inductor.template_heuristics import triton as heuristics
 
@@ -109,19 +119,28 @@ def cut_tuning(options):
     products.mm_configs = [
         c for c in products.mm_configs if (c.block_m, c.block_n, c.block_k) == (128, 128, 64)
     ]
-    prune = Autotuner.prune_configs
+    create, prune = Autotuner.__init__, Autotuner.prune_configs
 
-    def keep_four(tuner, keywords):
+    def create_with_four(tuner, *arguments, **keywords):
+        create(tuner, *arguments, **keywords)
+        own = tuner.early_config_prune or (lambda configs, *_, **__: configs)
+
+        def keep_four(*arguments, **keywords):
+            configs = own(*arguments, **keywords)
+            usual = [c for c in configs if c.num_warps in (4, 8) and c.num_stages == 3] or configs
+            return sorted(usual, key=lambda config: list(config.kwargs.values()))[-4:]
+
+        tuner.early_config_prune = keep_four
+
+    def prune_and_compile(tuner, keywords):
+        """Stock Triton would compile one config after another."""
         configs = prune(tuner, keywords)
-        usual = [c for c in configs if c.num_warps in (4, 8) and c.num_stages == 3] or configs
-        kept = sorted(usual, key=lambda config: list(config.kwargs.values()))[-4:]
         with ThreadPoolExecutor(4) as pool, triton.AsyncCompileMode(pool, ignore_errors=True):
-            for config in kept:
+            for config in configs:
                 tuner.fn.run(**tuner.nargs, **(keywords | config.all_kwargs() | dict(warmup=True)))
-        return kept
+        return configs
 
-    Autotuner.prune_configs = keep_four
-    return options | dict(coordinate_descent_tuning=False)
+    Autotuner.__init__, Autotuner.prune_configs = create_with_four, prune_and_compile
 
 
 def tune_alone():
@@ -131,6 +150,7 @@ def tune_alone():
     def locked(measure):
         @functools.wraps(measure)
         def measure_alone(*arguments, **keywords):
+            next(filter(callable, (*arguments, *keywords.values())))()  # It may have to compile.
             with open(os.environ["TUNING_LOCK"]) as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 return measure(*arguments, **keywords)
@@ -141,9 +161,9 @@ def tune_alone():
     triton.testing.do_bench = locked(triton.testing.do_bench)
 
 
-def gradients_of(network, parameters, tokens, mix):
-    loss = network(tokens, mix)
-    return [loss.detach(), *torch.autograd.grad(loss, parameters)]
+def gradients_of(model, tokens, run_layer):
+    loss = model(tokens, run_layer)
+    return [loss.detach(), *torch.autograd.grad(loss, list(model.parameters()))]
 
 
 def check(step, model, tokens, exact, backend):
@@ -151,13 +171,15 @@ def check(step, model, tokens, exact, backend):
     step()
     print("checking", file=sys.stderr)
     with log.observe() as launches:
-        step()  # Under max-autotune, this one records the graph that the later ones replay.
-    if backend != "triton" and (ran := {launch and launch.backend for launch in launches}) != {backend}:
-        sys.exit(f"asked for {backend}, but the launches ran on {ran or 'nothing of ours'}")
-    wide = copy.deepcopy(model).float()
-    expected = gradients_of(wide, list(wide.parameters()), tokens, exact)
+        step()
+    # Stock Triton runs with none of the plug-in, and so with no log.
+    required = [] if backend == "auto" else [backend]
+    objection = None if backend == "triton" else log.objection(launches, *required)
+    expected = gradients_of(copy.deepcopy(model).float(), tokens, exact)
     errors = [float((got - want).norm() / want.norm()) for got, want in zip(step(), expected, strict=True)]
-    return dict(errors=[float(f"{error:.2g}") for error in errors], launches=len(launches))
+    return dict(
+        errors=[float(f"{error:.2g}") for error in errors], launches=len(launches), objection=objection
+    )
 
 
 def milliseconds(step):
@@ -186,17 +208,16 @@ def main(name, backend, tuning):
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Libraries print.
     tune_alone()
+    if tuning == "quick":
+        cut_tuning()
     torch.manual_seed(0)
     with torch.device(DEVICE):
-        model, options, mix, exact = globals()[name]()
+        model, run_layer, exact = globals()[name](tuning == "quick")
         tokens = torch.randint(WORDS, (BATCH, LENGTH))
     parameters = list(model.bfloat16().parameters())
-    options = cut_tuning(options) if tuning == "quick" else options
-    compiled = torch.compile(model, dynamic=False, options=options)
 
     def step():
-        torch.compiler.cudagraph_mark_step_begin()
-        results = gradients_of(compiled, parameters, tokens, mix)
+        results = gradients_of(model, tokens, run_layer)
         with torch.no_grad():
             torch._foreach_add_(parameters, results[1:], alpha=-1e-3)
         return results
