@@ -14,7 +14,7 @@ SANITIZED := $(BUILD)/sanitized
 FUZZERS := $(BUILD)/fuzzers
 PARSERS ?= ttir ir bytecode cubin julia
 FUZZ_SECONDS ?= 900
-SEED_TESTS := tests/language tests/cli/test_inspect.py $(addprefix tests/tileir/test_,cutile.py lowering.py) \
+SEED_TESTS := tests/language tests/cli/test_inspect.py tests/parsers/test_odd_julia.py $(addprefix tests/tileir/test_,cutile.py lowering.py) \
   $(addprefix tests/translate/test_,translation.py validator.py)
 export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)

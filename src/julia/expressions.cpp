@@ -53,6 +53,8 @@ Object Lowering::value_of(const Node& node) {
     }
     case Syntax::Curly: {
       Object type = evaluate(node[0]);
+      if (!type.is(Kind::Name) && !type.is(Kind::Type))
+        fail("argument", cat(describe(type), " takes no type parameters"), "remove the braces");
       type.items = arguments_of(node).positional;
       return type;
     }
@@ -180,7 +182,7 @@ Object Lowering::subscript(const Object& object, Objects indices) {
     const int64_t index = constant(indices[0], "a tuple's index");
     if (index < 1 && !indices[0].is_guess)
       fail("zero-based", "a tuple's first item is number 1", "add 1 to the index");
-    if (index > static_cast<int64_t>(object.items.size()))
+    if (std::max<int64_t>(index, 1) > std::ssize(object.items))
       fail("axis", cat(describe(object), " has no item ", index), "use a smaller index");
     return object.items.at(std::max<int64_t>(index, 1) - 1);
   }
@@ -260,7 +262,7 @@ Object Lowering::macro(const Node& node) {
   const Scoped<std::string> rounding(rounding_, rounding_);
   const Scoped<bool> flushes(flushes_, flushes_);
   for (size_t i = 0; i + 1 < node.children.size(); ++i) {
-    const std::string& option = node[i].is(Syntax::Assign) ? node[i][0].text : node[i].text;
+    const std::string option = node[i].is(Syntax::Assign) ? node[i][0].text : "";
     if (option != "rounding_mode" && option != "flush_to_zero")
       fail("float-mode", "ct.@fpmode takes rounding_mode and flush_to_zero", "write `name=value` for each");
     const Object value = evaluate(node[i][1]);

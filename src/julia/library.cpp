@@ -208,7 +208,6 @@ Shape Lowering::extents(const Objects& arguments, size_t first) {
                             ? arguments[first].items
                             : Objects(arguments.begin() + static_cast<ptrdiff_t>(first), arguments.end());
   Shape shape;
-  int bits = 0;
   for (const Object& item : items) {
     int64_t extent = constant(item, "a tile's extent");
     if (item.type->name != "Int64")
@@ -220,12 +219,18 @@ Shape Lowering::extents(const Objects& arguments, size_t first) {
     if (extent < 1 || !std::has_single_bit(static_cast<uint64_t>(extent)))
       fail("shape", cat("a tile's extent must be a power of two, but is ", extent),
            extent == -1 ? "write every extent out" : "round it up, and mask what is too much");
-    bits += std::countr_zero(static_cast<uint64_t>(extent));
     shape.push_back(extent);
   }
-  if (bits > (doubts_.empty() ? 24 : 60))
-    fail("shape", cat("a tile of shape ", shape_text(shape), " is too large"), "use smaller tiles");
+  check_size(shape);
   return shape;
+}
+
+// Guessed tiles may be larger than any real one, but their bits must still be counted in an int64.
+void Lowering::check_size(const Shape& shape) const {
+  double elements = 1;
+  for (const int64_t extent : shape) elements *= static_cast<double>(extent);
+  if (elements > (doubts_.empty() ? kElementLimit.most : 0x1p56))
+    fail("shape", cat("a tile of shape ", shape_text(shape), " is too large"), "use smaller tiles");
 }
 
 std::vector<int> Lowering::permutation(const Object& order, int rank) {
@@ -303,6 +308,8 @@ Object Lowering::limit(Arguments& in) {
     const uint64_t highest = UINT64_MAX >> (64 - type->bits + (type->is_signed() ? 1 : 0));
     return integer_object(static_cast<int64_t>(in.name == "typemin" ? ~highest : highest), type->name);
   }
+  if (type->bits < 16)
+    fail("unsupported", cat("`", in.name, "` of ", type->name, " cannot be checked"), "write the number out");
   const int fraction = type->name == "BFloat16" ? 7 : type->bits == 16 ? 10 : type->bits == 32 ? 23 : 52;
   const double step = std::ldexp(1, -fraction),
                largest = std::ldexp(2 - step, (1 << (type->bits - fraction - 2)) - 1);

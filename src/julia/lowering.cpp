@@ -21,7 +21,9 @@ std::optional<bool> in_abstract_type(const NumberType& type, const std::string& 
   return std::nullopt;
 }
 
-bool is_subtype_sign(const Node& node) { return node.is(Syntax::Call) && node[0].is_name("<:"); }
+bool is_subtype_sign(const Node& node) {
+  return node.is(Syntax::Call) && node.children.size() > 1 && node[0].is_name("<:");
+}
 
 }  // namespace
 
@@ -207,8 +209,8 @@ bool Lowering::matches(const Object& object, const Node& annotation, const Node&
     return number;
   };
   if (name == "Val")
-    return object.is_name("Val") &&
-           (count == 0 || matches(as_parameter(object.items.at(0)), annotation[1], function, bound));
+    return object.is_name("Val") && !object.items.empty() &&
+           (count == 0 || matches(as_parameter(object.items[0]), annotation[1], function, bound));
   if (!object.is(name == "Tile" ? Kind::Tile : Kind::Array)) return false;
   if (count >= 1 && !matches(type_object(object.type), annotation[1], function, bound)) return false;
   return count < 2 || name == "Tile" ||

@@ -136,6 +136,7 @@ class Lowering {
   bool flag(Arguments& in, const std::string& keyword, bool otherwise = false);
   int axis(const Object& object, int rank);
   Shape extents(const Objects& arguments, size_t first = 0);
+  void check_size(const Shape& shape) const;
   std::vector<int> permutation(const Object& order, int rank);
 
   // ---- numbers.cpp ----

@@ -225,9 +225,9 @@ Object Lowering::scalar(const std::string& given, Objects operands) {
       return convert(name.ends_with("trunc") ? operands[1] : scalar(name, {operands[1]}), operands[0].type);
   }
   if (operands.size() > 2 && (name == "+" || name == "*" || name == "min" || name == "max")) {
-    const Object last = operands.back();
-    operands.pop_back();
-    return scalar(name, {scalar(name, operands), last});
+    Object total = operands[0];
+    for (size_t i = 1; i < operands.size(); ++i) total = scalar(name, {total, operands[i]});
+    return total;
   }
   if (name == "+" && operands.size() == 1) return operands[0];
   const size_t count = kDerived.contains(name)      ? kDerived.at(name)

@@ -146,6 +146,7 @@ Object Lowering::dot(Object a, Object b, Object accumulator) {
                            : "make the first's columns match the second's rows");
   const Shape batch = common_shape({{.shape = batch_of(a)}, {.shape = batch_of(b)}});
   const Shape full = with_batch({rows, columns}, batch), result = b_is_vector ? Shape{rows} : full;
+  check_size(full);
   if (accumulator.value == nullptr) accumulator = zeros(accumulator.type, result);
   if (accumulator.shape != result && batch.empty())
     fail("accumulator",

@@ -55,6 +55,7 @@ Object Lowering::reshaped(const Object& tile, const Shape& shape) {
 
 Object Lowering::expanded(const Object& tile, const Shape& shape) {
   if (tile.shape == shape) return tile;
+  check_size(shape);
   const Shape source = padded(tile.shape, shape.size());
   for (size_t i = 0; i < source.size(); ++i)
     if (source.size() > shape.size() || (source[i] != 1 && source[i] != shape[i]))
@@ -268,6 +269,7 @@ Object Lowering::repeat(Arguments& in) {
     for (size_t i = 0; i < counts.size(); ++i) {
       split.insert(split.end(), {is_inner ? 1 : merged[i], is_inner ? merged[i] : 1});
       wide.insert(wide.end(), {is_inner ? counts[i] : merged[i], is_inner ? merged[i] : counts[i]});
+      check_size(wide);
       merged[i] *= counts[i];
     }
     if (merged != x.shape) x = reshaped(expanded(reshaped(x, split), wide), merged);
@@ -284,6 +286,7 @@ Object Lowering::joined(const Objects& tiles, int axis) {
   // The IR's join makes a new first axis, which belongs just after `axis`.
   Shape shape = a.shape;
   shape.insert(shape.begin(), 2);
+  check_size(shape);
   const Object pair =
       holding(a, builder_.value(Opcode::Join, {a.value, b.value}, a.value->type.with_shape(reversed(shape))));
   std::vector<int> order(a.shape.size());
@@ -327,6 +330,7 @@ Object Lowering::reinterpret(Arguments& in) {
     fail("types", cat(describe(given), " cannot be reinterpreted as ", type->name),
          "keep the number of bits");
   shape[0] = shape[0] * x.type->bits / type->bits;
+  check_size(shape);
   if (x.type->bits == 4 || type->bits == 4)
     return zeros(type, shape);  // `convert` has said that it cannot run.
   const auto word = [](int bits) { return type_object(number_type(cat("UInt", bits))); };

@@ -306,6 +306,8 @@ void locate_by_offset(Region& region) {
 }  // namespace
 
 Kernel lift(const Function& function, const std::string& file, LiftOptions options) {
+  // The checks copy combiners, which must be known to be valid by then.
+  if (options.checked) lift(function, file, {});
   Kernel kernel = lift_unverified(function, file, options);
   if (!exceeds_limits(kernel) && !verify(kernel)) return kernel;
   // Again, with offsets for line numbers, to learn which op is at fault.

@@ -7,6 +7,9 @@ import sys
 
 import pytest
 
+import tilewright
+from tilewright import _C
+
 MOST_BYTES = 1 << 30
 MOST_CPU_SECONDS = 20
 
@@ -105,6 +108,12 @@ def nested_bytecode(depth):
     return bytecode((IF + b"\x02") * depth + MAKE_TOKEN + (YIELD + b"\0") * depth)
 
 
+def test_a_combiner_is_verified_before_it_is_copied():
+    reduce_without_results = b"\x58\0\0\x01\x03\0\x01\0\x01\x01\x02\x01\x01\x01\x6d\0\x01\x01"
+    with pytest.raises(tilewright.UserError, match=r"byte \d+: 'reduce'"):
+        _C.read_bytecode(bytecode(reduce_without_results), "k", checked=True)
+
+
 def julia(body, definitions=""):
     """`body` starts on line 3."""
     return (
@@ -181,3 +190,26 @@ WITHIN_THE_LIMITS = {
 @pytest.mark.parametrize("name", WITHIN_THE_LIMITS)
 def test_within_the_limits(capped, name):
     assert capped(name, WITHIN_THE_LIMITS[name]()) == (0, "")
+
+
+ONES = "%one = constant {value = 1} : i32\n%yes = constant {value = 1} : i1\n"
+
+
+def long_chain_of_indices():
+    """Analyses follow an address back by recursion."""
+    start = "%r = iota {start = 0} : 256xi32\n%x0 = reshape %r : 16x16xi32\n%step = splat %n : 16x16xi32\n"
+    links = "".join(f"%x{i + 1} = add %x{i}, %step : 16x16xi32\n" for i in range(15_000))
+    end = "%base = splat %p : 16x16xptr<i32>\n%at = addptr %base, %x15000 : 16x16xptr<i32>\n"
+    return tir(f"{ONES}{start}{links}{end}%all = splat %yes : 16x16xi1\nstore %at, %x0, %all\n")
+
+
+def nested_loops():
+    """A pass that goes round each loop twice would take 2^100 steps."""
+    loops = "".join(f"for %one, %n, %one (%i{i}: i32) {{\nstore %p, %i{i}, %yes\n" for i in range(100))
+    return tir(ONES + loops + "yield }\n" * 100)
+
+
+@pytest.mark.parametrize("command", ["opt --pass check", "compile --emit tileir -o k.tileIR"])
+@pytest.mark.parametrize("make", [long_chain_of_indices, nested_loops])
+def test_the_passes_take_what_the_readers_do(capped, make, command):
+    assert capped("k.tir", make(), command.split()) == (0, "")

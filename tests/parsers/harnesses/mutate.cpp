@@ -41,7 +41,7 @@ class Mutator {
     if (parts.empty()) return std::string(text);
     const std::string_view part = parts[below(parts.size())];
     std::string other(parts[below(parts.size())]);
-    if (unit > 1 && below(3) == 0) other = from_earlier_input(other);
+    if (below(3) == 0) other = from_earlier_input(other, std::min<size_t>(unit, 2));
     if (unit > 1 && std::isdigit(part[0]) != 0) other = kNumbers[below(std::size(kNumbers))];
 
     const size_t start = part.data() - text.data();
@@ -75,11 +75,12 @@ class Mutator {
     return parts;
   }
 
-  /// Trades `word` for one that another input left.
-  std::string from_earlier_input(const std::string& word) {
-    static std::vector<std::string> pool(512, "x");
+  /// Trades `part` for one of its kind that another input left.
+  std::string from_earlier_input(const std::string& part, size_t kind) {
+    static std::vector pools(3, std::vector<std::string>(512, "x"));
+    std::vector<std::string>& pool = pools[kind];
     std::string taken = pool[below(pool.size())];
-    pool[std::hash<std::string>()(word) % pool.size()] = word;
+    pool[std::hash<std::string>()(part) % pool.size()] = part;
     return taken;
   }
 
