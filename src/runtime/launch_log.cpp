@@ -13,6 +13,7 @@
 #include <string>
 #include <system_error>
 
+#include "runtime/log_block.h"
 #include "support/error.h"
 
 namespace tilewright {
@@ -40,53 +41,6 @@ uint64_t* shared_counter() {
   return counter;
 }
 
-class LogFile {
- public:
-  void append(const char* path, std::string_view line) {
-    // Asking whether the file was removed or renamed costs as much as the write, so a burst asks once.
-    const Clock::time_point now = Clock::now();
-    if (path_ != path || now - checked_ > std::chrono::milliseconds(1)) {
-      follow(path);
-      checked_ = now;
-    }
-    while (!line.empty()) {
-      const ssize_t written = write(descriptor_, line.data(), line.size());
-      if (written < 0 && errno != EINTR) fail(path);
-      if (written > 0) line.remove_prefix(written);
-    }
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  [[noreturn]] void fail(const char* path) {
-    const std::string cause = std::generic_category().message(errno);
-    path_.clear();
-    throw UserError(cat("TILEWRIGHT_LOG: cannot write to ", path, ": ", cause));
-  }
-
-  bool is_ours(const struct stat& file) const {
-    return file.st_dev == opened_.st_dev && file.st_ino == opened_.st_ino;
-  }
-
-  void follow(const char* path) {
-    struct stat file {};
-    // A program that closes all its descriptors may since have been given this number again.
-    const bool is_open = descriptor_ >= 0 && fstat(descriptor_, &file) == 0 && is_ours(file);
-    if (!(is_open && stat(path, &file) == 0 && is_ours(file))) {
-      if (is_open) close(descriptor_);
-      descriptor_ = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
-      if (descriptor_ < 0 || fstat(descriptor_, &opened_) != 0) fail(path);
-    }
-    path_ = path;
-  }
-
-  std::string path_;
-  int descriptor_ = -1;
-  struct stat opened_ {};
-  Clock::time_point checked_;
-};
-
 /// Without the system call that getpid makes.
 pid_t process_id() {
   static pid_t id = [] {
@@ -95,6 +49,99 @@ pid_t process_id() {
   }();
   return id;
 }
+
+class LogFile {
+ public:
+  void append(const char* path, std::string_view line) {
+    const Clock::time_point now = Clock::now();
+    // Asking whether the file was removed or renamed costs more than a line, so a burst asks now and then.
+    if (path_ != path || process_ != process_id() || now - checked_ > kMoment) {
+      const off_t size = follow(path);
+      checked_ = now;
+      // After a pause, a line goes behind whatever others have written meanwhile.
+      if (block_.is_open() && now - latest_ > kMoment && size != block_.end()) slow_down();
+      if (now - latest_ > kBurstTime) slow_down();
+    }
+    latest_ = now;
+    if (lines_ == 0) counting_since_ = now;
+    if (++lines_ == kBurstLines) {
+      is_busy_ = now - counting_since_ < kBurstTime;
+      lines_ = 0;
+    }
+
+    if (block_.add(line)) return;
+    if (is_busy_ && is_mappable_ && line.size() < LogBlock::kBytes / 8 && LogBlock::suits(descriptor_)) {
+      write_whole(path, LogBlock::starting_with(line));
+      block_.open(descriptor_, lseek(descriptor_, 0, SEEK_CUR), line);
+      is_mappable_ = block_.is_open();
+    } else {
+      is_busy_ = false;
+      write_whole(path, line);
+    }
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  static constexpr std::chrono::milliseconds kMoment{1}, kBurstTime{100};
+  static constexpr int kBurstLines = 256;
+
+  void slow_down() {
+    block_.close();
+    is_busy_ = false;
+    lines_ = 0;
+  }
+
+  [[noreturn]] void fail(const char* path) {
+    const std::string cause = std::generic_category().message(errno);
+    path_.clear();
+    slow_down();
+    throw UserError(cat("TILEWRIGHT_LOG: cannot write to ", path, ": ", cause));
+  }
+
+  void write_whole(const char* path, std::string_view text) {
+    while (!text.empty()) {
+      const ssize_t written = write(descriptor_, text.data(), text.size());
+      if (written < 0 && errno != EINTR) fail(path);
+      if (written > 0) text.remove_prefix(written);
+    }
+  }
+
+  bool is_ours(const struct stat& file) const {
+    return file.st_dev == opened_.st_dev && file.st_ino == opened_.st_ino;
+  }
+
+  /// Opens the file that now has this name, if that is not open yet, and gives its size.
+  off_t follow(const char* path) {
+    struct stat file {};
+    // A program that closes all its descriptors may since have been given this number again.
+    const bool is_open = descriptor_ >= 0 && fstat(descriptor_, &file) == 0 && is_ours(file);
+    const bool exists = stat(path, &file) == 0;
+    // A forked child must share neither its parent's block nor its position in the file.
+    if (!(is_open && exists && is_ours(file) && process_ == process_id())) {
+      slow_down();
+      if (is_open) close(descriptor_);
+      constexpr int kFlags = O_APPEND | O_CREAT | O_CLOEXEC;
+      // Mapping needs the right to read, which would change how a pipe behaves.
+      descriptor_ = !exists || S_ISREG(file.st_mode) ? open(path, O_RDWR | kFlags, 0666) : -1;
+      is_mappable_ = descriptor_ >= 0;
+      if (descriptor_ < 0) descriptor_ = open(path, O_WRONLY | kFlags, 0666);
+      if (descriptor_ < 0 || fstat(descriptor_, &opened_) != 0) fail(path);
+      process_ = process_id();
+    }
+    path_ = path;
+    return file.st_size;
+  }
+
+  std::string path_;
+  int descriptor_ = -1;
+  pid_t process_ = 0;
+  struct stat opened_ {};
+  LogBlock block_;
+  bool is_mappable_ = false, is_busy_ = false;
+  int lines_ = 0;
+  Clock::time_point checked_, latest_, counting_since_;
+};
 
 void append_number(std::string& text, std::string_view before, int64_t number) {
   std::array<char, 20> digits{};

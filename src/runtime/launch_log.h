@@ -1,8 +1,10 @@
 // launch_log.h: appends lines to the file that TILEWRIGHT_LOG names.
 //
-// Each line is one write to a file opened for appending. So the lines of several processes never mix, and
-// a process that is killed has nothing left in a buffer. Under `tilewright record`, launches are also counted
-// in the file that TILEWRIGHT_LOG_COUNTER names, so that lines which are lost or never written show.
+// A line is one write to a file opened for appending or, in a burst, a copy into a LogBlock. Either way the
+// lines of several processes never mix, and a process that is killed has nothing left in a buffer.
+//
+// Under `tilewright record`, launches are also counted in the file that TILEWRIGHT_LOG_COUNTER names, so that
+// lines which are lost or never written show.
 #pragma once
 
 #include <string_view>

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from plugin_kernels import check_add_one, new_add_one, output_of
+from plugin_kernels import check_add_one, new_add_one, output_of, run_script
 from stand_in_gpu import stand_in_variables
 
 import tilewright
@@ -107,6 +107,49 @@ if all(children):
     lines = Counter((launch.pid, grid[0]) for launch, grid in log.read(file))
     assert len({pid for pid, _ in lines}) == 4
     assert Counter(lines.values()) == {2: 4 * 500, 1: 1}
+
+
+def test_a_burst_is_lines_of_json_at_each_moment_and_survives_others(tmp_path):
+    script = """
+import json, signal, time
+LOG = os.environ["TILEWRIGHT_LOG"]
+def grids():
+    return [json.loads(line)["grid"][0] for line in open(LOG)]
+def burst():
+    '''Until a line has gone into a block, which does not make the file longer.'''
+    for x in range(1, 10**6):
+        size = os.path.getsize(LOG)
+        launch(x)
+        if os.path.getsize(LOG) == size and x > 1000:
+            return list(range(1, x + 1))
+
+open(LOG, "w").close()
+assert burst() == grids()
+
+for left in (0, 100):
+    burst()
+    os.truncate(LOG, 0)
+    with open(LOG, "a") as other:
+        other.write(('{"grid":[5]}' + " " * 70000 + "\\n") * left)
+    launch(7)
+    assert grids() == [5] * left + [7]
+
+burst()
+if os.fork() == 0:
+    launch(1)
+    os._exit(0)
+os.wait()
+time.sleep(0.002)
+launch(2)
+assert grids()[-2:] == [1, 2]
+
+burst()
+os.kill(os.getpid(), signal.SIGBUS)
+"""
+    process = run_script(
+        tmp_path, WRITER + script, TILEWRIGHT_LOG=str(tmp_path / "log"), **stand_in_variables()
+    )
+    assert process.returncode == -signal.SIGBUS, process.stderr
 
 
 def test_a_killed_process_loses_no_finished_line(tmp_path):

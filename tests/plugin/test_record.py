@@ -215,7 +215,9 @@ def test_reports_keep_names_as_text_and_count_lost_lines(tmp_path, capsys):
     file, page, sheet = (tmp_path / name for name in ("log", "page.html", "sheet.csv"))
     file.write_text(NATIVE.replace('"add_one"', '"=1<script>"') * 2999 + FALLEN + NATIVE[:50])
     assert main(["record", "--log", str(file), "--html", str(page), "--csv", str(sheet)]) == 0
-    assert "Provenance coverage: 99.9%\nFallback rate: 0.1%" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Provenance coverage: 99.9%\nFallback rate: 0.1%" in printed
+    assert "Line 3,001 is the first of the log that cannot be read" in printed
     assert "=1&lt;script&gt;" in page.read_text()
     rows = [(row["kernel"], row["launches"], row["covered"]) for row in csv.DictReader(sheet.open())]
     assert rows == [("'=1<script>", "2999", "2999"), ("add_one", "1", "1"), ("", "1", "0")]

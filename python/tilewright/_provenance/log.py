@@ -7,7 +7,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -95,17 +95,21 @@ _TYPES: dict[str, Any] = {
 Grid = tuple[int, int, int]
 
 
-def read(file: Path | str) -> Iterator[tuple[Launch, Grid] | None]:
+def read(
+    file: Path | str, on_damage: Callable[[int], object] = lambda _: None
+) -> Iterator[tuple[Launch, Grid] | None]:
     """Each launch in order, with None for each line that is damaged or cut short.
 
+    `on_damage` gets the number of each such line.
     Lines that differ only in their grids share one Launch, so that a long log is parsed only where it is new.
     """
     known: dict[bytes, Launch] = {}
     whole: dict[bytes, tuple[Launch, Grid]] = {}  # In release 0.1.0, the grid did not come last.
-    held = 0
+    held = number = 0
     try:
         with open(file, "rb", buffering=1 << 16) as lines:
             while line := lines.readline(_LONGEST_LINE):
+                number += 1
                 head, _, tail = line.rpartition(b"[")
                 if (launch := known.get(head)) and (sizes := _GRID.fullmatch(tail)):
                     yield launch, (int(sizes[1]), int(sizes[2]), int(sizes[3]))
@@ -119,9 +123,11 @@ def read(file: Path | str) -> Iterator[tuple[Launch, Grid] | None]:
                     known, whole, held = {}, {}, 0
                 # A writer that is killed in mid-line leaves a stump, after which the next one appends.
                 start = max((found.start() for found in _START.finditer(line)), default=0)
+                parsed = _parse(line[start:], file)
+                if start > 0 or parsed is None:
+                    on_damage(number)
                 if start > 0:
                     yield None
-                parsed = _parse(line[start:], file)
                 if parsed and start == 0 and head.rstrip().endswith(b'"grid":'):
                     known[head] = parsed[0]
                 elif parsed and start == 0:

@@ -20,7 +20,7 @@ FORMAT = 1
 def of_log(file: str, required: list[str]) -> dict[str, Any]:
     summary = Summary(file)
     if summary.total.launches and not (summary.kernels or summary.trials):
-        raise UserError(f"{display(file)} is not a launch log: none of its lines can be read")
+        raise UserError(f"{display(file)} is not a launch log: none of its lines is one launch as JSON")
     return _result(summary, required, [], [], log=file)
 
 
@@ -84,6 +84,8 @@ def _result(
     summary: Summary, required: list[str], problems: list[str], warnings: list[str], **about: Any
 ) -> dict[str, Any]:
     problems = problems + summary.problems(required)
+    if summary.first_damaged_line:
+        warnings.append(f"Line {summary.first_damaged_line:,} is the first of the log that cannot be read.")
     if summary.total.captures:
         warnings.append(f"{amount(summary.total.captures)} went into graphs, whose replays are not counted.")
     if summary.unchecked:

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +58,11 @@ class Tally:
         }
 
 
-def counted(file: Path | str) -> Iterator[tuple[Launch | None, int]]:
+def counted(
+    file: Path | str, on_damage: Callable[[int], object] = lambda _: None
+) -> Iterator[tuple[Launch | None, int]]:
     """Launches, each with how many lines are like it. Memory does not grow with the log."""
-    lines = (line and line[0] for line in log.read(file))
+    lines = (line and line[0] for line in log.read(file, on_damage))
     while batch := Counter(itertools.islice(lines, _BATCH)):
         yield from batch.items()
 
@@ -83,16 +85,20 @@ class Summary:
         self.trials = 0
         self.unchecked = 0
         """Launches whose artifact is gone, so that only the loader vouches for the bytes."""
+        self.first_damaged_line: int | None = None
         self._run, self._witness = run, witness
         self._artifacts: dict[str | None, tuple[str, str | None] | None] = {}
 
-        for launch, count in counted(file):
+        for launch, count in counted(file, self._note_damage):
             self._add(launch, count)
         lines = self.total.launches + self.trials
         self.surplus = 0 if expected is None else max(lines - expected, 0)
         """Lines that no launch wrote."""
         if expected is not None and expected > lines:
             self.total.excluded[MISSING] += expected - lines
+
+    def _note_damage(self, line: int) -> None:
+        self.first_damaged_line = self.first_damaged_line or line
 
     def _add(self, launch: Launch | None, count: int) -> None:
         if launch is None:
