@@ -102,7 +102,7 @@ void Launcher::launch(nb::handle self, const Grid& grid, nb::handle stream, nb::
   if (!prepared || !repeats(prepared->launch, pointers, launch)) {
     const auto fresh = std::make_shared<Prepared>();
     fresh->launch = std::move(launch);
-    select(caller, pointers, *fresh);
+    if (!prepared || !select_as_before(*prepared, pointers, *fresh)) select(caller, pointers, *fresh);
     caller.loaded.latest = prepared = fresh;
   }
   if (is_logging()) log(caller, *prepared, stream);
@@ -126,18 +126,37 @@ void Launcher::log(const Caller& caller, const Prepared& prepared, nb::handle st
   log_launch(head->second, prepared.launch.grid, ordinal_ >= 0 && is_capturing(nb::cast<uintptr_t>(stream)));
 }
 
+/// Serves a launch that has only other pointers than `earlier`, if the first variant suits both.
+bool Launcher::select_as_before(const Prepared& earlier, const Pointers& pointers, Prepared& prepared) {
+  const Variant& variant = *earlier.variant;
+  const PointerDependents& changing = variant.pointer_dependents();
+  Launch& launch = prepared.launch;
+  const auto is_same = [&](size_t i) { return launch.arguments[i].bits == earlier.launch.arguments[i].bits; };
+  if (!earlier.failed.empty() || launch.grid != earlier.launch.grid ||
+      !std::ranges::all_of(changing.scalars, is_same))
+    return false;
+  for (const size_t parameter : variant.storages_needed()) fetch_storage(parameter, pointers, launch);
+  prepared.values = earlier.values;
+  evaluate_again(variant.plan().exprs, changing.exprs, launch, prepared.values);
+  for (const size_t guard : changing.guards)
+    if (!holds(variant.plan().guards[guard], prepared.values, launch)) return false;
+  prepared.variant = &variant;
+  variant.prepare(prepared);
+  return true;
+}
+
 void Launcher::select(const Caller& caller, const Pointers& pointers, Prepared& prepared) const {
   for (;;) {
     prepared.variant = &variant_for(caller, prepared.key);
     const LaunchPlan& plan = prepared.variant->plan();
     for (const size_t parameter : prepared.variant->storages_needed())
       fetch_storage(parameter, pointers, prepared.launch);
-    const std::vector<Interval> values = evaluate(plan.exprs, prepared.launch);
+    prepared.values = evaluate(plan.exprs, prepared.launch);
     const size_t earlier = prepared.failed.size();
     for (const Guard& guard : plan.guards)
-      if (!holds(guard, values, prepared.launch)) prepared.failed.push_back(&guard);
+      if (!holds(guard, prepared.values, prepared.launch)) prepared.failed.push_back(&guard);
     if (prepared.failed.size() == earlier) {
-      prepared.variant->prepare(values, prepared);
+      prepared.variant->prepare(prepared);
       return;
     }
     deny(plan, prepared);

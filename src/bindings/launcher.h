@@ -49,6 +49,7 @@ class Launcher {
     Loaded& loaded;
   };
 
+  static bool select_as_before(const Prepared& earlier, const Pointers& pointers, Prepared& prepared);
   void select(const Caller& caller, const Pointers& pointers, Prepared& prepared) const;
   void deny(const LaunchPlan& plan, Prepared& prepared) const;
   const Variant& variant_for(const Caller& caller, const std::string& key) const;

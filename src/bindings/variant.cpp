@@ -5,7 +5,6 @@
 
 #include "cpu/execute.h"
 #include "ir/text.h"
-#include "runtime/check_plan.h"
 
 namespace tilewright::python {
 namespace {
@@ -30,7 +29,10 @@ sim::Settings simulator_settings() {
 }  // namespace
 
 Variant::Variant(LaunchPlan plan, Code code)
-    : plan_(std::move(plan)), code_(std::move(code)), storages_needed_(arguments_needing_storage(plan_)) {}
+    : plan_(std::move(plan)),
+      code_(std::move(code)),
+      storages_needed_(arguments_needing_storage(plan_)),
+      pointer_dependents_(pointer_dependents_of(plan_)) {}
 
 Variant Variant::on_cpu(const std::string& ir) {
   return {{}, std::make_shared<const Kernel>(parse_kernel(ir, "<tile IR>"))};
@@ -58,12 +60,12 @@ size_t Variant::parameter_count() const {
   return kernel != nullptr ? (*kernel)->body->arguments.size() : plan_.parameters.size();
 }
 
-void Variant::prepare(std::span<const Interval> values, ReadyLaunch& ready) const {
+void Variant::prepare(ReadyLaunch& ready) const {
   if (ready.launch.grid[0] > plan_.most_programs)
     throw UserError(cat(plan_.entry, ": a grid of ", ready.launch.grid[0],
                         " programs along x is more than Tile IR allows (", plan_.most_programs,
                         "). Split the launch, or use the native backend"));
-  ready.tensor_maps = evaluate_tensor_maps(plan_, values);
+  ready.tensor_maps = evaluate_tensor_maps(plan_, ready.values);
   if (const auto* function = std::get_if<GpuFunction>(&code_))
     function->prepare(ready.launch, ready.tensor_maps, ready.on_gpu);
 }

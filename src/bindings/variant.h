@@ -6,8 +6,8 @@
 
 #include "bindings/bindings.h"
 #include "ir/ir.h"
+#include "runtime/check_plan.h"
 #include "runtime/gpu_function.h"
-#include "runtime/interval.h"
 #include "sim/simulate.h"
 
 namespace tilewright::python {
@@ -15,6 +15,7 @@ namespace tilewright::python {
 /// A launch for which a variant's guards hold. It points into itself, so it stays where it is made.
 struct ReadyLaunch {
   Launch launch;
+  std::vector<Interval> values;  ///< Of the plan's expressions.
   std::vector<TensorMapFields> tensor_maps;
   GpuLaunch on_gpu;
 };
@@ -30,9 +31,10 @@ class Variant {
   const LaunchPlan& plan() const { return plan_; }
   size_t parameter_count() const;
   const std::vector<size_t>& storages_needed() const { return storages_needed_; }
+  const PointerDependents& pointer_dependents() const { return pointer_dependents_; }
 
-  /// Fills in the rest of `ready` from its launch. `values` are the plan's expressions, evaluated.
-  void prepare(std::span<const Interval> values, ReadyLaunch& ready) const;
+  /// Fills in the rest of `ready` from its launch and its values.
+  void prepare(ReadyLaunch& ready) const;
   /// Other Python threads run meanwhile. Only a GPU reads `stream`.
   void launch(const ReadyLaunch& ready, nb::handle stream) const;
 
@@ -46,6 +48,7 @@ class Variant {
   LaunchPlan plan_;
   Code code_;
   std::vector<size_t> storages_needed_;
+  PointerDependents pointer_dependents_;
 };
 
 }  // namespace tilewright::python

@@ -71,6 +71,22 @@ std::vector<size_t> arguments_needing_storage(const LaunchPlan& plan) {
   return {found.begin(), found.end()};
 }
 
+PointerDependents pointer_dependents_of(const LaunchPlan& plan) {
+  PointerDependents found;
+  for (size_t i = 0; i < plan.parameters.size(); ++i)
+    if (plan.parameters[i] != "ptr") found.scalars.push_back(i);
+  const auto depends = [&](ExprId id) { return std::ranges::binary_search(found.exprs, id); };
+  for (size_t id = 0; id < plan.exprs.size(); ++id) {
+    const HostExpr& expr = plan.exprs[id];
+    const bool is_pointer = expr.kind == HostExpr::Kind::Argument && plan.parameters[expr.number] == "ptr";
+    if (is_pointer || depends(expr.lhs) || depends(expr.rhs)) found.exprs.push_back(static_cast<ExprId>(id));
+  }
+  for (size_t i = 0; i < plan.guards.size(); ++i)
+    if (plan.guards[i].kind == Guard::Kind::Disjoint || depends(plan.guards[i].expr))
+      found.guards.push_back(i);
+  return found;
+}
+
 std::vector<TensorMapFields> evaluate_tensor_maps(const LaunchPlan& plan, std::span<const Interval> values) {
   const auto value_of = [&](ExprId id) {
     internal_check(values[id].is_single(), "the guards of ", plan.entry, " hold, yet host expression ", id,

@@ -13,6 +13,15 @@ bool holds(const Guard& guard, std::span<const Interval> values, const Launch& l
 /// The arguments whose storage the guards read, in order.
 std::vector<size_t> arguments_needing_storage(const LaunchPlan& plan);
 
+/// The part of a plan that depends on pointers, which are all that differs between most launches.
+struct PointerDependents {
+  std::vector<size_t> scalars;  ///< The other arguments.
+  std::vector<ExprId> exprs;
+  std::vector<size_t> guards;
+};
+
+PointerDependents pointer_dependents_of(const LaunchPlan& plan);
+
 /// Call it only where the plan's guards hold.
 std::vector<TensorMapFields> evaluate_tensor_maps(const LaunchPlan& plan, std::span<const Interval> values);
 

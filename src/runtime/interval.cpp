@@ -82,4 +82,9 @@ std::vector<Interval> evaluate(std::span<const HostExpr> exprs, const Launch& la
   return values;
 }
 
+void evaluate_again(std::span<const HostExpr> exprs, std::span<const ExprId> changed, const Launch& launch,
+                    std::vector<Interval>& values) {
+  for (const ExprId id : changed) values[id] = evaluate_one(exprs[id], values, launch);
+}
+
 }  // namespace tilewright

@@ -22,4 +22,8 @@ struct Interval {
 /// single value wherever the operands of an arithmetic expression are.
 std::vector<Interval> evaluate(std::span<const HostExpr> exprs, const Launch& launch);
 
+/// Brings `values` up to date, if only the expressions in `changed`, which is in order, can differ.
+void evaluate_again(std::span<const HostExpr> exprs, std::span<const ExprId> changed, const Launch& launch,
+                    std::vector<Interval>& values);
+
 }  // namespace tilewright

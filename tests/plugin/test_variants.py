@@ -3,7 +3,7 @@
 import pytest
 import torch
 import triton
-from plugin_kernels import check_product, new_product
+from plugin_kernels import check_product, new_product, product_operands
 
 import tilewright
 from tilewright import _C, _testing
@@ -76,3 +76,16 @@ def test_disjoint_compares_whole_storages(backend, device):
     for overlapping_or_unknown in (x[4:], y.data_ptr()):
         with pytest.raises(tilewright.UserError, match="the guards of apart failed"):
             _testing.run_cuda(backend, cuda, plan, (1,), x[:4], overlapping_or_unknown)
+
+
+@pytest.mark.parametrize("backend", ["sim", pytest.param("native", marks=pytest.mark.gpu)], indirect=True)
+def test_a_launch_that_differs_only_in_pointers_gets_its_own_maps_and_guards(device, launches):
+    kernel = triton.jit(new_product().fn, do_not_specialize=["pitch"], do_not_specialize_on_alignment=["a"])
+    kept = []
+    for shift in (0, 8, 3, 0, 16):
+        a, b, c = product_operands(device, 160)
+        a = a.as_strided(a.shape, a.stride(), shift)
+        kept += [a, b, c]
+        kernel[(1,)](a, b, c, 160, 128, 64)
+        assert torch.equal(c, a.float() @ b.float())
+    assert [bool(launch["failed_guards"]) for launch in launches()] == [False, False, True, False, False]
