@@ -98,8 +98,10 @@ def test_execution_model(cell, model):
         (SAMPLE.replace("Kernel Name", "Name"), "no column 'Kernel Name'"),
         ("==ERROR== Profiling failed because a driver resource was unavailable.", "dcgmi profile --pause"),
         ("==ERROR== Something new.", "out: Something new"),
+        (SAMPLE.replace('","', '";"'), "not as ncu wrote it"),
+        (re.sub('\n"0",.*', "", SAMPLE), "line 10: this is launch 1, but no row for launch 0"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_what_cannot_be_read_names_its_cause(text, cause):
     with pytest.raises(_ncu.NcuError, match=cause):

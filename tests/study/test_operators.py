@@ -7,18 +7,22 @@ import torch
 
 import tilewright
 from tilewright._study import plan, subjects, tritonbench
+from tilewright._study.evidence import checked
 
 OPERATORS = """
-import torch
+import os, torch
 from tilewright._study.kernels import pressure
+
+os.environ = os.environ.copy()
 
 class Operator:
     def __init__(self, options, others):
-        self.device, self.sms = options.device, options.device == "meta" and torch.cuda.get_device_capability()
+        self.device = options.device
+        self.card = self.device == "meta" and torch.cuda.get_device_capability()
 
     def get_input_iter(self):
         for size in (64, 128):
-            yield (torch.ones(size, dtype=torch.float16, device="cuda" if self.sms else self.device),)
+            yield (torch.ones(size, dtype=torch.float16, device="cuda" if self.card else self.device),)
 
     def triton_first(self, x):
         def run():
@@ -67,10 +71,9 @@ def test_the_rule_takes_the_last_input_and_the_first_triton_implementation(check
     assert subject.name == "layer_norm.triton_first"
     [reference] = subject.work.expected()
     assert (reference.shape, reference.dtype) == ((128,), torch.float32)
-    with tilewright.backend("cpu"):
-        subject.work.spoil_outputs()
+    with checked(subject, "cpu") as evidence:
         subject.call.launch()
-    assert subject.work.error_of(subject.work.outputs) == 0
+    assert evidence["relative_error"] == 0
 
 
 def test_an_operator_that_asks_for_the_card_is_compiled_without_one(checkout):

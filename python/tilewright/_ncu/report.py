@@ -36,8 +36,6 @@ class Launch:
     block: tuple[int, ...]
     metrics: Mapping[str, Value]
     """A metric that ncu did not print is absent."""
-    ranges: str = ""
-    """With `--nvtx`, ncu's description of the ranges around the launch."""
 
     @property
     def execution_model(self) -> str | None:
@@ -85,6 +83,10 @@ def parse(text: str, name: str = "ncu") -> Report:
         raise NcuError(f"{name} is not the output of `ncu --csv --page raw`: it has no row for a launch")
     if not rows and any(re.match(r"\s*Metric Name\s+Metric Unit|\s+launch__\w+\s", line) for line in lines):
         raise NcuError(f"{name} holds tables for people to read. Run ncu with --csv --page raw")
+    if not rows and any("kernel name" in line.lower() for line in lines):
+        raise NcuError(f"{name} has a table that is not as ncu wrote it. Was it saved from a spreadsheet?")
+    if not errors:
+        _check_none_is_lost(rows)
     mark = _decimal_mark(rows)
     return Report(
         launches=[_launch(row, mark) for row in rows],
@@ -129,6 +131,17 @@ def _rows(lines: list[str], name: str) -> Iterator[_Row]:
                 units = {column: unit for column, unit in row.items() if _is_metric(column)}
     if header_at:
         raise NcuError(f"{header_at}: no launch follows this header. The output was cut short")
+
+
+def _check_none_is_lost(rows: list[_Row]) -> None:
+    """Each run of ncu numbers its launches from 0."""
+    expected = 0
+    for row in rows:
+        if (number := int(row.cells["ID"])) not in (0, expected):
+            raise NcuError(
+                f"{row.where}: this is launch {number}, but no row for launch {expected} was found"
+            )
+        expected = number + 1
 
 
 def _cells(line: str, where: str, strict: bool = True) -> list[str]:
@@ -185,5 +198,4 @@ def _launch(row: _Row, mark: str) -> Launch:
         grid=shape("Grid Size"),
         block=shape("Block Size"),
         metrics={column: value(column, cell) for column, cell in row.cells.items() if _is_metric(column)},
-        ranges=" ".join(cell for column, cell in row.cells.items() if "_Range:" in column),
     )

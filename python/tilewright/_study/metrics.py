@@ -23,6 +23,8 @@ _DERIVED = (
 )
 """They come only with their section: asking for one by name fails the whole run."""
 _SECTION = "MemoryWorkloadAnalysis"
+_INGREDIENTS = ("inst_executed", "memory_type", "memory_access_type", "memory_access_size_type")
+"""ncu counts loads and stores from these, but does not collect them by itself."""
 _COUNTED = (SPILLS, LOCAL_LOADS, LOCAL_STORES, GLOBAL_LOADS, DURATION, THREADS, CLUSTER, *LIMITS)
 ALL = (_ncu.EXECUTION_MODEL, REGISTERS, *_DERIVED, *_COUNTED)
 
@@ -40,7 +42,7 @@ def label(key: str) -> str:
 def request(wanted: Collection[str]) -> tuple[list[str], list[str]]:
     """The metrics and the sections that give `wanted`."""
     sections = [_SECTION] if set(wanted) & set(_DERIVED) else []
-    return [name for name in wanted if name not in _DERIVED], sections
+    return [*(name for name in wanted if name not in _DERIVED), *_INGREDIENTS], sections
 
 
 def availability(probe: Record | None) -> dict[str, str]:

@@ -183,7 +183,7 @@ class Runner:
         for key in blamed:
             self.journal.exclude(key, PROFILED, ERROR, trouble)
         for key, record in records.items():
-            rows = [launch for launch in launches if metrics.label(key) in launch.kernel + launch.ranges]
+            rows = [launch for launch in launches if metrics.label(key) in launch.kernel]
             if "cause" in record:
                 self.journal.add(**record)
             elif len(rows) == 1:

@@ -22,8 +22,8 @@ class Call:
     arguments: Sequence[Any]
     keywords: dict[str, Any]
 
-    def launch(self, **options: Any) -> None:
-        self.kernel[self.grid](*self.arguments, **self.keywords | options)
+    def launch(self, **options: Any) -> Any:
+        return self.kernel[self.grid](*self.arguments, **self.keywords | options)
 
     def compile(self, **options: Any) -> Any:
         return self.kernel.run(*self.arguments, grid=self.grid, warmup=True, **self.keywords | options)

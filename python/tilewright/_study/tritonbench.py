@@ -6,6 +6,7 @@ enabled implementation whose name starts with "triton". Its own baseline, in flo
 
 import contextlib
 import importlib
+import os
 import sys
 import types
 from collections.abc import Iterator
@@ -48,7 +49,12 @@ def _without_a_card() -> Iterator[None]:
 
 
 def subject(checkout: str, category: str, device: str) -> Subject:
-    with tilewright.backend("triton"), _without_a_card() if device == "meta" else contextlib.nullcontext():
+    with (
+        tilewright.backend("triton"),
+        _without_a_card() if device == "meta" else contextlib.nullcontext(),
+        # Some of its modules leave a plain dict there, through which the launch log could not be turned on.
+        mock.patch("os.environ", os.environ),
+    ):
         return _subject(checkout, category, device)
 
 
