@@ -59,7 +59,10 @@ def condition(draft: Draft, c: Choices, axes: Axes) -> str:
     if kind == "diagonal" and a != b:
         shift = c.pick("shift", [0, 0, 1, -1, 32, -63, 64]) if axes else 0
         return f"({a + draft.number(c, 'shift', shift)} {relation} {b})"
-    return f"({a} {relation} {draft.number(c, 'limit', c.between('limit', a.low, a.high))})"
+    limit = c.between("limit", a.low, a.high)
+    if axes and c.chance("at an edge", 0.5):
+        limit += -limit % 32 - c.between("edge", 0, 1)
+    return f"({a} {relation} {draft.number(c, 'limit', limit)})"
 
 
 def _side(draft: Draft, c: Choices, axis: Axis, writes: bool) -> Side:
@@ -139,7 +142,7 @@ def _mask(draft: Draft, c: Choices, sides: list[Side], axes: Axes, more: list[st
 
 
 def _skew(draft: Draft, c: Choices) -> int:
-    return c.pick("skew", [1, 2, 4, 3]) if draft.rarely(c, "misaligned base", 0.05) else 0
+    return c.pick("skew", [1, 2, 4, 3]) if draft.misaligned or draft.rarely(c, "misaligned base", 0.05) else 0
 
 
 def _input(draft: Draft, c: Choices, dtype: str) -> Buffer:

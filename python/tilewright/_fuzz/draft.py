@@ -187,6 +187,7 @@ class Draft:
         self.has_dots = has_dots
         self.rowwise = not has_dots and choices.chance("rowwise", 0.5)
         """Then elements meet only in reductions along the columns, as in a softmax."""
+        self.misaligned = not has_dots and choices.chance("all misaligned", 0.3)
         self.wildness = choices.pick("wildness", [0.25, 0.25, 0.25, 0.5, 1, 2])
         """Scales the chance of all that makes an optimization harder. Wild kernels alone would reach few."""
         self.barriers = not choices.chance("no barriers", 0.5)

@@ -236,8 +236,7 @@ def _statement(draft: Draft, c: Choices) -> None:
     elif kind == "barrier":
         draft.write("tl.debug_barrier()")
     elif kind == "slab":
-        tile = values.value(draft, c / "x", _some_axes(draft, c) or (scope.axes[0],), 1)
-        accesses.store_in_slab(draft, c, values.converted(draft, c, tile, draft.dtype, accesses.SLAB_MOST))
+        _store_in_slab(draft, c)
     elif kind == "early return":
         part = c.pick("part", scope.parts).index
         index = accesses.loaded(draft, c, part, 0, 3) if c.chance("loaded", 0.3) else part
@@ -262,6 +261,11 @@ def _store(draft: Draft, c: Choices, tile: Tile | None = None) -> None:
     dtype = c.weighted("type", {"float32": 5, "float16": 3, "bfloat16": 1, "same": 1, "any": 0.5})
     dtype = {"same": tile.dtype, "any": c.pick("any type", list(ELEMENTS))}.get(dtype, dtype)
     accesses.store(draft, c / "to", values.converted(draft, c, tile, dtype))
+
+
+def _store_in_slab(draft: Draft, c: Choices) -> None:
+    tile = values.value(draft, c / "x", _some_axes(draft, c) or (draft.scope.axes[0],), 1)
+    accesses.store_in_slab(draft, c, values.converted(draft, c, tile, draft.dtype, accesses.SLAB_MOST))
 
 
 def _add_atomically(draft: Draft, c: Choices, locks: bool, tile: Tile | None = None) -> None:
@@ -314,6 +318,8 @@ def _accumulate(draft: Draft, c: Choices, axes: Axes) -> None:
                         branch.enter_context(draft.block(f"if {accesses.condition(draft, own / 'test', ())}"))
                     _update(draft, own, total, inner)
             _statements(draft, body / "after", 2, 0.15)
+            if draft.slab and body.chance("feeds back", 0.6):
+                _store_in_slab(draft, body / "feedback")
     for number, total in enumerate(sums):
         draft.scope.sums.remove(total)
         total.tile.most = total.used

@@ -59,6 +59,6 @@ def as_test(case: Case, failure: Failure) -> str:
         "# ruff: noqa: E501\n"
         "from tilewright._fuzz.case import Case, Pointer, Storage\n"
         "from tilewright._fuzz.executors import run\n\n"
-        f'CASE = Case(\n    """\n{case.source}""",\n{fields})\n\n\n'
+        f'CASE = Case(\n    """\\\n{case.source}""",\n{fields})\n\n\n'
         f"def test_it():\n    assert not run(CASE, [{failure.executor!r}]).failures\n"
     )
