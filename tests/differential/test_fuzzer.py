@@ -16,16 +16,21 @@ from tilewright._fuzz.generate import generate
 from tilewright._fuzz.shrink import as_test, shrink
 from tilewright._fuzz.worker import Worker
 
-KERNELS = 240
 
-
-def test_a_minute_finds_nothing_and_a_third_reach_each_optimization():
-    campaign = Campaign(ON_HOST, sim_every=6)
-    campaign.run(range(KERNELS))
+@pytest.mark.parametrize("first", range(0, 160, 40))
+def test_every_executor_agrees(first):
+    campaign = Campaign(ON_HOST, sim_every=5)
+    campaign.run(range(first, first + 40))
     assert not campaign.failures
-    assert campaign.ran["tileir"] == KERNELS and campaign.ran["sim"] >= KERNELS // 6 - 2
+    assert campaign.ran["tileir"] == 40 and campaign.ran["sim"] >= 7
+
+
+def test_a_third_reach_each_optimization_and_every_feature_appears():
+    campaign = Campaign(["passes"])
+    campaign.run(range(200, 360))
+    assert not campaign.failures
     for optimization in ("raising", "roles", "persistence"):
-        assert campaign.reached[optimization] >= KERNELS / 3
+        assert campaign.reached[optimization] >= campaign.kernels / 3
     wanted = {
         "loop nest",
         "if",

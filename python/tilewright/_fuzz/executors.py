@@ -208,6 +208,7 @@ class _Run:
             "ping-pong": "take_turn" in words,
             "rotation": "skip" in words,
             "prefetching without roles": "local" in words,
+            "copiers": "writers" in words,
             "chunks": "chunks" in words,
             "a later variant": bool(options.denied),
         }
