@@ -57,6 +57,16 @@ bool keep_in_flight(Op& loop, bool may_alternate) {
   const std::vector<Op*> inside = all_ops(loop.region());
   const auto count = std::ranges::count_if(inside, [](const Op* op) { return is_wgmma(*op); });
   if (count == 0 || count != static_cast<int64_t>(dots.size())) return false;
+  const auto dots_read = [&](const Value* channel) {
+    return std::ranges::any_of(dots, [&](const Op* dot) {
+      return std::ranges::any_of(dot->operands, [&](Value* factor) {
+        return get_behind(factor) != nullptr && get_behind(factor)->operands[0] == channel;
+      });
+    });
+  };
+  // Slots are released in order, so none can be held across an inner block's visit to the same ring.
+  for (const Op* op : inside)
+    if (op->opcode == Opcode::Get && op->parent != &loop.region() && dots_read(op->operands[0])) return false;
 
   for (Op* dot : dots) {
     dot->attributes["async"] = int64_t{1};
@@ -67,13 +77,8 @@ bool keep_in_flight(Op& loop, bool may_alternate) {
   loop.attributes["in_flight"] = int64_t{1};
   Values channels;
   for (Op* op : inside) {
-    if (op->opcode != Opcode::Release || op->parent != &loop.region()) continue;
-    const auto reads_channel = [&](const Op* dot) {
-      return std::ranges::any_of(dot->operands, [&](Value* factor) {
-        return get_behind(factor) != nullptr && get_behind(factor)->operands[0] == op->operands[0];
-      });
-    };
-    if (std::ranges::none_of(dots, reads_channel)) continue;
+    if (op->opcode != Opcode::Release || op->parent != &loop.region() || !dots_read(op->operands[0]))
+      continue;
     channels.push_back(op->operands[0]);
     op->erase();
   }
