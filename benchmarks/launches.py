@@ -91,6 +91,7 @@ def time_launches(backend):
 def measure_memory(backend):
     """It reads the card's free memory, so nothing else may be using the card."""
     import torch
+    import triton.testing
     from workload import on
 
     def report(moment):
@@ -103,16 +104,19 @@ def measure_memory(backend):
             flush=True,
         )
 
-    calls = list(cases("cuda").values())
+    calls = cases("cuda")
     own = torch.cuda.memory_allocated()
     untouched = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved()
-    report("before any kernel")
+    # An autotuner's timing loads kernels of torch's own, whichever compiler it tunes.
+    triton.testing.do_bench(lambda: None, warmup=1, rep=1)
+    report("do_bench, left out below")
+    untouched = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved()
     with on(backend):
-        for call in calls:
+        for name, call in calls.items():
             call()
-        report("each kernel launched once")
+            report(name)
         for done, count in ((MILLION // 10, MILLION // 10), (MILLION, MILLION * 9 // 10)):
-            for call in itertools.islice(itertools.cycle(calls), count):
+            for call in itertools.islice(itertools.cycle(calls.values()), count):
                 call()
             report(f"{done:,} launches")
 
