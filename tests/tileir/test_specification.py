@@ -11,6 +11,8 @@ import triton
 import triton.language as tl
 from tile_kernels import listing
 
+import tilewright
+
 pytestmark = pytest.mark.usefixtures("unassembled")
 
 N = tl.constexpr(128)
@@ -45,6 +47,12 @@ def test_conversions_to_integers_saturate(device):
     out = torch.ones(8, dtype=torch.int32, device=device)
     convert_kernel[(1,)](out, x)
     assert out.tolist() == [2**31 - 1, -(2**31)] * 2 + [0, 1, -1, 0]
+
+
+def test_a_grid_past_the_limit_is_refused(device):
+    x = torch.ones(8, device=device)
+    with pytest.raises(tilewright.UserError, match="more than Tile IR allows"):
+        convert_kernel[(2**24,)](torch.ones(8, dtype=torch.int32, device=device), x)
 
 
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])

@@ -22,11 +22,14 @@ _DERIVED = (
     f"{SPILLS}_mem_shared",
 )
 """They come only with their section: asking for one by name fails the whole run."""
-_SECTION = "MemoryWorkloadAnalysis"
-_INGREDIENTS = ("inst_executed", "memory_type", "memory_access_type", "memory_access_size_type")
-"""ncu counts loads and stores from these, but does not collect them by itself."""
-_COUNTED = (SPILLS, LOCAL_LOADS, LOCAL_STORES, GLOBAL_LOADS, DURATION, THREADS, CLUSTER, *LIMITS)
-ALL = (_ncu.EXECUTION_MODEL, REGISTERS, *_DERIVED, *_COUNTED)
+_ACCESSES = (LOCAL_LOADS, LOCAL_STORES, GLOBAL_LOADS)
+"""ncu accepts these by name, and then leaves them out. They too come with sections."""
+_SECTIONS = {
+    "MemoryWorkloadAnalysis": _DERIVED + _ACCESSES,
+    "MemoryWorkloadAnalysis_Tables": _ACCESSES,
+    "SourceCounters": _ACCESSES,
+}
+ALL = (_ncu.EXECUTION_MODEL, REGISTERS, *_DERIVED, SPILLS, *_ACCESSES, DURATION, THREADS, CLUSTER, *LIMITS)
 
 NUMERIC, TEXT, NO_VALUE, FAILED = "numeric", "text", "n/a", "error"
 
@@ -41,12 +44,12 @@ def label(key: str) -> str:
 
 def request(wanted: Collection[str]) -> tuple[list[str], list[str]]:
     """The metrics and the sections that give `wanted`."""
-    sections = [_SECTION] if set(wanted) & set(_DERIVED) else []
-    return [*(name for name in wanted if name not in _DERIVED), *_INGREDIENTS], sections
+    sections = [section for section, given in _SECTIONS.items() if set(wanted) & set(given)]
+    return [name for name in wanted if name not in _DERIVED + _ACCESSES], sections
 
 
 def availability(probe: Record | None) -> dict[str, str]:
-    """A metric is an error if ncu does not know it, or could not profile the probe."""
+    """A metric is an error if ncu did not print it, or could not profile the probe."""
     values: Mapping[str, _ncu.Value] = (probe or {}).get("metrics", {})
 
     def status(name: str) -> str:

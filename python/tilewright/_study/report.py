@@ -157,7 +157,7 @@ def _sections(found: Findings) -> Iterator[Section]:
     if matrix := found["availability"]:
         cells = [[name, *(matrix[backend][name] for backend in matrix)] for name in metrics.ALL]
         legend = (
-            "n/a: ncu has no value. error: it does not know the metric, or could not profile the backend."
+            "n/a: ncu has no value. error: it did not print the metric, or could not profile the backend."
         )
         yield Section("Metric availability", [legend, Table(["metric", *matrix], cells)])
     for step in plan.STEPS:
