@@ -1,11 +1,12 @@
 """Seconds to autotune a matrix product from a cold cache, by the number of threads that compile its configs.
 
-python autotuning.py [THREADS...]
+TILEWRIGHT_COMPILE_THREADS=1 python autotuning.py
+
+Each figure needs a new process, since one remembers the CUDA that it has compiled.
 """
 
 import itertools
 import os
-import sys
 import tempfile
 import time
 
@@ -14,6 +15,7 @@ import torch
 import triton
 from workload import on
 
+from tilewright import _settings
 from tilewright._bench.suites.matmuls import matmul_kernel
 
 SIZE = 2048
@@ -23,11 +25,11 @@ CONFIGS = [
 ]
 
 
-def seconds(threads, configs):
+def seconds(configs):
     a, b, c = (torch.randn(SIZE, SIZE, device="cuda", dtype=torch.bfloat16) for _ in range(3))
     kernel = triton.autotune(configs, key=[])(triton.jit(matmul_kernel.fn))
     with tempfile.TemporaryDirectory() as cache:
-        os.environ.update(TRITON_CACHE_DIR=cache, TILEWRIGHT_COMPILE_THREADS=str(threads))
+        os.environ["TRITON_CACHE_DIR"] = cache
         start = time.perf_counter()
         kernel[lambda tile: (SIZE // tile["BM"] * SIZE // tile["BN"],)](a, b, c, *[SIZE] * 3, *[SIZE, 1] * 3)
         torch.cuda.synchronize()
@@ -36,7 +38,6 @@ def seconds(threads, configs):
 
 if __name__ == "__main__":
     with on("native"):
-        seconds(1, CONFIGS[:1])  # The first kernel of a process also loads NVRTC.
-        for threads in map(int, sys.argv[1:] or (1, 8)):
-            print(f"{len(CONFIGS)} configs, {threads} threads: {seconds(threads, CONFIGS):.2f} s", flush=True)
+        seconds([triton.Config(dict(BM=32, BN=32, BK=32))])  # The first kernel of a process loads NVRTC.
+        print(f"{len(CONFIGS)} configs, {_settings.compile_threads()} threads: {seconds(CONFIGS):.2f} s")
     print(run.card())

@@ -45,6 +45,18 @@ def test_compiling_ahead_launches_nothing_and_a_refused_config_is_skipped(monkey
     assert kernel.best_config is not configs[0]
 
 
+def test_what_a_subclass_prunes_is_not_compiled(compilations, monkeypatch):
+    class Choosy(triton.runtime.Autotuner):
+        def prune_configs(self, keywords):
+            return super().prune_configs(keywords)[:2]
+
+    monkeypatch.setenv("TILEWRIGHT_COMPILE_THREADS", "2")
+    kernel = new_add_one()
+    with tilewright.backend("cpu"):
+        check_add_one(Choosy(kernel, kernel.arg_names, blocks(8, 16, 32, 64), [], None, None))
+    assert [thread is threading.main_thread() for thread in compilations] == [False] * 2
+
+
 def test_a_winner_on_disk_is_all_that_is_compiled(compilations, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_COMPILE_THREADS", "2")
     with tilewright.backend("cpu"):

@@ -44,6 +44,9 @@ def install() -> None:
     @functools.wraps(bench)
     def compile_all_and_bench(tuner: Any, /, *arguments: Any, config: Any, **keywords: Any) -> Any:
         if len(configs := vars(tuner).pop("_tw_untimed", ())) > 1 and selection.is_ours:
+            if type(tuner).prune_configs is not prune_and_note:  # A subclass may have pruned further.
+                configs = tuner.prune_configs(keywords)
+                vars(tuner).pop("_tw_untimed", None)
             # A context of its own, because Triton's mode stays on if it is interrupted.
             contextvars.copy_context().run(_compile_all, tuner, configs, arguments, keywords)
         return bench(tuner, *arguments, config=config, **keywords)
