@@ -186,9 +186,14 @@ class Chooser {
   }
 
   void prefer(Op& op) {
-    for (size_t i = 0; i < op.operands.size(); ++i)
-      for (const Value* destination : destinations_of({&op, i}))
+    for (size_t i = 0; i < op.operands.size(); ++i) {
+      // Sums in flight cannot be converted, whatever the loop's first value prefers.
+      const bool in_flight = op.operands[i]->is(Opcode::Dot) && op.operands[i]->op->flag("async");
+      for (const Value* destination : destinations_of({&op, i})) {
+        if (in_flight) preferred_.erase(destination);
         raise(preferred_, destination, find(preferred_, op.operands[i]));
+      }
+    }
     if (op.results.empty() || !op.result()->type.is_tensor() || recomputed(op.result()) ||
         is_control_flow(op))
       return;
