@@ -14,6 +14,8 @@ namespace {
 /// Below these, barriers and set-up cost more than a producer saves, and more resident blocks do better.
 constexpr int64_t kLeastCyclesInStep = 128;
 constexpr int64_t kLeastCyclesInLoop = 1024;
+constexpr int64_t kLeastBytesInStep = 16 << 10;
+constexpr int64_t kLeastSteps = 8;
 
 std::optional<Declined> why_no_tensor_cores(const Op& dot) {
   const Scalar factor = dot.operands[0]->type.scalar;
@@ -56,6 +58,21 @@ bool is_long(const Op& loop) {
   return cycles >= kLeastCyclesInLoop;
 }
 
+/// Whether the kernel's only dot has too few rows for wgmma, and a long loop does little but fetch its
+/// factors.
+bool streams_through_thin_dot(const std::vector<Op*>& dots, const NativeOptions& options) {
+  const Op& dot = *dots[0];
+  if (dots.size() > 1 || options.sm != 90 || options.wgmma == false || why_no_tensor_cores(dot)) return false;
+  const Op* loop = dot.enclosing();
+  if (loop == nullptr || loop->opcode != Opcode::For || dot.result()->type.rank() != 2) return false;
+  int64_t bytes = 0;
+  for (Value* factor : {untransposed(dot.operands[0]), untransposed(dot.operands[1])}) {
+    if (!factor->is(Opcode::Load) || !defined_inside(*factor, *loop)) return false;
+    bytes += factor->type.elements() * factor->type.element_bytes();
+  }
+  return bytes >= kLeastBytesInStep && trip_count(*loop).value_or(kLeastSteps) >= kLeastSteps;
+}
+
 // A second group needs rows or columns of its own in most of the work, or else it repeats the first's.
 int consumer_warps(const Kernel& kernel, const std::vector<Op*>& wgmmas, int num_warps) {
   int64_t balance = 0;
@@ -69,12 +86,12 @@ int consumer_warps(const Kernel& kernel, const std::vector<Op*>& wgmmas, int num
   return kWarpsInGroup * (balance > 0 || crowded ? 2 : 1);
 }
 
-bool wants_roles(const Kernel& kernel, const std::vector<Op*>& wgmmas, Decisions& decisions) {
+bool wants_roles(const Kernel& kernel, const std::vector<Op*>& wgmmas, bool streams, Decisions& decisions) {
   const NativeOptions& options = decisions.options;
   std::optional<Declined> impossible = decisions.limits.no_roles;
   if (options.max_registers > 0) impossible = {"maxnreg is set"};
   if (options.cooperative || needs_own_block(kernel)) impossible = {"each program needs a block of its own"};
-  if (wgmmas.empty()) impossible = {"no dot runs on wgmma"};
+  if (wgmmas.empty() && !streams) impossible = {"no dot runs on wgmma"};
 
   std::optional<Declined> unwise;
   const Team team{consumer_warps(kernel, wgmmas, options.num_warps), true};
@@ -85,7 +102,7 @@ bool wants_roles(const Kernel& kernel, const std::vector<Op*>& wgmmas, Decisions
   };
   const bool needed = options.tma == true || options.persistent == true || options.multicast == true ||
                       options.defer_store == true || options.ping_pong == true || options.rotate == true;
-  if (!needed && std::ranges::none_of(wgmmas, in_long_loop))
+  if (!needed && !streams && std::ranges::none_of(wgmmas, in_long_loop))
     unwise = {"its loops of dots are too short, or their tiles too small, to beat more resident blocks"};
   return decisions.adopt(kSpecialize, kernel.location, impossible, unwise);
 }
@@ -109,7 +126,8 @@ Team choose_team(Kernel& kernel, Decisions& decisions) {
 
   std::vector<Op*> wgmmas = dots;
   std::erase_if(wgmmas, [&](const Op* dot) { return why_not_wgmma(*dot, decisions.options).has_value(); });
-  team.roles = wants_roles(kernel, wgmmas, decisions);
+  team.roles = wants_roles(kernel, wgmmas,
+                           wgmmas.empty() && streams_through_thin_dot(dots, decisions.options), decisions);
   if (team.roles) team.warps = consumer_warps(kernel, wgmmas, team.warps);
 
   const bool whole_rows = needs_whole_rows(kernel);

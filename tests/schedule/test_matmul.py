@@ -131,3 +131,11 @@ def test_tiles_that_do_not_fit_even_once_are_out_of_resources(device):
 def test_stages_that_do_not_fit_become_fewer(device):
     kernel = check_matmul(*operands(device), (64, 256, 128), num_stages=8)
     assert "ring: 2 slots" in kernel.metadata.tw_schedule
+
+
+@pytest.mark.parametrize("rows", [1, 40])
+def test_a_product_with_few_rows_gets_a_producer_for_its_stream_of_weights(device, rows):
+    a, b = ints(device, rows, 1168), ints(device, 208, 1168).T
+    kernel = check_matmul(a, b, (16, 64, 128))
+    assert "mma.sync" in remarks(kernel, "dot")
+    assert remarks(kernel, "load")[1] == "128x64xf16 prefetched by TMA"
