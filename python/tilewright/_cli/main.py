@@ -1,7 +1,6 @@
 """Parses the command line, and turns our exceptions into messages and exit codes."""
 
 import argparse
-import importlib.util
 import os
 import sys
 from collections.abc import Sequence
@@ -9,33 +8,43 @@ from collections.abc import Sequence
 import tilewright
 from tilewright._cli import (
     assemble,
+    bench_command,
+    cache_command,
     compile_command,
     conformance,
     demo,
     doctor,
     explain_command,
+    fuzz_command,
     inspect_command,
     opt,
+    record_command,
+    replay_command,
+    study_command,
     translate_command,
     validate_command,
 )
 from tilewright._cli.output import BAD_INPUT, FAILED
 
+# These modules import torch and Triton only in `run`, so that `--help` answers at once.
 _COMMANDS = {
     "demo": demo,
     "doctor": doctor,
     "explain": explain_command,
+    "record": record_command,
+    "bench": bench_command,
+    "study": study_command,
+    "replay": replay_command,
+    "cache": cache_command,
     "compile": compile_command,
     "assemble": assemble,
     "inspect": inspect_command,
     "opt": opt,
     "conformance": conformance,
+    "fuzz": fuzz_command,
     "translate": translate_command,
     "validate": validate_command,
 }
-for _name in ("record", "bench", "study", "cache", "replay", "fuzz"):
-    if importlib.util.find_spec(f"tilewright._cli.{_name}_command"):
-        _COMMANDS[_name] = importlib.import_module(f"tilewright._cli.{_name}_command")
 
 
 def _parser() -> argparse.ArgumentParser:
