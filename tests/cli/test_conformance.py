@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -89,6 +90,14 @@ def test_only_a_failure_that_stock_shares_is_excused():
     ours = Results("native", {case: Result(outcome) for case, outcome in outcomes.items()})
     stock = Results("triton", {"shared": Result("wrong"), "ours": Result("passed")}, earlier=ours)
     assert stock.comparison()["share_of_stock"] == 2 / 4
+
+
+def test_a_result_of_format_1_opens_whole(tmp_path):
+    sample = Path(__file__).parents[1] / "formats" / "conformance.1.json"
+    results = Results.load(sample)
+    assert results.failures() == ["test_core.py::test_sum[32]"]
+    results.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(sample.read_text())
 
 
 @pytest.mark.parametrize(
