@@ -31,8 +31,9 @@ inline void with_stack_for(size_t levels, const std::function<void()>& work) {
       failure = std::current_exception();
     }
   };
+  // Without MAP_GROWSDOWN, the unused pages too would count against a limit on the process's data.
   void* stack = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_GROWSDOWN | MAP_NORESERVE, -1, 0);
   if (stack == MAP_FAILED) throw std::bad_alloc();
   mprotect(stack, kBytesOfALevel, PROT_NONE);
   ucontext_t caller;

@@ -27,7 +27,7 @@ def test_every_executor_agrees(first):
 
 def test_a_third_reach_each_optimization_and_every_feature_appears():
     campaign = Campaign(["passes"])
-    campaign.run(range(200, 360))
+    campaign.run(range(400))
     assert not campaign.failures
     for optimization in ("raising", "roles", "persistence"):
         assert campaign.reached[optimization] >= campaign.kernels / 3

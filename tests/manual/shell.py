@@ -4,7 +4,8 @@ Importing torch takes longer than most examples do. So a plain `python` or `tile
 from a process that has already imported it. Any other command goes to bash.
 """
 
-import multiprocessing
+import contextlib
+import multiprocessing.forkserver
 import os
 import re
 import runpy
@@ -12,7 +13,16 @@ import shlex
 import sys
 
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["torch"])
+
+
+@contextlib.contextmanager
+def own_fork_server():
+    """A process has one, and an earlier test may have started it with Tilewright imported."""
+    server = multiprocessing.forkserver._forkserver
+    server._stop()
+    _forks.set_forkserver_preload(["torch"])
+    yield
+    server._stop()
 
 
 def run(commands, folder, environment):

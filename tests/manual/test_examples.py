@@ -60,6 +60,12 @@ SHORTENED = {
 }
 
 
+@pytest.fixture(scope="module", autouse=True)
+def fork_server():
+    with shell.own_fork_server():
+        yield
+
+
 def commands_of(*pages):
     return [command for block in blocks(*pages) for command in block.commands()]
 
