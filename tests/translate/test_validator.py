@@ -187,5 +187,5 @@ def test_no_prefix_of_a_file_crashes_the_front_end():
 
 @pytest.mark.parametrize("opener", ["(", "-", "if x\n", "x + ", "f.", '"$('])
 def test_deep_nesting_is_an_error(opener):
-    with pytest.raises(UserError, match="syntax error|nested too deeply"):
+    with pytest.raises(UserError, match=r"syntax error|nested too deeply"):
         JuliaFile(opener * 100_000 + "x", "k.jl")
