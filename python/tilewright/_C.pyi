@@ -25,6 +25,7 @@ class NativeOptions:
     reorder: bool | None
     chunk: bool | None
     copiers: bool | None
+    even_rounds: bool | None
     max_registers: int
     frugal: bool
 

@@ -19,6 +19,7 @@ class Techniques:
     tw_reorder: bool | None = None
     tw_chunk: bool | None = None
     tw_copiers: bool | None = None
+    tw_even_rounds: bool | None = None
 
 
 TECHNIQUES = tuple(field.name.removeprefix("tw_") for field in dataclasses.fields(Techniques))

@@ -52,6 +52,7 @@ void each_field(LaunchPlan& plan, auto visit) {
   visit("shared_bytes", plan.shared_bytes);
   visit("cluster", plan.cluster);
   visit("persistent", plan.persistent);
+  visit("even_rounds", plan.even_rounds);
   visit("loads_pointers", plan.loads_pointers);
   visit("most_programs", plan.most_programs);
   visit("exprs", plan.exprs);

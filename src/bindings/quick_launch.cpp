@@ -33,7 +33,7 @@ bool is_ours(nb::handle launcher) {
 }
 
 /// What a launch of `kernel` gives the user: the kernel that ran, which a router may have chosen.
-nb::object as_launched(nb::object kernel) {
+nb::object as_launched(const nb::object& kernel) {
   const nb::object launcher = nb::getattr(kernel, TW_NAME("_run"), nb::none());
   return nb::isinstance<Router>(launcher) ? nb::inst_ptr<Router>(launcher)->take_latest(kernel) : kernel;
 }
@@ -232,7 +232,7 @@ nb::object run(const MethodCall& call) {
   if (nb::object kernel = launch.try_to_run()) return kernel;
   nb::object kernel = call.pass_to(triton.stock_run);
   launch.learn(kernel);
-  return as_launched(std::move(kernel));
+  return as_launched(kernel);
 }
 
 /// What `kernel[grid]` gives, with the kernel and the grid bound as its first arguments.

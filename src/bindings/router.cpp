@@ -76,7 +76,7 @@ void Router::launch(nb::handle self, const Grid& grid, nb::handle stream, nb::ha
       self.attr("launch_slowly")(shape, nb::make_tuple(grid[0], grid[1], grid[2]), stream, function, values);
 }
 
-nb::object Router::take_latest(nb::object own) {
+nb::object Router::take_latest(const nb::object& own) {
   nb::object latest = std::exchange(latest_, {});
   return latest && !latest.is_none() ? latest : own;
 }

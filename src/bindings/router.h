@@ -19,7 +19,7 @@ class Router {
   void launch(nb::handle self, const Grid& grid, nb::handle stream, nb::handle function, Objects arguments);
 
   /// The kernel that the latest launch ran, once. It is `own` unless another was chosen.
-  nb::object take_latest(nb::object own);
+  nb::object take_latest(const nb::object& own);
 
   /// By class: the kernel or None for our own, its launcher, its function and its packed metadata.
   nb::dict routes;

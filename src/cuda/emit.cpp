@@ -197,6 +197,7 @@ std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& lay
   launch.shared_bytes = memory.bytes;
   launch.cluster = plan.paired ? 2 : 1;
   launch.persistent = plan.persistent;
+  launch.even_rounds = plan.even_rounds;
   launch.loads_pointers = Effects(kernel).has_unknown_pointers();
 
   Emitter e(kernel, layouts, memory, plan.warps(), decisions.options.line_info);

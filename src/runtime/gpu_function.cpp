@@ -57,6 +57,7 @@ GpuFunction::GpuFunction(const Driver& driver, CUfunction function, int ordinal,
       threads_(plan.threads),
       shared_bytes_(plan.shared_bytes),
       cluster_(plan.cluster),
+      even_rounds_(plan.even_rounds),
       attributes_(attributes) {
   if (!plan.persistent) return;
   driver.ensure_context(ordinal);
@@ -102,6 +103,16 @@ int GpuFunction::count_resident_clusters(int ordinal) const {
   return count * sms;
 }
 
+int64_t GpuFunction::persistent_blocks(const Grid& grid) const {
+  const auto divide_up = [](int64_t a, int64_t b) { return (a + b - 1) / b; };
+  const int64_t resident = int64_t{resident_clusters_} * cluster_;
+  // Clamping before the last factor keeps the product inside int64.
+  const int64_t programs = std::min<int64_t>(grid[0] * grid[1], INT32_MAX) * grid[2];
+  const int64_t rounds = divide_up(programs, resident);
+  const bool even = rounds <= (even_rounds_ ? kMostEvenRounds : 1);
+  return even ? divide_up(programs, rounds * cluster_) * cluster_ : resident;
+}
+
 void GpuFunction::prepare(const Launch& launch, std::span<const TensorMapFields> tensor_maps,
                           GpuLaunch& prepared) const {
   auto& [grid, encoded, parameters] = prepared;
@@ -120,10 +131,7 @@ void GpuFunction::prepare(const Launch& launch, std::span<const TensorMapFields>
   }
   if (resident_clusters_ > 0) {
     for (const int64_t& size : launch.grid) parameters.push_back(const_cast<int64_t*>(&size));
-    const int64_t resident = int64_t{resident_clusters_} * cluster_;
-    // Clamping before the last factor keeps the product inside int64.
-    const int64_t programs = std::min(std::min(grid[0] * grid[1], resident) * grid[2], resident);
-    grid = {(programs + cluster_ - 1) / cluster_ * cluster_, 1, 1};
+    grid = {persistent_blocks(grid), 1, 1};
   }
 }
 

@@ -36,12 +36,14 @@ class GpuFunction {
 
   CUlaunchConfig configure(AttributeList& list, LaunchAttributes attributes) const;
   int count_resident_clusters(int ordinal) const;
+  int64_t persistent_blocks(const Grid& grid) const;
 
   const Driver* driver_;
   CUfunction function_;
   unsigned threads_;
   unsigned shared_bytes_;
   unsigned cluster_;
+  bool even_rounds_;
   LaunchAttributes attributes_;
   int resident_clusters_ = 0;  ///< 0 unless the kernel is persistent.
 };

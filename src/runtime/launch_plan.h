@@ -71,6 +71,9 @@ struct TensorMapRecipe {
   int swizzle_bytes = 0;  ///< 0, 32, 64 or 128.
 };
 
+/// With more rounds than this, evening them saves few blocks.
+inline constexpr int kMostEvenRounds = 4;
+
 /// The entry point takes the user's arguments, then the tensor maps by value, then, if it is
 /// persistent, the user's grid as three i32.
 struct LaunchPlan {
@@ -82,6 +85,9 @@ struct LaunchPlan {
   /// Launch only as many blocks, along x, as can be resident at once in whole clusters, and no more
   /// than there are programs. Otherwise launch the user's grid.
   bool persistent = false;
+  /// If those blocks need up to kMostEvenRounds rounds, launch the fewest that need no more. The last
+  /// round is then as full as the others, and they have fewer blocks to share the memory system with.
+  bool even_rounds = false;
   /// The kernel makes pointers out of loaded values, so it may reach memory that no argument points to.
   bool loads_pointers = false;
   int64_t most_programs = INT32_MAX;  ///< Along x. Only Tile IR allows fewer than the driver does.

@@ -71,9 +71,10 @@ inline constexpr Technique kSkipMasks{"skip_masks", &NativeOptions::skip_masks, 
 inline constexpr Technique kReorder{"reorder", &NativeOptions::reorder, "grid", "another order of programs"};
 inline constexpr Technique kChunk{"chunk", &NativeOptions::chunk, "tile", "taking its rows in chunks"};
 inline constexpr Technique kCopiers{"copiers", &NativeOptions::copiers, "roles", "warps of their own for what TMA cannot copy"};
+inline constexpr Technique kEvenRounds{"even_rounds", &NativeOptions::even_rounds, "grid", "rounds of even size"};
 // clang-format on
 inline constexpr std::array kTechniques{kWgmma,   kSpecialize, kPersistent, kMulticast, kDeferStore,
                                         kRotate,  kOverlap,    kPingPong,   kResident,  kSkipMasks,
-                                        kReorder, kChunk,      kCopiers};
+                                        kReorder, kChunk,      kCopiers,    kEvenRounds};
 
 }  // namespace tilewright

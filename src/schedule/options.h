@@ -35,6 +35,7 @@ struct NativeOptions {
   std::optional<bool> skip_masks;
   std::optional<bool> chunk;
   std::optional<bool> copiers;
+  std::optional<bool> even_rounds;
 };
 
 /// The most shared memory that one block may have on that GPU.

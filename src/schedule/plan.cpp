@@ -59,6 +59,7 @@ class Planner {
     plan_.persistent =
         decisions_.adopt(kPersistent, where, why_not_persistent(), why_hardware_should_schedule());
     plan_.balanced = plan_.persistent && lengths_vary_with(is_program_id);
+    plan_.even_rounds = evens_rounds();
     plan_.paired = decisions_.adopt(kMulticast, where, why_not_paired(), why_pairs_lose());
     plan_.least_depth = std::clamp(decisions_.options.num_stages, plan_.least_depth, 4);
     plan_.copiers = splits_producer();
@@ -112,6 +113,20 @@ class Planner {
   std::optional<Declined> why_hardware_should_schedule() const {
     if (!lengths_vary_with(reads_memory)) return std::nullopt;
     return Declined{"the lengths of its programs are loaded, and no fixed order balances them"};
+  }
+
+  bool evens_rounds() {
+    if (!plan_.persistent) {
+      decisions_.outcomes.try_emplace(kEvenRounds.name, Declined{"the grid is not persistent"});
+      return false;
+    }
+    std::optional<Declined> unwise;
+    if (plan_.balanced) unwise = Declined{"its programs differ in length"};
+    if (!decisions_.adopt(kEvenRounds, kernel_.location, std::nullopt, unwise)) return false;
+    decisions_.note(
+        kernel_.location, "grid",
+        cat("a launch of up to ", kMostEvenRounds, " rounds gets the fewest blocks that need no more"));
+    return true;
   }
 
   std::optional<Declined> why_not_paired() const {

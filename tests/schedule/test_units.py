@@ -237,3 +237,12 @@ def test_what_tma_cannot_copy_gets_warps_of_its_own(device, copiers):
     kernel = row_scaled_kernel[(6,)](a, b, scales, out, 640, num_warps=8, tw_copiers=copiers)
     assert_exact(out, (a.float() * scales.repeat_interleave(64, 1)) @ b.float())
     assert kernel.asm["cuda"].count("// Producer") == (1 if copiers is False else 2)
+
+
+@pytest.mark.parametrize("even_rounds", [None, False])
+def test_even_rounds_have_a_switch_and_a_remark(device, even_rounds):
+    kernel = check_matmul(
+        ints(device, 384, 128), ints(device, 128, 64), (64, 64, 64), tw_even_rounds=even_rounds
+    )
+    assert any("fewest blocks" in text for text in remarks(kernel, "grid")) == (even_rounds is None)
+    assert kernel.metadata.tw_plan["even_rounds"] == (even_rounds is None)

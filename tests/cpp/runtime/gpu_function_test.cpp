@@ -120,6 +120,19 @@ TEST_F(Launching, APersistentGridIsWhatFitsAtOnce) {
   EXPECT_EQ(seen.occupancy_queries, 1);
 }
 
+TEST_F(Launching, AFewRoundsAreEvenedOut) {
+  plan.persistent = true;
+  EXPECT_EQ(blocks_for(load(), {265, 1, 1}), (Grid{264, 1, 1}));
+  plan.even_rounds = true;
+  EXPECT_EQ(blocks_for(load(), {264, 1, 1}), (Grid{264, 1, 1}));
+  EXPECT_EQ(blocks_for(load(), {265, 1, 1}), (Grid{133, 1, 1}));
+  EXPECT_EQ(blocks_for(load(), {10, 10, 8}), (Grid{200, 1, 1}));
+  EXPECT_EQ(blocks_for(load(), {4 * 264 + 1, 1, 1}), (Grid{264, 1, 1}));
+  plan.cluster = 2;
+  EXPECT_EQ(blocks_for(load(), {122, 1, 1}), (Grid{62, 1, 1}));
+  EXPECT_EQ(blocks_for(load(), {358, 1, 1}), (Grid{120, 1, 1}));
+}
+
 TEST_F(Launching, ClustersAreWhole) {
   plan.persistent = true;
   plan.cluster = 2;
