@@ -156,9 +156,13 @@ TW_DEVICE f32 fast_divide(f32 x, f32 y) { return TW_PTX("div.approx.ftz.f32 %0, 
 // These two give the bits of exp and divide. One test spares all N elements the scaling that subnormals need.
 template <int N>
 TW_DEVICE void exp_each(f32* out, const f32* x) {
-  bool is_normal = true;
-  TW_EACH_STEP(i, N, 1) is_normal &= !(x[i] * 1.4426950408889634F < -126);
-  if (__builtin_expect(is_normal, 1)) {
+  // The more negative a float, the greater its bits. Hopper takes the maximum of three integers at once.
+  u32 lowest = 0;
+  TW_EACH_STEP(i, N, 1) {
+    const u32 bits = bit_cast<u32>(x[i] * 1.4426950408889634F);
+    lowest = bits > lowest ? bits : lowest;
+  }
+  if (__builtin_expect(lowest <= bit_cast<u32>(-126.F), 1)) {
     TW_EACH_STEP(i, N, 1) out[i] = fast_exp(x[i]);
   } else {
     TW_EACH_STEP(i, N, 1) out[i] = exp(x[i]);

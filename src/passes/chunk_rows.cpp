@@ -13,10 +13,36 @@ namespace {
 
 constexpr int64_t kVectorBytes = 16;
 constexpr int64_t kLineBytes = 128;
+constexpr int64_t kLeastWidthToCut = 16;
 
 Value* mask_of(const Op& access) { return access.operands[access.opcode == Opcode::Store ? 2 : 1]; }
 bool passes_mask_on(const Value& mask) {
   return mask.is(Opcode::And) || mask.is(Opcode::Broadcast) || mask.is(Opcode::Reshape);
+}
+
+/// Whether each column of a tensor of `shape` comes before `end`, given the columns' numbers.
+Value* is_before(Builder& builder, Value* numbers, Value* end, const Shape& shape) {
+  Shape row(shape.size(), 1);
+  row.back() = shape.back();
+  Value* before = builder.compare("slt", numbers, builder.splat(end, {shape.back()}));
+  before = builder.value(Opcode::Reshape, {before}, Type::of(Scalar::I1, row));
+  return builder.value(Opcode::Broadcast, {before}, Type::of(Scalar::I1, shape));
+}
+
+/// `whole`, with `head` for its first columns.
+Value* overlay(Builder& builder, Value* head, Value* whole) {
+  const Shape& shape = whole->type.shape;
+  const int64_t width = head->type.shape.back();
+  Shape folded = head->type.shape;
+  folded.insert(folded.end() - 1, 1);
+  Value* copies = builder.value(Opcode::Reshape, {head}, head->type.with_shape(folded));
+  folded.end()[-2] = shape.back() / width;
+  copies = builder.value(Opcode::Broadcast, {copies}, head->type.with_shape(folded));
+  copies = builder.value(Opcode::Reshape, {copies}, whole->type);
+  Value* numbers =
+      builder.value(Opcode::Iota, {}, Type::of(Scalar::I32, {shape.back()}), {{"start", int64_t{0}}});
+  return builder.value(Opcode::Select,
+                       {is_before(builder, numbers, builder.i32(width), shape), copies, whole}, whole->type);
 }
 
 /// Some columns of wide tensors. With a width of 0, one column of single rows, as scalars.
@@ -70,11 +96,7 @@ class Columns {
 
   Value* limited(Value* mask) {
     if (end_ == nullptr) return mask;
-    Shape row(mask->type.shape.size(), 1);
-    row.back() = width_;
-    Value* before = builder_.compare("slt", numbers(0), builder_.splat(end_, {width_}));
-    before = builder_.value(Opcode::Reshape, {before}, mask->type.with_shape(row));
-    return builder_.binary(Opcode::And, mask, builder_.value(Opcode::Broadcast, {before}, mask->type));
+    return builder_.binary(Opcode::And, mask, is_before(builder_, numbers(0), end_, mask->type.shape));
   }
 
   Value* make(const Op& op) {
@@ -147,6 +169,10 @@ class Chunker {
       any_aligned |= facts.consecutive > 1 && facts.divisor >= kVectorBytes;
       if (!is_run(pointers) && assume_run(rows, alignment, pointers, host)) runs_.push_back(pointers);
     }
+    ends_early_ = !any_aligned && width >= kLeastWidthToCut && !bounds_.empty() &&
+                  std::ranges::all_of(accesses, [&](const Op* access) {
+                    return !access->has(kReads | kWrites) || is_false_outside(*mask_of(*access));
+                  });
     aligns_ = reader.opcode == Opcode::Store && !any_aligned && is_run(reader.operands[0]);
   }
 
@@ -178,12 +204,12 @@ class Chunker {
   Values reduce(Builder builder) const {
     Value* first = builder.i32(0);
     const auto read = [&](Place place) -> Arm {
-      return [&, place](Builder arm) { return chunk_at(arm, first, place).of(reader_.operands); };
+      return [&, place](Builder arm) { return operands_of(arm, {first, place, width_}); };
     };
     const Values head = branch(builder, is_plain(builder, first), read(Place::Plain), read(Place::Edge));
     const Values parts =
-        loop(builder, builder.i32(width_), head, [&](Builder& arm, Columns& chunk, Values both) {
-          for (Value* value : chunk.of(reader_.operands)) both.push_back(value);
+        loop(builder, builder.i32(width_), head, [&](Builder& arm, const Chunk& chunk, Values both) {
+          for (Value* value : operands_of(arm, chunk)) both.push_back(value);
           return widen(arm, reader_.region(), both, arm.integer(both[0]->type.with_scalar(Scalar::I1), 1));
         });
     ValueMap map;
@@ -204,15 +230,20 @@ class Chunker {
       head.stop_at(first);
       head.store(reader_);
     }
-    loop(builder, first, {}, [&](Builder&, Columns& chunk, const Values&) {
-      chunk.store(reader_);
+    loop(builder, first, {}, [&](Builder& arm, const Chunk& chunk, const Values&) {
+      columns_of(arm, chunk).store(reader_);
       return Values();
     });
   }
 
  private:
   enum class Place : uint8_t { Plain, Outside, Edge };
-  using Step = std::function<Values(Builder&, Columns&, Values carried)>;
+  struct Chunk {
+    Value* first;
+    Place place;
+    int64_t width;  ///< If less than `width_`, the other columns are outside.
+  };
+  using Step = std::function<Values(Builder&, const Chunk&, Values carried)>;
   using Arm = std::function<Values(Builder)>;
 
   void find_bounds(Value* mask) {
@@ -234,6 +265,15 @@ class Chunker {
       return !masks_.contains(&part) || passes_mask_on(part) || constant_integer(part) == 1 ||
              std::ranges::count(bounds_, &part) != 0;
     });
+  }
+
+  bool is_false_outside(Value& mask) const {
+    std::unordered_set<const Value*> off(bounds_.begin(), bounds_.end());
+    for (const Op* op : rows_.recipe_of({&mask}))
+      if (passes_mask_on(*op->result()) &&
+          std::ranges::any_of(op->operands, [&](const Value* part) { return off.contains(part); }))
+        off.insert(op->result());
+    return off.contains(&mask);
   }
 
   Value* pointer_at(const Builder& builder, Value* pointers, Value* column) const {
@@ -272,8 +312,9 @@ class Chunker {
   }
 
   /// Its runs of pointers are one address and constant offsets, which instructions hold for nothing.
-  Columns chunk_at(Builder& builder, Value* first, Place place) const {
-    Columns chunk(rows_, builder, first, width_);
+  Columns columns_of(Builder& builder, const Chunk& where) const {
+    const auto [first, place, width] = where;
+    Columns chunk(rows_, builder, first, width);
     if (aligns_ && place != Place::Plain) chunk.stop_at(builder.i32(rows_.extent()));
     if (place == Place::Plain) chunk.mark_unmasked();
     if (place != Place::Edge)
@@ -283,12 +324,20 @@ class Chunker {
       Value* start = pointer_at(builder, pointers, first);
       if (aligns_ && place == Place::Plain)
         start->op->attributes["divisors"] = std::vector<int64_t>{vector_bytes(*pointers)};
-      Value* range =
-          builder.value(Opcode::Iota, {}, Type::of(Scalar::I32, {width_}), {{"start", int64_t{0}}});
-      Value* run = builder.binary(Opcode::AddPtr, builder.splat(start, {width_}), range);
+      Value* range = builder.value(Opcode::Iota, {}, Type::of(Scalar::I32, {width}), {{"start", int64_t{0}}});
+      Value* run = builder.binary(Opcode::AddPtr, builder.splat(start, {width}), range);
       chunk.assume(pointers, builder.value(Opcode::Reshape, {run}, chunk.type_of(*pointers)));
     }
     return chunk;
+  }
+
+  /// The reader's operands in all `width_` columns.
+  Values operands_of(Builder& builder, const Chunk& chunk) const {
+    Values values = columns_of(builder, chunk).of(reader_.operands);
+    if (chunk.width == width_) return values;
+    const Values outside = columns_of(builder, {chunk.first, Place::Outside, width_}).of(reader_.operands);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = overlay(builder, values[i], outside[i]);
+    return values;
   }
 
   static Values branch(Builder& builder, Value* condition, const Arm& if_true, const Arm& if_false) {
@@ -313,18 +362,23 @@ class Chunker {
       op.add_result(value->type);
       carried.push_back(block.add_argument(value->type));
     }
-    const auto at = [&](Place place) -> Arm {
-      return [&, place](Builder arm) {
-        Columns chunk = chunk_at(arm, first, place);
-        return step(arm, chunk, carried);
+    const auto at = [&](Place place, int64_t width) -> Arm {
+      return [&, place, width](Builder arm) { return step(arm, {first, place, width}, carried); };
+    };
+    const auto cut_to = [&](int64_t width, const Arm& otherwise) -> Arm {
+      return [&, width, otherwise](Builder arm) {
+        Value* rest = arm.binary(Opcode::Add, first, arm.i32(width));
+        return branch(arm, test_bounds(arm, rest, false), at(Place::Edge, width), otherwise);
       };
     };
+    Arm edge = at(Place::Edge, width_);
+    if (ends_early_) edge = cut_to(width_ / 4, cut_to(width_ / 2, edge));
     const Arm other = [&](Builder arm) {
-      if (bounds_.empty()) return at(Place::Edge)(arm);
-      return branch(arm, test_bounds(arm, first, false), at(Place::Outside), at(Place::Edge));
+      if (bounds_.empty()) return edge(arm);
+      return branch(arm, test_bounds(arm, first, false), at(Place::Outside, width_), edge);
     };
     Builder body(block, builder.location);
-    body.create(Opcode::Yield, branch(body, is_plain(body, first), at(Place::Plain), other));
+    body.create(Opcode::Yield, branch(body, is_plain(body, first), at(Place::Plain, width_), other));
     return op.result_values();
   }
 
@@ -335,6 +389,7 @@ class Chunker {
   Values bounds_;  ///< The comparisons of ranges that mask accesses.
   Values runs_;    ///< The pointers to single rows whose elements are neighbours.
   bool aligns_ = false;
+  bool ends_early_ = false;  ///< A chunk whose end is outside the bounds is cut short.
 };
 
 }  // namespace

@@ -71,6 +71,33 @@ def test_rows_of_any_length_and_alignment(device, dtype):
         assert (room == 99).sum() == room.numel() - wanted.numel()
 
 
+@triton.jit(do_not_specialize=["N"])
+def tail_kernel(x, spare, y, totals, N, MODE: tl.constexpr):
+    cols = tl.arange(0, 1024)
+    at = tl.program_id(0) * 1027 + cols
+    row = tl.load(x + at, cols < N, 3.0)
+    if MODE == "loads outside":
+        row += tl.load(spare + at, ~(cols < N), 0.0)
+    tl.store(totals + tl.program_id(0), tl.sum(row * cols, 0))
+    tl.store(y + at, row + 1, None if MODE == "stores outside" else cols < N)
+
+
+@pytest.mark.parametrize("mode", ["masked", "loads outside", "stores outside"])
+def test_a_last_chunk_is_cut_short_only_where_nothing_happens(device, mode):
+    """Chunks have 256 columns. Rows end on both sides of a chunk's quarter and of its half."""
+    x, spare = (ints(device, 3, 1027, dtype=torch.float32) for _ in range(2))
+    cols = torch.arange(1024, device=device)
+    for N in (257, 319, 320, 321, 384, 385, 511, 833, 897):
+        y, totals = poisoned(device, 3, 1027), poisoned(device, 3)
+        kernel = tail_kernel[(3,)](x, spare, y, totals, N, mode, tw_chunk=True)
+        row = torch.where(cols < N, x[:, :1024], 3 + spare[:, :1024] * (mode == "loads outside"))
+        end = 1024 if mode == "stores outside" else N
+        assert_exact(totals, (row * cols).sum(1))
+        assert_exact(y[:, :end], row[:, :end] + 1)
+        assert (y[:, end:] == POISON).all()
+    assert ("+ 64U" in kernel.asm["cuda"]) == (mode != "loads outside")
+
+
 @triton.jit
 def unmasked_kernel(x, y, pitch, BLOCK: tl.constexpr):
     at = tl.program_id(0) * pitch + tl.arange(0, BLOCK)
