@@ -45,10 +45,21 @@ class Structurizer {
   Values read(const Values& arguments, Block& block) {
     const Exits exits = settle({{{0, {1, arguments}}}}, block);
     if (exits.to.size() != 1 || !exits.to.contains(kOut)) owner_.unsupported("a loop made of branches");
+    forget_names();
     return exits.to.at(kOut).arguments;
   }
 
  private:
+  /// A region's values are not visible after it, and may not even outlive it.
+  void forget_names() const {
+    for (const generic::Block& block : region_) {
+      for (const generic::Argument& argument : block.arguments)
+        owner_.scope.erase(std::string(argument.name));
+      for (const generic::Op& op : block.ops)
+        for (const std::string& name : op.results) owner_.scope.erase(name);
+    }
+  }
+
   int index_of(std::string_view label, const generic::Op& jump) const {
     const auto found = indices_.find(label);
     if (found == indices_.end())

@@ -136,6 +136,19 @@ TEST(ReadTtir, EachBlockIsTranslatedOnce) {
   EXPECT_EQ(count(kernel, Opcode::If), 3 * kStages);
 }
 
+TEST(ReadTtir, ARegionsNamesEndWithIt) {
+  constexpr std::string_view kMap = R"(%t = "tt.splat"(%n) : (i32) -> tensor<4xi32>
+%m = "tt.map_elementwise"(%t) <{pack = 1 : i32}> ({
+^bb0(%argument: i32):
+  %result = "math.absi"(%argument) : (i32) -> i32
+  "tt.map_elementwise.return"(%result) : (i32) -> ()
+}) : (tensor<4xi32>) -> tensor<4xi32>
+)";
+  for (const char* name : {"%argument", "%result"})
+    EXPECT_EQ(error_of(function("%n: i32", cat(kMap, "%x = \"math.absi\"(", name, ") : (i32) -> i32"))),
+              cat("k.ttir:9: 'math.absi': ", name, " is not defined"));
+}
+
 TEST(ReadTtir, MalformedOpsNameTheirLine) {
   const std::pair<const char*, const char*> cases[] = {
       {"%x = arith.addi %n, %n : i32", "expected an op in MLIR's generic form, but found 'arith.addi %n, %'"},
