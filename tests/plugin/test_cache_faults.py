@@ -178,7 +178,11 @@ def test_a_forked_child_compiles_for_the_parent():
 
 
 @pytest.mark.parametrize("backend", ["cpu", "sim"], indirect=True)
-def test_ctrl_c_ends_a_long_run_and_the_kernel_runs_again(backend):
+def test_ctrl_c_ends_a_long_run_and_the_kernel_runs_again(backend, request):
+    # A shell's background job starts with the signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     @triton.jit(do_not_specialize=["trips"])
     def count(out, trips):
         x = tl.zeros((128,), tl.int32)
