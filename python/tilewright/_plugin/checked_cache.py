@@ -115,5 +115,10 @@ def _seal_name(metadata_file: str) -> str:
 def _spare_folder(process: int) -> Path:
     """Only a name, until something has to go there. A forked child has its own."""
     folder = Path(os.environ.get("TMPDIR") or "/tmp", f"tilewright-{uuid.uuid4().hex}")
-    atexit.register(lambda: os.getpid() == process and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == process:
+            shutil.rmtree(folder, ignore_errors=True)
+
     return folder
