@@ -292,8 +292,10 @@ class Parser {
       return operation(token, unary());
     }
     Node base = sees("::") ? make(Syntax::Typed, "", next()) : postfix(atom());
-    if (base.is(Syntax::Typed) && base.children.empty())
-      base.children.push_back(at_closer() ? Node(base) : postfix(atom()));
+    if (base.is(Syntax::Typed) && base.children.empty()) {
+      if (at_closer()) return make(Syntax::Name, "::", token);
+      base.children.push_back(postfix(atom()));
+    }
     while (sees("::") || sees("where")) {
       deepen();
       const Token& symbol = next();

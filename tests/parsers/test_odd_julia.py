@@ -17,6 +17,7 @@ function k(x::ct.TileArray{Float32,1}, N::Int)
 HUGE = "zeros(Float32, (1 << 28, 1 << 28))"
 LINES = {
     "size(x{})": "argument",
+    "(::)": "undefined",
     "for i in (1:2){} end": "argument",
     "ct.@fpmode rounding_mode begin end": "float-mode",
     "()[N - N]": "axis",
