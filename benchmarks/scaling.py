@@ -8,7 +8,9 @@ as fast as the kernel.
 """
 
 import argparse
+import ctypes
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,7 +22,7 @@ import tilewright
 from tilewright import _C
 
 SLACK = 1.5
-ROUNDS = 4
+ROUNDS = 8
 BACKENDS = {
     "native": lambda ir: _C.compile_native(ir, "<tile IR>", _C.NativeOptions()),
     "tileir": lambda ir: _C.compile_tile(ir, "<tile IR>", _C.TileOptions()),
@@ -63,6 +65,9 @@ def status(field):
 def print_memory(backend, file):
     """How many KiB one compile adds to the peak of a fresh process, less the pages of code that it reads."""
     ttir = Path(file).read_text()
+    # A small compile would hide in pages that the allocator has kept from the imports.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
     before = status("RssAnon")
     ops = compile_with(backend, ttir)
     print(status("VmHWM") - status("RssFile") - before, ops)
@@ -86,9 +91,9 @@ def compare(kernel, sizes, folder):
             (milliseconds(backend, usual, sizes[1] // sizes[0]), milliseconds(backend, large, 1))
             for _ in range(ROUNDS)
         ]
-        ms = [min(times) for times in zip(*rounds, strict=True)]
+        ms = [statistics.median(times) for times in zip(*rounds, strict=True)]
         kib, ops = zip(*(memory_and_ops(backend, file) for file in files), strict=True)
-        growths += [ms[1] / ms[0], kib[1] / kib[0]]
+        growths += [statistics.median(after / before for before, after in rounds), kib[1] / kib[0]]
         print(
             f"{kernel.__name__:20}{backend:8}{ops[0]:7}{ops[1]:7}{ms[0]:9.1f}{ms[1]:9.1f}{growths[-2]:8.1f}"
             f"{kib[0]:9}{kib[1]:9}{growths[-1]:8.1f}",

@@ -197,11 +197,13 @@ std::optional<PointerForm> IndexForms::pointers(Value* value, const Axes& axes) 
   if (const auto inner = operand_axes(*value, axes)) return pointers(value->op->operands[0], *inner);
   if (!value->is(Opcode::AddPtr))
     return value->type.is_scalar() ? std::optional(PointerForm{value}) : std::nullopt;
+  if (const auto found = known_pointers_.find({value, axes}); found != known_pointers_.end())
+    return found->second;
   auto form = pointers(value->op->operands[0], axes);
   const auto offset = exact(value->op->operands[1], axes);
-  if (!form || !offset) return std::nullopt;
-  form->offset = joined(form->offset, *offset, form->offset.value + offset->value);
-  return form->offset.value.valid() ? form : std::nullopt;
+  if (form && offset) form->offset = joined(form->offset, *offset, form->offset.value + offset->value);
+  if (!form || !offset || !form->offset.value.valid()) form.reset();
+  return known_pointers_[{value, axes}] = form;
 }
 
 MaskForm IndexForms::mask(Value* tile) {

@@ -92,6 +92,7 @@ class IndexForms {
   std::vector<bool> varies_;
   LaunchConstants constants_;
   std::map<std::pair<const Value*, Axes>, std::optional<Form>> known_;
+  std::map<std::pair<const Value*, Axes>, std::optional<PointerForm>> known_pointers_;
 };
 
 /// For a splat, broadcast, transpose, or reshape that only adds or drops axes of extent 1: the result's axis

@@ -16,7 +16,11 @@ class StreamFinder {
       : team_(team), decisions_(decisions), uses_(*kernel.body), effects_(kernel) {
     walk(*kernel.body, [&](const Op& op) {
       if (op.has(kWrites) || orders_memory(op)) obstacles_.push_back(&op);
+      if (is_loop(op))
+        for (const Op* outer = op.enclosing(); outer != nullptr; outer = outer->enclosing())
+          hold_loops_.insert(outer);
       if (op.opcode != Opcode::Dot) return;
+      hold_dots_.insert(op.parent);
       for (size_t factor = 0; factor < 2; ++factor) feeds_dots_.add(*op.operands[factor]);
     });
   }
@@ -46,11 +50,6 @@ class StreamFinder {
   }
 
  private:
-  static bool holds_dots(const Op& loop) {
-    return std::ranges::any_of(loop.regions.back()->ops,
-                               [](const auto& op) { return op->opcode == Opcode::Dot; });
-  }
-
   bool is_candidate(const Op& load) const {
     if (load.opcode != Opcode::Load || load.flag("volatile") || !load.result()->type.is_tensor())
       return false;
@@ -58,21 +57,18 @@ class StreamFinder {
     if (!factor && decisions_.limits.prefetch != Prefetch::All) return false;
     const Op* loop = load.enclosing();
     const bool feeds_dot = feeds_dots_.contains(load);
-    if (team_.roles) {
-      const bool beside_dots = loop != nullptr && is_loop(*loop) && holds_dots(*loop);
+    const bool beside_dots =
+        loop != nullptr && is_loop(*loop) && hold_dots_.contains(loop->regions.back().get());
+    if (team_.roles)
       return factor || beside_dots || (feeds_dot && load.result()->type.rank() > 1 && !is_index(load));
-    }
     if (loop == nullptr || loop->opcode != Opcode::For || stages_of(*loop, decisions_.options) < 2)
       return false;
-    return loop->attributes.contains("num_stages") ? !holds_loops(*loop) || factor
-                                                   : feeds_dot && holds_dots(*loop);
+    return loop->attributes.contains("num_stages") ? !hold_loops_.contains(loop) || factor
+                                                   : feeds_dot && beside_dots;
   }
 
   static bool is_index(const Op& load) {
     return load.result()->type.is_integer() && load.result()->type.element_bytes() >= 4;
-  }
-  static bool holds_loops(const Op& loop) {
-    return std::ranges::any_of(all_ops(loop.region()), [](const Op* op) { return is_loop(*op); });
   }
 
   static bool holds_only(const Op& op, const Slice& slice) {
@@ -133,6 +129,8 @@ class StreamFinder {
   const Effects effects_;
   std::vector<const Op*> obstacles_;  ///< The accesses that a load might not pass.
   Slice feeds_dots_;
+  std::unordered_set<const Op*> hold_loops_;    ///< At any depth.
+  std::unordered_set<const Block*> hold_dots_;  ///< Directly.
 };
 
 }  // namespace
