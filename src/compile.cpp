@@ -20,10 +20,12 @@
 #include "schedule/defer_store.h"
 #include "schedule/find_streams.h"
 #include "schedule/legalize_dots.h"
+#include "schedule/look_ahead.h"
 #include "schedule/make_persistent.h"
 #include "schedule/order_memory.h"
 #include "schedule/pipeline_dots.h"
 #include "schedule/prefetch_loops.h"
+#include "schedule/refill_late.h"
 #include "schedule/register_factors.h"
 #include "schedule/reorder_programs.h"
 #include "schedule/rotate_loops.h"
@@ -126,11 +128,13 @@ constexpr std::array kNative{
     Pass{"order-memory", [](Compilation& c) { order_memory(c.kernel, c.team.roles, c.decisions.assumptions); }},
     Pass{"make-persistent", [](Compilation& c) { make_persistent(c.kernel, c.plan); }},
     Pass{"defer-store", [](Compilation& c) { defer_store(c.kernel, c.plan); }},
+    Pass{"look-ahead", [](Compilation& c) { look_ahead(c.kernel, c.team, c.decisions); }},
     Pass{"clean-up", [](Compilation& c) { simplify(c.kernel); }},
     Pass{"assign-layouts", [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.team.warps); }},
     Pass{"take-turns", [](Compilation& c) { take_turns(c.kernel, c.plan, c.layouts, c.decisions); }},
     // Late, because the rings get the memory that conversions and reductions leave.
     Pass{"allocate-shared", [](Compilation& c) { c.memory = allocate_shared(c.kernel, c.layouts, c.plan, c.decisions.options.sm); }},
+    Pass{"refill-late", [](Compilation& c) { refill_late(c.kernel, c.memory, c.decisions); }},
     Pass{"check", check_schedule},
 };
 // clang-format on

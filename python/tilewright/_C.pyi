@@ -26,6 +26,7 @@ class NativeOptions:
     chunk: bool | None
     copiers: bool | None
     even_rounds: bool | None
+    look_ahead: bool | None
     max_registers: int
     frugal: bool
 

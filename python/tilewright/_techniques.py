@@ -20,6 +20,7 @@ class Techniques:
     tw_chunk: bool | None = None
     tw_copiers: bool | None = None
     tw_even_rounds: bool | None = None
+    tw_look_ahead: bool | None = None
 
 
 TECHNIQUES = tuple(field.name.removeprefix("tw_") for field in dataclasses.fields(Techniques))

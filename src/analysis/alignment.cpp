@@ -255,6 +255,11 @@ int Alignment::dense_axis(const Value& pointers) const {
   return best;
 }
 
+int Alignment::line_width(const Value& pointers, int axis) const {
+  return static_cast<int>(
+      std::min(of(pointers, axis).consecutive, kLineBytes / bytes_of(pointers.type.scalar)));
+}
+
 int Alignment::vector_width(const Value& pointers, const Value& mask, int axis, bool ragged) const {
   const AxisFacts& facts = of(pointers, axis);
   const int64_t bytes = bytes_of(pointers.type.scalar);

@@ -17,6 +17,8 @@ struct AxisFacts {
   bool operator==(const AxisFacts&) const = default;
 };
 
+constexpr int64_t kLineBytes = 128;
+
 class Alignment {
  public:
   explicit Alignment(const Kernel& kernel);
@@ -28,6 +30,8 @@ class Alignment {
   /// How many elements along `axis` one aligned access of at most 16 bytes may move. If `ragged`, the mask
   /// may end within it.
   int vector_width(const Value& pointers, const Value& mask, int axis, bool ragged = true) const;
+  /// How many elements along `axis` are neighbours, up to the size of a cache line.
+  int line_width(const Value& pointers, int axis) const;
 
  private:
   using Facts = std::vector<AxisFacts>;

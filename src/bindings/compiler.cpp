@@ -46,6 +46,7 @@ void bind_native_types(nb::module_& module) {
       .def_rw("chunk", &NativeOptions::chunk)
       .def_rw("copiers", &NativeOptions::copiers)
       .def_rw("even_rounds", &NativeOptions::even_rounds)
+      .def_rw("look_ahead", &NativeOptions::look_ahead)
       .def_rw("max_registers", &NativeOptions::max_registers)
       .def_rw("frugal", &NativeOptions::frugal);
   nb::class_<NativeProgram>(module, "NativeProgram")

@@ -266,6 +266,7 @@ class Planner {
       case Extern: return extern_step(op, buffers);
       case InlineAsm:
       case VolatileAsm: return asm_step(op, buffers);
+      case PrefetchTile:
       case Prefetch: return [](Worker&) {};
       case Barrier: return [](Worker&) { std::atomic_thread_fence(std::memory_order_seq_cst); };
       case Assert: return assert_step(op, buffers);

@@ -47,6 +47,7 @@ void emit_op(Emitter& e, const Op& op) {
     case Opcode::Prefetch:
       return e.out.line("prefetch_lines<", op.integer("bytes"), ", ", e.warps * kWarpSize, ">(",
                         e.name(*op.operands[0]), ", thread);");
+    case Opcode::PrefetchTile: return emit_prefetch_tile(e, op);
     case Opcode::Assert: return emit_assert(e, op);
     case Opcode::Print: return emit_print(e, op);
     case Opcode::InlineAsm:

@@ -54,6 +54,21 @@ void emit_bulk_copy(Emitter& e, const Op& copy) {
   e.out.close();
 }
 
+/// Of the `width` elements from register i on, whose mask may change after each `part` of them. What masks
+/// whole rows is applied last, so that all rows share one count.
+std::string live_bytes(const Emitter& e, const Value& mask, const Type& tile, int width, int part) {
+  for (size_t side = 0; side < 2 && mask.is(Opcode::And); ++side) {
+    const Value& rows = *mask.op->operands[side];
+    if (e.alignment.of(rows, tile.inner_axis).equal >= width)
+      return cat("(", e.element(rows, "i"), " ? ",
+                 live_bytes(e, *mask.op->operands[1 - side], tile, width, part), " : 0)");
+  }
+  std::vector<std::string> live;
+  for (int first = 0; first < width; first += part)
+    live.push_back(cat("u32(", e.element(mask, cat("i + ", first)), ")"));
+  return cat(part * tile.element_bytes(), " * (", join(live, " + "), ")");
+}
+
 void emit_thread_copy(Emitter& e, const Op& copy) {
   const Value& tile = *copy.operands[0];
   const LinearLayout layout = e.layout(*copy.operands[1]);
@@ -66,11 +81,8 @@ void emit_thread_copy(Emitter& e, const Op& copy) {
   const std::string from = cat(e.element(*copy.operands[1], "i"), ", ", e.element(*copy.operands[2], "i"));
   if (is_asynchronous(e, copy)) {
     const int part = copy_width(e, copy, false);
-    std::vector<std::string> live;
-    for (int first = 0; first < width; first += part)
-      live.push_back(cat("u32(", e.element(*copy.operands[2], cat("i + ", first)), ")"));
-    const std::string some = cat(e.element(*copy.operands[1], "i"), ", ", part * tile.type.element_bytes(),
-                                 " * (", join(live, " + "), ")");
+    const std::string some = cat(e.element(*copy.operands[1], "i"), ", ",
+                                 live_bytes(e, *copy.operands[2], tile.type, width, part));
     return e.out.line(loop, part == width ? "copy_async<" : "copy_prefix_async<",
                       width * tile.type.element_bytes(), ">(", to, ", ", part == width ? from : some, "); }");
   }

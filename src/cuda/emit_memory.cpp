@@ -94,6 +94,17 @@ void emit_access(Emitter& e, const Op& op) {
              Emitter::position(layout, offsets, "i"), ", true);");
 }
 
+void emit_prefetch_tile(Emitter& e, const Op& op) {
+  const Value& pointers = *op.operands[0];
+  const LinearLayout layout = e.layout(pointers);
+  const int axis = e.alignment.dense_axis(pointers);
+  const int step =
+      std::min(layout.run_along(pointers.type.shape, axis), e.alignment.line_width(pointers, axis));
+  e.out.line("TW_EACH_STEP(i, ", layout.register_count(), ", ", step, ") prefetch_line(",
+             e.element(pointers, "i"), ", ", Emitter::if_owner(layout, e.element(*op.operands[1], "i")),
+             ");");
+}
+
 void emit_barrier(Emitter& e, const Op& op) {
   if (op.flag("drain")) e.out.line("bulk_wait_written(); fence_all_for_async();");
   e.sync();

@@ -106,6 +106,7 @@ void emit_scan(Emitter& e, const Op& op);
 void emit_access(Emitter& e, const Op& op);
 /// Leaves the old values in the array `results`. `neighbours` registers share an aligned vector and a mask.
 void emit_atomic(Emitter& e, const Op& op, const std::string& results, int neighbours);
+void emit_prefetch_tile(Emitter& e, const Op& op);
 void emit_barrier(Emitter& e, const Op& op);
 void emit_assert(Emitter& e, const Op& op);
 void emit_print(Emitter& e, const Op& op);

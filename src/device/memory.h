@@ -134,6 +134,11 @@ TW_DEVICE void prefetch_lines(const void* start, u32 thread) {
       asm volatile("prefetch.global.L2 [%0];" ::"l"((const u8*)start + first + 128 * thread));
 }
 
+TW_DEVICE void prefetch_line(const void* address, bool live) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p prefetch.global.L2 [%0]; }" ::"l"(address),
+               "r"(u32(live)));
+}
+
 TW_DEVICE void atomic_add_shared(u32 address, i32 value) {
   asm volatile("red.shared.add.s32 [%0], %1;" ::"r"(address), "r"(value) : "memory");
 }

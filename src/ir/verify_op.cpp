@@ -389,6 +389,9 @@ void Rules::check() const {
     case Prefetch:
       return require(in(0).is_scalar() && in(0).pointer && integer("bytes") > 0,
                      "takes one pointer and a size");
+    case PrefetchTile:
+      require(in(0).is_tensor() && is_pointer(in(0)), "needs a tensor of pointers");
+      return require_type(in(1), in(0).with_scalar(Scalar::I1), "the mask");
     case Barrier: return optional_integer("drain");
     case Assert: text("message"); return require_type(in(0), in(0).with_scalar(Scalar::I1), "the condition");
     case Print:

@@ -12,7 +12,6 @@ namespace tilewright {
 namespace {
 
 constexpr int64_t kVectorBytes = 16;
-constexpr int64_t kLineBytes = 128;
 constexpr int64_t kLeastWidthToCut = 16;
 
 Value* mask_of(const Op& access) { return access.operands[access.opcode == Opcode::Store ? 2 : 1]; }

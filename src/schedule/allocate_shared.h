@@ -15,9 +15,10 @@ struct Ring {
   int depth = 0;
   int slots = 0;  ///< The offset of the first slot.
   int slot_bytes = 0;
-  std::vector<int> tiles;  ///< Offsets within a slot.
-  int barriers = 0;        ///< The offset of `depth` full barriers, which as many empty ones follow.
-  int lead = 0;            ///< For a local ring, which has no barriers: how many slots are on their way.
+  std::vector<int> tiles;      ///< Offsets within a slot.
+  int barriers = 0;            ///< The offset of `depth` full barriers, which as many empty ones follow.
+  int lead = 0;                ///< For a local ring, which has no barriers: how many slots are on their way.
+  bool refilled_late = false;  ///< See refill_late.h.
 };
 
 /// Byte offsets from the start of the block's shared memory.

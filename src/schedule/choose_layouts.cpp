@@ -161,6 +161,14 @@ class Chooser {
             Strength::Memory};
   }
 
+  /// A thread takes whole lines, and asks for each just once.
+  Wish for_prefetch(const Op& prefetch) const {
+    const Value& pointers = *prefetch.operands[0];
+    const int axis = alignment_.dense_axis(pointers);
+    return {crossed_layout(pointers.type.shape, axis, alignment_.line_width(pointers, axis), axis,
+                           warps_of(prefetch), true)};
+  }
+
   /// Whether a warp that makes this access in `layout` uses whole sectors, or could not in any layout.
   bool fills_sectors(const Value& pointers, int axis, const LinearLayout& layout, int sector_bytes) const {
     const BitMap along = coordinate_map(pointers.type.shape, axis);
@@ -309,6 +317,7 @@ class Chooser {
     }
     switch (op.opcode) {
       case Opcode::Copy: return all(for_copy(op));
+      case Opcode::PrefetchTile: return all(for_prefetch(op));
       case Opcode::StoreView:
       case Opcode::DeferStore: return all(accumulators(op.operands.back()->type, op));
       case Opcode::DotWait:

@@ -72,9 +72,10 @@ inline constexpr Technique kReorder{"reorder", &NativeOptions::reorder, "grid", 
 inline constexpr Technique kChunk{"chunk", &NativeOptions::chunk, "tile", "taking its rows in chunks"};
 inline constexpr Technique kCopiers{"copiers", &NativeOptions::copiers, "roles", "warps of their own for what TMA cannot copy"};
 inline constexpr Technique kEvenRounds{"even_rounds", &NativeOptions::even_rounds, "grid", "rounds of even size"};
+inline constexpr Technique kLookAhead{"look_ahead", &NativeOptions::look_ahead, "grid", "prefetching for a later program"};
 // clang-format on
-inline constexpr std::array kTechniques{kWgmma,   kSpecialize, kPersistent, kMulticast, kDeferStore,
-                                        kRotate,  kOverlap,    kPingPong,   kResident,  kSkipMasks,
-                                        kReorder, kChunk,      kCopiers,    kEvenRounds};
+inline constexpr std::array kTechniques{kWgmma,   kSpecialize, kPersistent, kMulticast,  kDeferStore,
+                                        kRotate,  kOverlap,    kPingPong,   kResident,   kSkipMasks,
+                                        kReorder, kChunk,      kCopiers,    kEvenRounds, kLookAhead};
 
 }  // namespace tilewright

@@ -36,6 +36,7 @@ struct NativeOptions {
   std::optional<bool> chunk;
   std::optional<bool> copiers;
   std::optional<bool> even_rounds;
+  std::optional<bool> look_ahead;
 };
 
 /// The most shared memory that one block may have on that GPU.

@@ -31,15 +31,11 @@ class Orderer {
     for (const auto& op : block.ops) {
       if (op->opcode == Opcode::If) {
         pending = merged(run(op->region(0), pending), run(op->region(1), pending));
-      } else if (op->flag("chunks")) {
-        // Its iterations are parts of one access, so they need no order among themselves.
-        const auto waits = [&](const Op* inner) {
-          return inner->has(kReads | kWrites) && must_wait(*inner, pending);
-        };
-        if (std::ranges::any_of(all_ops(op->region()), waits)) add_barrier(*op, pending);
-        pending = merged(pending, run(op->region(), {}));
       } else if (is_loop(*op)) {
-        pending = run_loop(*op, pending);
+        // One barrier ahead of a loop spares it one in every iteration.
+        if (must_wait_within(*op, pending)) add_barrier(*op, pending);
+        // The iterations over chunks are parts of one access, so they need no order among themselves.
+        pending = op->flag("chunks") ? merged(pending, run(op->region(), {})) : run_loop(*op, pending);
       } else if (op->opcode == Opcode::Barrier) {
         if (must_drain(pending)) op->attributes["drain"] = int64_t{1};
         pending.clear();
@@ -113,6 +109,13 @@ class Orderer {
     }
     for (Guard& guard : guards) assumptions_.add(std::move(guard));
     return false;
+  }
+
+  bool must_wait_within(const Op& loop, const Pending& pending) {
+    const auto waits = [&](const Op* op) { return op->has(kReads | kWrites) && must_wait(*op, pending); };
+    return !pending.empty() && std::ranges::any_of(loop.regions, [&](const auto& region) {
+      return std::ranges::any_of(all_ops(*region), waits);
+    });
   }
 
   const Effects effects_;

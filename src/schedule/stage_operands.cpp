@@ -177,10 +177,24 @@ class Stager {
            dot_layouts(*source, team_.warps).sums.threads() == dot_layouts(dot, team_.warps).a.threads();
   }
 
+  /// The axis along which threads will hold neighbours: that of the memory from which `tile` is computed.
+  int natural_axis(const Value* tile) const {
+    const auto is_whole = [](const Value* each) {
+      return !each->is(Opcode::Splat) && !each->is(Opcode::Broadcast);
+    };
+    while (tile->op != nullptr && tile->op->has(kElementwise)) {
+      const Values& operands = tile->op->operands;
+      const auto source =
+          std::find_if(operands.begin() + (tile->is(Opcode::Select) ? 1 : 0), operands.end(), is_whole);
+      if (source == operands.end()) break;
+      tile = *source;
+    }
+    if (tile->is(Opcode::FromShared)) return tile->op->operands[0]->type.inner_axis;
+    return tile->is(Opcode::Load) ? alignment_.dense_axis(*tile->op->operands[0]) : tile->type.rank() - 1;
+  }
+
   int inner_axis_for(const Use& factor) const {
-    const auto [tile, flipped] = tile_behind(factor);
-    const int natural =
-        tile->is(Opcode::Load) ? alignment_.dense_axis(*tile->op->operands[0]) : tile->type.rank() - 1;
+    const int natural = natural_axis(tile_behind(factor).first);
     return can_read(factor, natural) ? natural : 1 - natural;
   }
 

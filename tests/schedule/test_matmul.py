@@ -139,3 +139,11 @@ def test_a_product_with_few_rows_gets_a_producer_for_its_stream_of_weights(devic
     kernel = check_matmul(a, b, (16, 64, 128))
     assert "mma.sync" in remarks(kernel, "dot")
     assert remarks(kernel, "load")[1] == "128x64xf16 prefetched by TMA"
+
+
+@pytest.mark.parametrize("stages", [2, 3, 4])
+def test_without_a_producer_a_short_ring_is_refilled_behind_its_dots(device, stages):
+    for K in (64, 128, 464):
+        a, b = operands(device, 200, 144, K)
+        kernel = check_matmul(a, b, TILE, num_stages=stages, tw_specialize=False)
+    assert any("behind its dots" in text for text in remarks(kernel, "loop")) == (stages < 4)

@@ -52,10 +52,9 @@ def _options(draft: Draft, c: Choices, crowded: bool) -> dict[str, Any]:
     options["num_stages"] = c.pick("stages", [3, 2, 1, 4])
     if draft.has_dots and c.chance("roles", 0.9):
         options["tw_specialize"] = True
+    often = {"chunk": 9 if draft.rowwise else 0.3, "persistent": 0.6, "copiers": 0.4, "look_ahead": 0.3}
     for name in TECHNIQUES:
-        forced = {"chunk": 9 if draft.rowwise else 0.3, "persistent": 0.6, "copiers": 0.4}.get(
-            name, 0.12 * draft.has_dots
-        )
+        forced = often.get(name, 0.12 * draft.has_dots)
         if (choice := c.weighted(name, {None: 1, True: forced, False: 0.04})) is not None:
             options[f"tw_{name}"] = choice
     if c.chance("frugal", 0.05):

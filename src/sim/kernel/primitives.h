@@ -286,6 +286,7 @@ inline void wait_for_copies() { commit_copies(), wait_for_copy_groups<0>(); }
 
 template <int Bytes, int Threads>
 void prefetch_lines(const void* /*start*/, u32 /*thread*/) {}
+inline void prefetch_line(const void* /*address*/, bool /*live*/) {}
 inline void prefetch_tensor_map(const TensorMap& /*map*/) {}
 template <int Rank>
 void bulk_load(u32 to, const TensorMap& map, const i32 (&at)[Rank], u32 barrier, TW_SITE) {
