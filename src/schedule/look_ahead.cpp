@@ -10,10 +10,15 @@ namespace tilewright {
 namespace {
 
 /// What the programs in between load and store, masked lanes included. With half as much, lines arrive late.
-/// With twice as much, some have left L2 again.
-constexpr int64_t kBytesAhead = 16 << 20;
+/// With twice as much, many have left L2 again.
+constexpr int64_t kBytesAhead = 7 << 20;
 constexpr int64_t kLeastBytesInProgram = 1 << 10;
 constexpr int64_t kSectorBytes = 32;
+
+struct Traffic {
+  int64_t loaded = 0;
+  int64_t stored = 0;
+};
 
 int64_t bytes_behind(const Value& pointers) {
   return pointers.type.elements() * bytes_of(pointers.type.scalar);
@@ -106,16 +111,16 @@ class LaterProgram {
   ValueMap copies_;
 };
 
-bool holds_up_loads(const Op* op) {
-  return op->opcode == Opcode::Reduce || op->opcode == Opcode::Scan || op->opcode == Opcode::Dot;
-}
+bool holds_up_loads(const Op* op) { return op->opcode == Opcode::Reduce || op->opcode == Opcode::Scan; }
 
-std::optional<Declined> why_it_loses(const std::vector<Op*>& ops, int64_t bytes, int sm) {
+std::optional<Declined> why_it_loses(const std::vector<Op*>& ops, const Traffic& bytes, int sm) {
   if (sm != 90) return Declined{"its distance suits Hopper's L2"};
-  if (std::ranges::none_of(ops, holds_up_loads)) return Declined{"resident blocks keep memory busy as it is"};
+  // A block that stores little is nearly done when its loads have landed.
+  if (std::ranges::none_of(ops, holds_up_loads) || 4 * bytes.stored < bytes.loaded)
+    return Declined{"resident blocks keep memory busy as it is"};
   if (std::ranges::any_of(ops, [](const Op* op) { return op->has(kReads | kWrites) && in_loop(*op); }))
     return Declined{"a loop's accesses could push the lines out of L2 again"};
-  if (bytes < kLeastBytesInProgram) return Declined{"its programs move too little"};
+  if (bytes.loaded + bytes.stored < kLeastBytesInProgram) return Declined{"its programs move too little"};
   return std::nullopt;
 }
 
@@ -130,12 +135,12 @@ void look_ahead(Kernel& kernel, const Team& team, Decisions& decisions) {
   const Alignment alignment(kernel);
   Origins origins;
   std::vector<const Op*> loads;
-  int64_t bytes = 0;
+  Traffic bytes;
   for (const Op* op : ops) {
     if (op->opcode != Opcode::Load && op->opcode != Opcode::Store) continue;
     const Value& pointers = *op->operands[0];
     if (!pointers.type.is_tensor() || origins.of(pointers) == Origin::Launch) continue;
-    bytes += bytes_behind(pointers);
+    (op->opcode == Opcode::Load ? bytes.loaded : bytes.stored) += bytes_behind(pointers);
     const int64_t run = alignment.of(pointers, alignment.dense_axis(pointers)).consecutive;
     if (op->opcode == Opcode::Load && !op->flag("volatile") &&
         run * bytes_of(pointers.type.scalar) >= kSectorBytes && origins.foretell(*op))
@@ -150,7 +155,7 @@ void look_ahead(Kernel& kernel, const Team& team, Decisions& decisions) {
                        why_it_loses(ops, bytes, decisions.options.sm)))
     return;
 
-  const int64_t distance = std::max<int64_t>(1, kBytesAhead / bytes);
+  const int64_t distance = std::max<int64_t>(1, kBytesAhead / (bytes.loaded + bytes.stored));
   LaterProgram later(kernel, distance);
   for (const Op* load : loads) {
     later.prefetch(*load);

@@ -36,26 +36,26 @@ def centre(x, y, N, grid, skipped, **options):
 
 @pytest.mark.parametrize("look_ahead", [None, False])
 def test_it_has_a_switch_and_changes_no_result(device, look_ahead):
-    x, y = ints(device, 273, 128, dtype=torch.float32), poisoned(device, 273, 128)
-    kernel = centre(x, y, 70, (13, 21), 260, tw_look_ahead=look_ahead)
-    assert distances(kernel) == ([256] if look_ahead is None else [])
+    x, y = ints(device, 133, 128, dtype=torch.float32), poisoned(device, 133, 128)
+    kernel = centre(x, y, 70, (7, 19), 120, tw_look_ahead=look_ahead)
+    assert distances(kernel) == ([112] if look_ahead is None else [])
     wanted = torch.full_like(y, POISON)
     wanted[:, :70] = 2 * x[:, :70] - x[:, :70].sum(1, keepdim=True)
-    wanted[260] = POISON
+    wanted[120] = POISON
     assert_exact(y, wanted)
 
 
 @pytest.mark.parametrize("backend", ["sim"], indirect=True)
-@pytest.mark.parametrize("grid", [(273, 1), (13, 21), (1, 273)])
+@pytest.mark.parametrize("grid", [(133, 1), (7, 19), (1, 133)])
 def test_it_asks_for_just_the_lines_that_later_programs_load(device, monkeypatch, grid):
     build = _C.build_for_simulator
     monkeypatch.setattr(_C, "build_for_simulator", lambda cuda, *rest: build(marking_prefetches(cuda), *rest))
-    x = torch.zeros(300, 128)
+    x = torch.zeros(160, 128)
     # No other test compiles the kernel for these warps, so none meets the marking build.
-    centre(x, torch.empty_like(x), 70, grid, 260, num_warps=2, tw_chunk=False)
-    wanted = torch.zeros(300, 128, dtype=torch.int32)
-    wanted[256:273, 0:70:32] = 1
-    wanted[260] = 0
+    centre(x, torch.empty_like(x), 70, grid, 120, num_warps=2, tw_chunk=False)
+    wanted = torch.zeros(160, 128, dtype=torch.int32)
+    wanted[112:133, 0:70:32] = 1
+    wanted[120] = 0
     assert_exact(x.view(torch.int32), wanted)
 
 
@@ -78,7 +78,10 @@ def other_kernel(x, picks, y, STYLE: tl.constexpr):
             values += tl.load(x + step * 1024 + cols)
     if STYLE != "copies":
         values -= tl.max(values)
-    tl.store(y + row * 1024 + cols, values)
+    if STYLE == "sums":
+        tl.store(y + row, tl.sum(values))
+    else:
+        tl.store(y + row * 1024 + cols, values)
 
 
 def compile_other(device, style, **options):
@@ -86,7 +89,7 @@ def compile_other(device, style, **options):
     return other_kernel.warmup(x, picks, torch.empty_like(x), style, grid=(4,), **options)
 
 
-@pytest.mark.parametrize("style", ["copies", "loops"])
+@pytest.mark.parametrize("style", ["copies", "sums", "loops"])
 def test_where_it_would_not_gain_it_must_be_forced(device, style):
     assert not distances(compile_other(device, style))
     assert distances(compile_other(device, style, tw_look_ahead=True))

@@ -64,3 +64,21 @@ def test_a_tma_store_after_a_volatile_load_has_a_proxy_fence(device):
     before, store, _ = kernel.asm["cuda"].split("TW_KERNEL(")[-1].partition("bulk_store<")
     assert store and "fence_all_for_async();" in before.split("Hint::Volatile")[1]
     assert_exact(c, product(a, b) + 1)
+
+
+@triton.jit
+def reads_back_kernel(x, y, n):
+    at = tl.arange(0, 512)
+    tl.store(x + at, at)
+    total = tl.zeros((512,), tl.int32)
+    for step in range(n):
+        total += tl.load(x + (at + 77 * step) % 512)
+    tl.store(y + at, total)
+
+
+def test_a_loop_that_reads_an_earlier_store_waits_for_it_once(device):
+    x, y = (torch.zeros(512, dtype=torch.int32, device=device) for _ in range(2))
+    kernel = reads_back_kernel[(1,)](x, y, 5)
+    assert_exact(y, sum((torch.arange(512, device=device) + 77 * step) % 512 for step in range(5)))
+    before, _, loop_and_after = kernel.asm["tir"].partition(" = for ")
+    assert "barrier" in before and "barrier" not in loop_and_after.partition("yield")[0]

@@ -246,3 +246,19 @@ def test_even_rounds_have_a_switch_and_a_remark(device, even_rounds):
     )
     assert any("fewest blocks" in text for text in remarks(kernel, "grid")) == (even_rounds is None)
     assert kernel.metadata.tw_plan["even_rounds"] == (even_rounds is None)
+
+
+@triton.jit
+def gated_kernel(x, gate, w, y):
+    r = tl.arange(0, 64)
+    by_rows, by_columns = r[:, None] * 64 + r[None, :], r[:, None] + r[None, :] * 64
+    gated = tl.load(w + by_columns) * tl.load(gate + r)[None, :]
+    tl.store(y + by_rows, tl.dot(tl.load(x + by_rows), gated))
+
+
+def test_a_computed_factor_is_staged_along_the_axis_of_its_load(device):
+    """Across it, every thread of a warp would write to one bank."""
+    x, gate, w, y = ints(device, 64, 64), ints(device, 64), ints(device, 64, 64), poisoned(device, 64, 64)
+    kernel = gated_kernel[(1,)](x, gate, w, y)
+    assert_exact(y, product(x, w.T * gate))
+    assert "shared<64x64xf16, 0>" in kernel.asm["tir"]
