@@ -37,7 +37,7 @@ NOT_RUN = {
     "build/fuzzers/": "needs that build, and a finding",
     "pip install": "needs a package index. `make test-newest` installs a wheel",
     "pytest tests/gpu": "needs a GPU",
-    "for tool in memcheck": "needs a GPU",
+    "compute-sanitizer": "needs a GPU",
     "python repeats.py": "needs a GPU",
     "python benchmarks/run.py --backends triton": "needs a GPU",
     "python benchmarks/libraries.py": "needs a GPU",
