@@ -174,42 +174,31 @@ std::string external_call(Emitter& e, const Op& op, const Operands& x) {
   return cat(identifier(op.text("symbol")), "(", join(x), ")");
 }
 
-bool is_short(const Type& integer) { return integer.scalar == Scalar::I8 || integer.scalar == Scalar::I16; }
-
-bool becomes_offset(const Emitter& e, const Value& integer) {
-  std::unordered_set<const Value*> seen;
-  for (std::vector<const Value*> pending{&integer}; !pending.empty();) {
-    const Value* value = pending.back();
-    pending.pop_back();
-    if (value->type.pointer) return true;
-    if (!value->type.is_integer() || !seen.insert(value).second) continue;
-    for (const Use& use : e.uses.of(value))
-      for (const Value* next :
-           use.op->has(kTerminator) || is_loop(*use.op) ? destinations_of(use) : use.op->result_values())
-        pending.push_back(next);
+/// Whether `op` cuts a wider number down to 8 or 16 bits.
+bool wraps_to_short(const Op& op) {
+  const Scalar scalar = op.result()->type.scalar;
+  if (scalar != Scalar::I8 && scalar != Scalar::I16) return false;
+  switch (op.opcode) {
+    case Opcode::Add:
+    case Opcode::Sub:
+    case Opcode::Mul:
+    case Opcode::Shl:
+    case Opcode::Abs:
+    case Opcode::Trunc: return true;
+    default: return false;
   }
-  return false;
 }
 
 std::string expression(Emitter& e, const Op& op, const Operands& x) {
   const Type& type = op.result()->type;
   const auto wrapped = [&](const std::string& integer) {
+    if (wraps_to_short(op)) return cat("hidden(", integer, ")");
     return type.scalar == Scalar::I1 ? cat("(", integer, ") & 1") : integer;
   };
   switch (op.opcode) {
     case Opcode::Extern: return external_call(e, op, x);
     case Opcode::Select: return cat(x[0], " ? ", x[1], " : ", x[2]);
-    case Opcode::AddPtr:
-      return cat(x[0], " + ",
-                 is_short(op.operands[1]->type)
-                     ? cat("i32(hidden(", as_signed(x[1], op.operands[1]->type), "))")
-                     : as_signed(x[1], op.operands[1]->type));
-    case Opcode::ExtS:
-    case Opcode::ExtU:
-      if (is_short(op.operands[0]->type) && becomes_offset(e, *op.result()))
-        return cat("i32(hidden(", op.opcode == Opcode::ExtS ? as_signed(x[0], op.operands[0]->type) : x[0],
-                   "))");
-      return wrapped(integer_expression(op, x));
+    case Opcode::AddPtr: return cat(x[0], " + ", as_signed(x[1], op.operands[1]->type));
     case Opcode::Bitcast: return cat("bit_cast<", c_type(type), ">(", x[0], ")");
     case Opcode::Cmp:
     case Opcode::FCmp: return comparison(op, x);

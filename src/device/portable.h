@@ -24,12 +24,6 @@ TW_DEVICE u64 matrix_descriptor(u32 address, u32 swizzle_bytes, u32 panel_bytes)
          mode << 62;
 }
 
-// NVRTC 13.0 takes a sum of 16 bits not to wrap around, if it can see that it is an offset.
-TW_DEVICE u32 hidden(u32 value) {
-  pin(value);
-  return value;
-}
-
 // Two 16-bit elements as one register.
 template <class T>
 TW_DEVICE u32 pack(const T* pair) {

@@ -86,6 +86,12 @@ TW_DEVICE void pin(f32& value) { asm volatile("" : "+f"(value)); }
 TW_DEVICE void pin(u32& value) { asm volatile("" : "+r"(value)); }
 TW_DEVICE void pin(i64& value) { asm volatile("" : "+l"(value)); }
 
+// For a value that is about to be cut to 8 or 16 bits. NVRTC may leave the cut out if it sees the origin.
+TW_DEVICE u32 hidden(u32 value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 TW_DEVICE void fail_assert(const char* message, const char* file, int line) {
   __assertfail(message, file, line, "", 1);
 }

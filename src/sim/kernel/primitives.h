@@ -185,6 +185,7 @@ void grow_registers(TW_SITE) {
 inline void pin(f32& /*value*/) {}
 inline void pin(u32& /*value*/) {}
 inline void pin(i64& /*value*/) {}
+inline u32 hidden(u32 value) { return value; }
 
 inline void fail_assert(const char* message, const char* file, int line) {
   sim::hardware->fail_assert({file, line}, message);
