@@ -24,6 +24,10 @@ def triton_is_known() -> bool:
     return OLDEST <= triton_release() <= NEWEST
 
 
+def has_block_pointers() -> bool:
+    return triton_release() < (3, 9)
+
+
 @functools.cache
 def check_triton() -> None:
     """Refuses an older release, and warns once about a later one."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from tilewright._fuzz.case import ELEMENTS
 from tilewright._fuzz.choices import Choices
 from tilewright._fuzz.draft import Axes, Axis, Buffer, Draft, Int, Memory, Tile, along, shape_of
+from tilewright._versions import has_block_pointers
 
 SLAB_MOST = 4
 """No value in a slab is greater in magnitude."""
@@ -227,7 +228,8 @@ def _windowed(draft: Draft, c: Choices, buffer: Buffer, base: Int, sides: list[S
     fits_tma = len(sides) == 2 and sides[1].stride.text == "1" and sides[0].stride.low > 0
     fits_tma &= base.text == "0" and buffer.offset == 0 and sides[0].stride.low % 16 == 0
     fits_tma &= all(16 <= side.axis.size <= 256 for side in sides)
-    kind = draft.mostly(c, "window", "none", {"block pointer": 0.2, "descriptor": 0.2 * fits_tma})
+    chances = {"block pointer": 0.2 * has_block_pointers(), "descriptor": 0.2 * fits_tma}
+    kind = draft.mostly(c, "window", "none", chances)
     if kind == "block pointer":
         pointer = f"tl.make_block_ptr({matrix}, {starts}, {block}, {checked[::-1]})"
         return f"tl.load({pointer}, boundary_check={checked}, padding_option='zero')"
@@ -310,7 +312,12 @@ def store(draft: Draft, c: Choices, tile: Tile) -> None:
         alias = draft.buffer(c / "alias", "alias", buffer.memory, buffer.offset)
         old = f"tl.load({_pointers(c, c.pick('through', [alias, buffer]), terms)}{mask})"
         draft.write(f"tl.store({pointers}, {tile} + {old}{mask})")
-    elif not masks and (window := _window(buffer, base, sides)) and draft.rarely(c, "block pointer", 0.15):
+    elif (
+        not masks
+        and has_block_pointers()
+        and (window := _window(buffer, base, sides))
+        and draft.rarely(c, "block pointer", 0.15)
+    ):
         matrix, block, starts = window
         checked = tuple(range(len(axes)))
         pointer = f"tl.make_block_ptr({matrix}, {starts}, {block}, {checked[::-1]})"

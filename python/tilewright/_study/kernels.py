@@ -35,6 +35,7 @@ def pressure(
     live = (tl.fma(seed, 2.0, 1.0),)
     for i in tl.static_range(1, TILES):
         live += (tl.fma(seed, 2 + i / TILES, 1 + i / TILES),)  # type: ignore[assignment]
+    rate = rate.to(seed.dtype)
     for _ in range(trips):
         # Each is updated before the one that it reads, so that it needs no copy.
         mixed = (tl.fma(live[1 % TILES], rate, live[0]),)

@@ -6,6 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
+from tilewright._bench.suites import blocks
 from tilewright._bench.workload import Workload, device_copy, randn, size_of
 
 
@@ -65,25 +66,25 @@ def linear_attention_kernel(
 
     b_h = tl.zeros([D, BV], dtype=tl.float32)
     for i_t in range(tl.cdiv(T, BT)):
-        p_q = tl.make_block_ptr(q + first * D, (T, D), (H * D, 1), (i_t * BT, 0), (BT, D), (1, 0))
-        p_k = tl.make_block_ptr(k + first * D, (D, T), (1, H * D), (0, i_t * BT), (D, BT), (0, 1))
-        p_v = tl.make_block_ptr(v + first * D, (T, D), (H * D, 1), (i_t * BT, i_v * BV), (BT, BV), (1, 0))
-        p_o = tl.make_block_ptr(o + first * D, (T, D), (H * D, 1), (i_t * BT, i_v * BV), (BT, BV), (1, 0))
-        b_q = tl.load(p_q, boundary_check=(0, 1), padding_option="zero")
-        b_k = tl.load(p_k, boundary_check=(0, 1), padding_option="zero")
-        b_v = tl.load(p_v, boundary_check=(0, 1), padding_option="zero")
+        p_q = blocks.make_block_ptr(q + first * D, (T, D), (H * D, 1), (i_t * BT, 0), (BT, D), (1, 0))
+        p_k = blocks.make_block_ptr(k + first * D, (D, T), (1, H * D), (0, i_t * BT), (D, BT), (0, 1))
+        p_v = blocks.make_block_ptr(v + first * D, (T, D), (H * D, 1), (i_t * BT, i_v * BV), (BT, BV), (1, 0))
+        p_o = blocks.make_block_ptr(o + first * D, (T, D), (H * D, 1), (i_t * BT, i_v * BV), (BT, BV), (1, 0))
+        b_q = blocks.load(p_q, boundary_check=(0, 1), padding_option="zero")
+        b_k = blocks.load(p_k, boundary_check=(0, 1), padding_option="zero")
+        b_v = blocks.load(p_v, boundary_check=(0, 1), padding_option="zero")
         b_g = tl.load(g + first + (i_t * BT + o_t) * H, mask=i_t * BT + o_t < T, other=0.0)
         b_total = tl.sum(b_g, 0)
         b_g = tl.cumsum(b_g, 0)
 
         b_s = tl.where(m_causal, tl.dot(b_q, b_k) * tl.exp(b_g[:, None] - b_g[None, :]), 0)
         b_o = tl.dot(b_q, b_h.to(b_q.dtype)) * tl.exp(b_g)[:, None] + tl.dot(b_s.to(b_v.dtype), b_v)
-        tl.store(p_o, (b_o * scale).to(p_o.dtype.element_ty), boundary_check=(0, 1))
+        blocks.store(p_o, (b_o * scale).to(o.dtype.element_ty), boundary_check=(0, 1))
         b_h *= tl.exp(b_total)
         b_h += tl.dot(b_k, (b_v * tl.exp(b_total - b_g)[:, None]).to(b_v.dtype))
 
-    p_ht = tl.make_block_ptr(ht + i_bh * D * D, (D, D), (D, 1), (0, i_v * BV), (D, BV), (1, 0))
-    tl.store(p_ht, b_h, boundary_check=(0, 1))
+    p_ht = blocks.make_block_ptr(ht + i_bh * D * D, (D, D), (D, 1), (0, i_v * BV), (D, BV), (1, 0))
+    blocks.store(p_ht, b_h, boundary_check=(0, 1))
 
 
 @triton.jit

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from tilewright._bench.suites import hand_written
+from tilewright._bench.suites import blocks, hand_written
 from tilewright._bench.workload import Config, Workload, randn, size_of
 
 TILES = [
@@ -111,17 +111,17 @@ def linear_gelu_kernel(x, w, bias, y, M, N, K, BM: tl.constexpr, BN: tl.constexp
 def batched_kernel(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
     batch = tl.program_id(2).to(tl.int64)
     top, left = tl.program_id(0) * BM, tl.program_id(1) * BN
-    lhs = tl.make_block_ptr(a + batch * M * K, (M, K), (K, 1), (top, 0), (BM, BK), (1, 0))
-    rhs = tl.make_block_ptr(b + batch * K * N, (K, N), (N, 1), (0, left), (BK, BN), (1, 0))
+    lhs = blocks.make_block_ptr(a + batch * M * K, (M, K), (K, 1), (top, 0), (BM, BK), (1, 0))
+    rhs = blocks.make_block_ptr(b + batch * K * N, (K, N), (N, 1), (0, left), (BK, BN), (1, 0))
     acc = tl.zeros((BM, BN), tl.float32)
     for _ in range(0, K, BK):
         acc += tl.dot(
-            tl.load(lhs, boundary_check=(0, 1), padding_option="zero"),
-            tl.load(rhs, boundary_check=(0, 1), padding_option="zero"),
+            blocks.load(lhs, boundary_check=(0, 1), padding_option="zero"),
+            blocks.load(rhs, boundary_check=(0, 1), padding_option="zero"),
         )
-        lhs, rhs = tl.advance(lhs, (0, BK)), tl.advance(rhs, (BK, 0))
-    out = tl.make_block_ptr(c + batch * M * N, (M, N), (N, 1), (top, left), (BM, BN), (1, 0))
-    tl.store(out, acc.to(c.dtype.element_ty), boundary_check=(0, 1))
+        lhs, rhs = blocks.advance(lhs, (0, BK)), blocks.advance(rhs, (BK, 0))
+    out = blocks.make_block_ptr(c + batch * M * N, (M, N), (N, 1), (top, left), (BM, BN), (1, 0))
+    blocks.store(out, acc.to(c.dtype.element_ty), boundary_check=(0, 1))
 
 
 @triton.jit

@@ -7,6 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
+from tilewright._bench.suites import blocks
 from tilewright._bench.suites.attention import LOG2_E, cudnn
 from tilewright._bench.workload import Workload, device_copy, randn, size_of
 
@@ -90,17 +91,17 @@ def varlen_kernel(
         return
     first = (bos.to(tl.int64) * H + i_h) * D
 
-    p_q = tl.make_block_ptr(q + first, (T, D), (H * D, 1), (i_t * BT, 0), (BT, D), (1, 0))
-    b_q = tl.load(p_q, boundary_check=(0,), padding_option="zero")
+    p_q = blocks.make_block_ptr(q + first, (T, D), (H * D, 1), (i_t * BT, 0), (BT, D), (1, 0))
+    b_q = blocks.load(p_q, boundary_check=(0,), padding_option="zero")
     b_o = tl.zeros([BT, D], dtype=tl.float32)
     b_max = tl.full([BT], float("-inf"), dtype=tl.float32)
     b_sum = tl.zeros([BT], dtype=tl.float32)
     o_q = i_t * BT + tl.arange(0, BT)
     for i_s in range(0, min((i_t + 1) * BT, T), BS):
-        p_k = tl.make_block_ptr(k + first, (D, T), (1, H * D), (0, i_s), (D, BS), (0, 1))
-        p_v = tl.make_block_ptr(v + first, (T, D), (H * D, 1), (i_s, 0), (BS, D), (1, 0))
-        b_k = tl.load(p_k, boundary_check=(1,), padding_option="zero")
-        b_v = tl.load(p_v, boundary_check=(0,), padding_option="zero")
+        p_k = blocks.make_block_ptr(k + first, (D, T), (1, H * D), (0, i_s), (D, BS), (0, 1))
+        p_v = blocks.make_block_ptr(v + first, (T, D), (H * D, 1), (i_s, 0), (BS, D), (1, 0))
+        b_k = blocks.load(p_k, boundary_check=(1,), padding_option="zero")
+        b_v = blocks.load(p_v, boundary_check=(0,), padding_option="zero")
         b_s = tl.dot(b_q, b_k) * scale
         if i_s + BS > i_t * BT:
             b_s = tl.where(o_q[:, None] >= (i_s + tl.arange(0, BS))[None, :], b_s, float("-inf"))
@@ -110,8 +111,8 @@ def varlen_kernel(
         b_sum = b_sum * b_r + tl.sum(b_p, 1)
         b_o = b_o * b_r[:, None] + tl.dot(b_p.to(b_v.dtype), b_v)
 
-    p_o = tl.make_block_ptr(o + first, (T, D), (H * D, 1), (i_t * BT, 0), (BT, D), (1, 0))
-    tl.store(p_o, (b_o / b_sum[:, None]).to(p_o.dtype.element_ty), boundary_check=(0,))
+    p_o = blocks.make_block_ptr(o + first, (T, D), (H * D, 1), (i_t * BT, 0), (BT, D), (1, 0))
+    blocks.store(p_o, (b_o / b_sum[:, None]).to(o.dtype.element_ty), boundary_check=(0,))
 
 
 @triton.jit
