@@ -64,6 +64,8 @@ def test_a_difference_leaves_a_small_reproducer_that_replays(
     torch.testing.assert_close(out[3:], x[3:] * (x[3:] + 2))
     (file,) = verifying.iterdir()
     assert file.stat().st_size < 4000
+    with zipfile.ZipFile(file) as archive:
+        assert json.loads(archive.read("launch.json"))["triton"] == triton.__version__
     assert main(["replay", str(file), "--json"]) == 1
     result = json.loads(capsys.readouterr().out)
     assert (result["grid"], result["difference"]["count"]) == ([4, 1, 1], 1)
@@ -90,6 +92,27 @@ def test_a_bad_reproducer_is_named(tmp_path, capsys, old, new, message):
             bad.writestr(name, data.replace(old.encode(), new.encode()) if name == "launch.json" else data)
     assert main(["replay", str(tmp_path / "bad.zip")]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("written_by", "ending"),
+    [
+        (None, "replay it with the Triton that wrote it"),
+        ("4.0.0", "replay it with Triton 4.0.0, which wrote it"),
+        (triton.__version__, "is unknown"),
+    ],
+)
+def test_a_kernel_that_this_triton_cannot_read_is_named(tmp_path, capsys, written_by, ending):
+    with zipfile.ZipFile(SAMPLE) as sample, zipfile.ZipFile(tmp_path / "other.zip", "w") as other:
+        files = {name: sample.read(name) for name in sample.namelist()}
+        files["kernel.ttir"] = files["kernel.ttir"].replace(b"tt.get_program_id", b"tt.no_such_op")
+        files["launch.json"] = json.dumps(json.loads(files["launch.json"]) | {"triton": written_by})
+        for name, data in files.items():
+            other.writestr(name, data)
+    assert main(["replay", str(tmp_path / "other.zip")]) == 2
+    said = " ".join(capsys.readouterr().err.split())
+    assert "other.zip/kernel.ttir:8: custom op 'tt.no_such_op'" in said
+    assert said.endswith(ending)
 
 
 def test_a_cut_or_missing_reproducer_is_named(tmp_path, capsys):

@@ -10,6 +10,7 @@ from pathlib import Path
 from tilewright._errors import UserError
 from tilewright._files import display
 from tilewright._limits import LARGEST_SOURCE, read_within
+from tilewright._older_ttir import respell
 
 _COMMENTS = re.compile(r"^[ \t]*//.*$", re.MULTILINE)
 
@@ -42,7 +43,7 @@ def _to_our_ir(text: str, name: str) -> str:
     # Our reader knows other Triton versions' ops, so generic text does not go through this one's parser.
     if re.search(r'"builtin\.module"\s*\(', code):
         return _C.read_ttir(text, name)
-    return _C.read_ttir(_to_generic_form(text, name), f"{name} (in generic form)")
+    return _C.read_ttir(to_generic_form(text, name), f"{name} (in generic form)")
 
 
 def display_name(file: str) -> str:
@@ -63,11 +64,11 @@ def _decode(data: bytes, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _to_generic_form(text: str, name: str) -> str:
+def to_generic_form(text: str, name: str) -> str:
     """In another process, because MLIR reports errors on stderr, and aborts on some malformed input."""
     with tempfile.TemporaryDirectory() as folder:
         given, generic = Path(folder, "given.ttir"), Path(folder, "generic.mlir")
-        given.write_text(text, encoding="utf-8")
+        given.write_text(respell(text), encoding="utf-8")
         command = [sys.executable, "-P", "-m", "tilewright._cli.triton_parser", str(given), str(generic)]
         parser = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
         if parser.returncode == 0:

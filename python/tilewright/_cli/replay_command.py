@@ -5,7 +5,9 @@ import argparse
 import tilewright
 from tilewright import _settings
 from tilewright._cli import output
+from tilewright._cli.kernel_file import to_generic_form
 from tilewright._errors import UserError
+from tilewright._files import display
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +20,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_json_argument(parser)
 
 
+def _check_kernel(text: str, file: str, written_by: str | None) -> None:
+    """Triton's IR changes between its releases, and its parser gives no usable error in this process."""
+    import triton
+
+    try:
+        to_generic_form(text, f"{display(file)}/kernel.ttir")
+    except UserError as error:
+        if written_by == triton.__version__:
+            raise
+        wanted = f"Triton {written_by}, which wrote it" if written_by else "the Triton that wrote it"
+        raise UserError(f"{error}. This is Triton {triton.__version__}: replay it with {wanted}") from None
+
+
 def run(arguments: argparse.Namespace) -> int:
     import triton
 
@@ -28,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     from tilewright._trials.trial import trial_of
 
     saved = reproducer.read(arguments.file)
+    _check_kernel(saved.source.text, arguments.file, saved.triton_version)
     backend = arguments.backend or saved.backend
     with tilewright.backend(backend):
         if backend == "native" and selection.on_host():

@@ -15,11 +15,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import triton
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tilewright import _settings
 from tilewright._errors import UserError
 from tilewright._files import display
+from tilewright._older_ttir import respell
 from tilewright._plugin.options import Options
 from tilewright._trials.candidates import Candidate, Candidates, TextSource
 from tilewright._trials.copies import bytes_like
@@ -49,6 +51,7 @@ def write(trial: Trial, candidates: Candidates, reference: Candidate) -> Path:
     ours = [name for name in options if name.startswith("tw_") and name not in _NOT_THE_USERS]
     launch = {
         "format": FORMAT,
+        "triton": triton.__version__,
         "kernel": candidates.name,
         "backend": candidates.first.recipe.backend,
         "reference": reference.recipe.backend,
@@ -81,6 +84,8 @@ class Reproducer:
     grid: tuple[int, int, int]
     regions: list[tuple[int, bytearray]]
     arguments: list[dict[str, Any]]
+    triton_version: str | None
+    """Of the Triton that wrote the kernel, if the file says."""
 
     def launch(self, device: torch.device, stream: int | None) -> Launch:
         regions = [
@@ -135,9 +140,10 @@ def _parse(launch: dict[str, Any], archive: zipfile.ZipFile) -> Reproducer:
     return Reproducer(
         _settings.check_backend(launch["backend"], "its backend"),
         _settings.check_backend(launch["reference"], "its reference"),
-        TextSource(Path(launch["kernel"]).name, archive.read("kernel.ttir").decode(), signature),
+        TextSource(Path(launch["kernel"]).name, respell(archive.read("kernel.ttir").decode()), signature),
         options,
         (x, y, z),
         regions,
         launch["arguments"],
+        launch.get("triton"),
     )
