@@ -9,7 +9,9 @@ BIN := $(abspath $(VENV))/bin
 CMAKE_DIR := $(BUILD)/cmake
 NEWEST := $(BUILD)/newest
 NEWEST_TESTS := $(addprefix tests/language/test_,arithmetic.py control_flow.py dots.py memory.py releases.py tiles.py) \
-  $(addprefix tests/plugin/test_,arguments.py options.py quick_launch.py stand_in_gpu.py stock.py torch_compile.py)
+  $(addprefix tests/plugin/test_,arguments.py options.py quick_launch.py stand_in_gpu.py stock.py torch_compile.py) \
+  tests/bench/test_scripts.py tests/cli/test_older_ttir.py tests/differential/test_fuzzer.py tests/manual/test_examples.py \
+  tests/study/test_operators.py tests/trials/test_verify.py
 SANITIZED := $(BUILD)/sanitized
 FUZZERS := $(BUILD)/fuzzers
 PARSERS ?= ttir ir bytecode cubin julia
@@ -55,6 +57,7 @@ test-newest: install $(NEWEST)/.ready
 	rm -rf $(BUILD)/wheel
 	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps --config-settings build-dir=$(CMAKE_DIR) -w $(BUILD)/wheel .
 	$(NEWEST)/bin/pip install --quiet --no-deps --force-reinstall $(BUILD)/wheel/*.whl
+	env -u PIP_CONSTRAINT $(NEWEST)/bin/pip install --quiet --no-compile "$$(echo $(BUILD)/wheel/*.whl)[tileir,cutile]"
 	$(NEWEST)/bin/pytest --numprocesses $(JOBS) -k 'not sim and not warm_workers' $(NEWEST_TESTS)
 
 lint: configure-tests
@@ -76,6 +79,7 @@ install: $(VENV)/.ready
 configure-tests: install $(BUILD)/googletest/.ready
 	cmake -S . -B $(CMAKE_DIR) --log-level=WARNING -DTILEWRIGHT_TESTS=ON
 
+# The torch and Triton that have run on a card. With `PIP_CONSTRAINT=`, a new .venv gets the latest.
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)
@@ -83,7 +87,7 @@ $(VENV)/.ready: pyproject.toml
 	  print(*t["build-system"]["requires"], *t["project"]["dependencies"], *t["dependency-groups"]["dev"], \
 	  *sum(t["project"]["optional-dependencies"].values(), []), sep="\n")' \
 	  > $(VENV)/requirements.txt
-	$(BIN)/pip install --requirement $(VENV)/requirements.txt
+	PIP_CONSTRAINT="$${PIP_CONSTRAINT-.ci/constraints.txt}" $(BIN)/pip install --requirement $(VENV)/requirements.txt
 	touch $@
 
 $(NEWEST)/.ready: .ci/newest.txt

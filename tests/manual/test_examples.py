@@ -97,6 +97,7 @@ def test_the_examples_of(page, tmp_path):
     } | {
         "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
         "TRITON_CACHE_DIR": str(tmp_path / "cache"),
+        "TRITON_DEFAULT_FP_FUSION": "1",  # Triton 3.9 warns unless this is set.
         "CUDA_VISIBLE_DEVICES": "",
         "CXX": f"{os.environ.get('CXX', 'c++')} -O0",
         "EDITOR": "sed -i s/16U/8U/",  # Changes a pitch in the emitted CUDA.
