@@ -1,7 +1,6 @@
 """The backend auto: what it tries, what it chooses and what it remembers."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -69,12 +68,13 @@ def test_a_stored_choice_needs_no_trial(auto, speeds, device, rival, launches):
 
 
 @pytest.mark.parametrize("damage", [lambda text: text[:40], lambda text: text.replace(": 1,", ": 2,", 1)])
-def test_a_damaged_choice_is_measured_again(auto, speeds, device, first, rival, damage):
-    cache = Path(os.environ["TRITON_CACHE_DIR"])
-    earlier = set(cache.glob("*/*.choice.json"))
+def test_a_damaged_choice_is_measured_again(
+    auto, speeds, device, first, rival, damage, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))  # Other workers write choices to the run's cache.
     speeds[rival] = 50
     add_one(new_add_one(), device, 100)
-    (file,) = set(cache.glob("*/*.choice.json")) - earlier
+    (file,) = tmp_path.glob("*/*.choice.json")
     file.write_text(damage(file.read_text()))
     speeds[rival] = 200
     with pytest.warns(UserWarning, match="measures again"):
