@@ -10,7 +10,6 @@ from pathlib import Path
 from tilewright._errors import UserError
 from tilewright._files import display
 from tilewright._limits import LARGEST_SOURCE, read_within
-from tilewright._older_ttir import respell
 
 _COMMENTS = re.compile(r"^[ \t]*//.*$", re.MULTILINE)
 
@@ -68,7 +67,7 @@ def to_generic_form(text: str, name: str) -> str:
     """In another process, because MLIR reports errors on stderr, and aborts on some malformed input."""
     with tempfile.TemporaryDirectory() as folder:
         given, generic = Path(folder, "given.ttir"), Path(folder, "generic.mlir")
-        given.write_text(respell(text), encoding="utf-8")
+        given.write_text(text, encoding="utf-8")
         command = [sys.executable, "-P", "-m", "tilewright._cli.triton_parser", str(given), str(generic)]
         parser = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
         if parser.returncode == 0:

@@ -1,4 +1,7 @@
-"""A program that turns custom TTIR into the generic form: `python -m MODULE INPUT OUTPUT`."""
+"""A program that turns custom TTIR into the generic form: `python -m MODULE INPUT OUTPUT`.
+
+INPUT is a scratch copy, which it respells in place.
+"""
 
 import sys
 from pathlib import Path
@@ -6,9 +9,11 @@ from pathlib import Path
 from triton._C.libtriton import ir, nvidia
 
 from tilewright import _ttir
+from tilewright._older_ttir import respell
 
 
 def main(given: str, generic: str) -> None:
+    Path(given).write_text(respell(Path(given).read_text(encoding="utf-8")), encoding="utf-8")
     context = ir.context()
     ir.load_dialects(context)
     nvidia.load_dialects(context)
