@@ -6,8 +6,16 @@
 namespace tilewright {
 
 inline bool is_atomic(const Op& op) {
-  return op.opcode == Opcode::AtomicRmw || op.opcode == Opcode::AtomicCas;
+  return op.opcode == Opcode::AtomicRmw || op.opcode == Opcode::AtomicCas ||
+         op.opcode == Opcode::AtomicLoad || op.opcode == Opcode::AtomicStore;
 }
+/// Its operands are (pointers, mask, fill).
+inline bool is_pointer_load(const Op& op) {
+  return op.opcode == Opcode::Load || op.opcode == Opcode::AtomicLoad;
+}
+/// Whether it must keep its order even with loads of the same bytes. An atomic load must, or a later one
+/// could see an older value.
+inline bool conflicts_with_loads(const Op& op) { return op.has(kWrites) || is_atomic(op); }
 inline bool is_asm(const Op& op) {
   return op.opcode == Opcode::InlineAsm || op.opcode == Opcode::VolatileAsm;
 }

@@ -70,6 +70,36 @@ Update update_for(std::string_view kind) {
   return [](Scalar, Bits, Bits b) { return b; };
 }
 
+/// Element i of the access.
+template <class T>
+std::atomic_ref<T> atomic_target(Worker& worker, const Access& access, Bounds& bounds, int64_t i) {
+  const uint64_t address = worker.at<uint64_t>(access.buffers.in[0])[i];
+  if (address % sizeof(T) != 0)
+    worker.fault(access.op, cat("misaligned atomic at address 0x", std::hex, address));
+  return std::atomic_ref<T>(*reinterpret_cast<T*>(bounds.check(address)));
+}
+
+template <class T>
+void atomic_load(Worker& worker, const Access& access) {
+  Bounds bounds(worker, access.op, access.provenance, sizeof(T));
+  const auto* mask = worker.at<uint8_t>(access.buffers.in[1]);
+  const T* fill = worker.at<T>(access.buffers.in[2]);
+  T* out = worker.at<T>(access.buffers.out[0]);
+  for (int64_t i = 0, count = access.data.elements(); i < count; ++i)
+    out[i] = mask[i] != 0 ? atomic_target<T>(worker, access, bounds, i).load() : fill[i];
+}
+
+template <class T>
+void atomic_store(Worker& worker, const Access& access) {
+  Bounds bounds(worker, access.op, access.provenance, sizeof(T));
+  const T* values = worker.at<T>(access.buffers.in[1]);
+  const auto* mask = worker.at<uint8_t>(access.buffers.in[2]);
+  bool changed = false;
+  for (int64_t i = 0, count = access.data.elements(); i < count; ++i)
+    if (mask[i] != 0) changed |= atomic_target<T>(worker, access, bounds, i).exchange(values[i]) != values[i];
+  if (changed) worker.stop_waiting();
+}
+
 template <class T>
 void atomic(Worker& worker, const Access& access) {
   const bool compares = access.op.opcode == Opcode::AtomicCas;
@@ -80,10 +110,7 @@ void atomic(Worker& worker, const Access& access) {
   for (int64_t i = 0, count = access.data.elements(); i < count; ++i) {
     T& old = worker.at<T>(access.buffers.out[0])[i] = 0;
     if (!compares && worker.at<uint8_t>(in[2])[i] == 0) continue;
-    const uint64_t address = worker.at<uint64_t>(in[0])[i];
-    if (address % sizeof(T) != 0)
-      worker.fault(access.op, cat("misaligned atomic at address 0x", std::hex, address));
-    const std::atomic_ref<T> target(*reinterpret_cast<T*>(bounds.check(address)));
+    const std::atomic_ref<T> target = atomic_target<T>(worker, access, bounds, i);
     const T value = worker.at<T>(in[1])[i];
     T next = 0;
     old = target.load(std::memory_order_relaxed);
@@ -146,13 +173,16 @@ void store_view(Worker& worker, const Access& access) {
 }  // namespace
 
 Step memory_step(const Op& op, const Buffers& buffers, Provenance provenance) {
-  const Value* data =
-      op.results.empty() ? op.operands[op.opcode == Opcode::Store ? 1 : op.operands.size() - 1] : op.result();
+  const Value* data = op.results.empty()
+                          ? op.operands[op.opcode == Opcode::StoreView ? op.operands.size() - 1 : 1]
+                          : op.result();
   const auto run = for_width(data->type.element_bytes(), [&](auto word) {
     using T = decltype(word);
     switch (op.opcode) {
       case Opcode::Load: return &load<T>;
       case Opcode::Store: return &store<T>;
+      case Opcode::AtomicLoad: return &atomic_load<T>;
+      case Opcode::AtomicStore: return &atomic_store<T>;
       case Opcode::LoadView: return &load_view;
       case Opcode::StoreView: return &store_view;
       default: return &atomic<T>;

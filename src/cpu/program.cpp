@@ -258,7 +258,8 @@ class Planner {
       // clang-format off
       case Iota: case Splat: case Broadcast: case Transpose: case Join: case Split: case Gather: case Histogram:
         return shape_step(op, buffers);
-      case Load: case Store: case AtomicRmw: case AtomicCas: case LoadView: case StoreView:
+      case Load: case Store: case AtomicRmw: case AtomicCas: case AtomicLoad: case AtomicStore:
+      case LoadView: case StoreView:
         return memory_step(op, buffers, provenances_.of(*op.operands[0]));
       // clang-format on
       case MakeView: return view_step(op, buffers);

@@ -41,6 +41,8 @@ void emit_op(Emitter& e, const Op& op) {
     case Opcode::Scan: return emit_scan(e, op);
     case Opcode::Load:
     case Opcode::Store:
+    case Opcode::AtomicLoad:
+    case Opcode::AtomicStore:
     case Opcode::AtomicRmw:
     case Opcode::AtomicCas: return emit_access(e, op);
     case Opcode::Barrier: return emit_barrier(e, op);

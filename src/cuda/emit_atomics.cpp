@@ -1,6 +1,7 @@
 // Atomics on global memory.
 #include <map>
 
+#include "analysis/effects.h"
 #include "cuda/emitter.h"
 
 namespace tilewright {
@@ -19,8 +20,8 @@ const std::string& enumerator(const std::string& name) {
 
 /// How many of `neighbours` one instruction can add.
 int added_at_once(const Op& op, int neighbours, int sm) {
-  const Scalar scalar = op.result()->type.scalar;
-  if (op.opcode == Opcode::AtomicCas || op.text("kind") != "fadd" || scalar == Scalar::F64) return 1;
+  const Scalar scalar = op.operands[0]->type.scalar;
+  if (op.opcode != Opcode::AtomicRmw || op.text("kind") != "fadd" || scalar == Scalar::F64) return 1;
   if (sm >= 90) return neighbours;
   return scalar == Scalar::F16 && neighbours > 1 ? 2 : 1;
 }
@@ -63,13 +64,27 @@ std::string scalar_atomic(const Emitter& e, const Op& op, const std::string& ord
              address, ", ", argument(1), swaps ? argument(2) : "", live, "))");
 }
 
+/// The statement for element i.
+std::string scalar_statement(const Emitter& e, const Op& op, const std::string& results,
+                             const std::string& order, const std::string& live) {
+  const bool loads = op.opcode == Opcode::AtomicLoad;
+  if (!loads && op.opcode != Opcode::AtomicStore)
+    return cat(results, "[i] = ", scalar_atomic(e, op, order, live), ";");
+  const Value& data = *op.operands[loads ? 2 : 1];
+  const std::string type = c_type(data.type);
+  return cat(loads ? results + "[i] = atomic_load<" : "atomic_store<", order, ", ", type, ">((", type, "*)",
+             e.element(*op.operands[0], "i"), ", ", e.element(data, "i"), ", ", live, ");");
+}
+
 }  // namespace
 
 void emit_atomic(Emitter& e, const Op& op, const std::string& results, int neighbours) {
-  const int count = e.registers(*op.result());
+  const LinearLayout layout = e.layout(*op.operands[0]);
+  const int count = layout.register_count();
   const int width = added_at_once(op, neighbours, e.sm);
   const std::string live = Emitter::if_owner(
-      e.layout(*op.result()), op.opcode == Opcode::AtomicCas ? "true" : e.element(*op.operands[2], "i"));
+      layout,
+      op.opcode == Opcode::AtomicCas ? "true" : e.element(*op.operands[is_pointer_load(op) ? 1 : 2], "i"));
 
   // An instruction that releases waits for all the earlier ones. A tile's elements need no order among
   // themselves, so one fence on each side serves them all.
@@ -78,8 +93,9 @@ void emit_atomic(Emitter& e, const Op& op, const std::string& results, int neigh
   const std::string& scope = enumerator(op.text("scope"));
   const std::string order = cat(enumerator(fenced ? "relaxed" : wanted), ", ", scope);
   if (fenced && (wanted == "release" || wanted == "acq_rel")) e.out.line("fence<", scope, ">();");
-  e.out.line("TW_EACH(i, ", count, ") ", results,
-             "[i] = ", width == 1 ? scalar_atomic(e, op, order, live) : e.element(*op.operands[1], "i"), ";");
+  e.out.line("TW_EACH(i, ", count, ") ",
+             width == 1 ? scalar_statement(e, op, results, order, live)
+                        : cat(results, "[i] = ", e.element(*op.operands[1], "i"), ";"));
   if (width > 1)
     e.out.line("TW_EACH_STEP(i, ", count, ", ", width, ") atomic_add_vector<", width, ", ", order, ">(",
                e.element(*op.operands[0], "i"), ", &", results, "[i], ", live, ");");

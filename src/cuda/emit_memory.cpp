@@ -68,6 +68,7 @@ void emit_moves(Emitter& e, const Op& op, const std::string& values, bool owners
 
 void emit_access(Emitter& e, const Op& op) {
   if (op.opcode == Opcode::Store) return emit_moves(e, op, e.array(*op.operands[1]), true);
+  if (op.opcode == Opcode::AtomicStore) return emit_atomic(e, op, "", 1);
   const Value& pointers = *op.operands[0];
   const LinearLayout layout = e.layout(pointers);
   const int count = layout.register_count();

@@ -104,7 +104,7 @@ void emit_histogram(Emitter& e, const Op& op);
 void emit_reduce(Emitter& e, const Op& op);
 void emit_scan(Emitter& e, const Op& op);
 void emit_access(Emitter& e, const Op& op);
-/// Leaves the old values in the array `results`. `neighbours` registers share an aligned vector and a mask.
+/// Leaves any old values in the array `results`. `neighbours` registers share an aligned vector and a mask.
 void emit_atomic(Emitter& e, const Op& op, const std::string& results, int neighbours);
 void emit_prefetch_tile(Emitter& e, const Op& op);
 void emit_barrier(Emitter& e, const Op& op);

@@ -1,4 +1,4 @@
-// Device primitives: atomics on global memory. Each gives the old value, or T{} unless `live`.
+// Device primitives: atomics on global memory. Each update gives the old value, or T{} unless `live`.
 
 namespace tw {
 
@@ -27,6 +27,7 @@ template <> constexpr char kOperand<f16>[] = ".noftz.f16";
 template <> constexpr char kOperand<bf16>[] = ".noftz.bf16";
 template <> constexpr char kOperand<f32>[] = ".f32";
 template <> constexpr char kOperand<f64>[] = ".f64";
+template <> constexpr char kOperand<Word<1>>[] = "8";
 template <> constexpr char kOperand<Word<2>>[] = "16";
 template <> constexpr char kOperand<Word<4>>[] = "32";
 template <> constexpr char kOperand<Word<8>>[] = "64";
@@ -48,6 +49,30 @@ template <> constexpr char kOperand<Word<8>>[] = "64";
 #define TW_CAS(kind)                                                                           \
   TW_ATOM(kind, "%5%6.cas.b%7 %0, [%1], %3, %4", kind(expected), kind(value), "C"(kAtomic<O>), \
           "C"(kAtomic<S>), "C"(kOperand<Word<sizeof(T)>>))
+
+#define TW_ORDERED(kind, text)                                                   \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p " text "; }"            \
+               : "+" kind(old)                                                   \
+               : "l"(address), "r"(u32(live)), "C"(kAtomic<S>), "C"(kAtomic<O>), \
+                 "C"(kOperand<Word<sizeof(T)>>)                                  \
+               : "memory")
+#define TW_ORDERED_LOAD(kind) TW_ORDERED(kind, "ld.global%3%4.b%5 %0, [%1]")
+#define TW_ORDERED_STORE(kind) TW_ORDERED(kind, "st.global%3%4.b%5 [%1], %0")
+
+// Writes nothing, and gives `fill` unless `live`. O is Relaxed or Acquire, and T has 1 to 8 bytes.
+template <Order O, Scope S, class T>
+TW_DEVICE T atomic_load(const T* address, T fill, bool live) {
+  Either<sizeof(T) == 1, u16, Bits<T>> old = bit_cast<Bits<T>>(fill);
+  TW_EACH_SIZE(TW_ORDERED_LOAD);
+  return bit_cast<T>(Bits<T>(old));
+}
+
+// Writes only the bytes of T. O is Relaxed or Release.
+template <Order O, Scope S, class T>
+TW_DEVICE void atomic_store(T* address, T value, bool live) {
+  Either<sizeof(T) == 1, u16, Bits<T>> old = bit_cast<Bits<T>>(value);
+  TW_EACH_SIZE(TW_ORDERED_STORE);
+}
 
 // T is i32, u32, i64 or u64, whose signedness decides Max and Min. Add takes the unsigned two, f16, f32, f64
 // and from sm_90 on bf16.

@@ -93,14 +93,14 @@ TW_DEVICE T fetch(T value, int lane) {
   return shuffle_words(value, [=](u32 word) { return shuffle_from(word, lane); });
 }
 
-// An atomic that the GPU has no instruction for.
+// An atomic that the GPU has no instruction for. If it is relaxed and changes no bit, it writes nothing.
 template <Order O, Scope S, class T, class Update>
 TW_DEVICE T atomic_update(T* address, bool live, Update update) {
-  Bits<T> seen = 0;
+  Bits<T> seen = atomic_load<Order::Relaxed, S>((Bits<T>*)address, Bits<T>(0), live);
   for (bool done = !live; !done;) {
-    const Bits<T> expected = seen;
-    seen =
-        atomic_cas<O, S>((Bits<T>*)address, expected, bit_cast<Bits<T>>(update(bit_cast<T>(expected))), true);
+    const Bits<T> expected = seen, next = bit_cast<Bits<T>>(update(bit_cast<T>(expected)));
+    if (O == Order::Relaxed && next == expected) break;
+    seen = atomic_cas<O, S>((Bits<T>*)address, expected, next, true);
     done = seen == expected;
   }
   return bit_cast<T>(seen);

@@ -241,9 +241,13 @@ class Rules {
     return data;
   }
 
-  void atomic(const Type& data) const {
-    one_of("order", "relaxed acquire release acq_rel");
+  void ordered(const char* orders) const {
+    one_of("order", orders);
     one_of("scope", "cta gpu sys");
+  }
+
+  void atomic(const Type& data) const {
+    ordered("relaxed acquire release acq_rel");
     gives(data);
   }
 
@@ -384,6 +388,8 @@ void Rules::check() const {
 
     case Load: return gives(access(0, 2, 1));
     case Store: access(0, 1, 2); return;
+    case AtomicLoad: gives(access(0, 2, 1)); return ordered("relaxed acquire");
+    case AtomicStore: access(0, 1, 2); return ordered("relaxed release");
     case AtomicRmw: return atomic_rmw();
     case AtomicCas: access(0, 1, std::nullopt); return atomic(access(0, 2, std::nullopt));
     case Prefetch:

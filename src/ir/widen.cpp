@@ -43,6 +43,7 @@ class Widener {
       case Opcode::If: return branch(builder, op, operands[0], active);
       case Opcode::For: return for_loop(builder, op, operands, active);
       case Opcode::While: return while_loop(builder, op, operands, active);
+      case Opcode::AtomicLoad:
       case Opcode::Load: operands[1] = builder.binary(Opcode::And, operands[1], active); break;
       case Opcode::Assert:
         operands[0] = builder.binary(Opcode::Or, operands[0], negate(builder, active));

@@ -10,7 +10,7 @@ namespace tilewright {
 
 /// Inserts the wide form of `block`, with `arguments` for its own, and gives its terminator's operands.
 /// They are vectors of the shape of `active`, and mean nothing where that mask is false. Scalars from outside
-/// the block are splatted. Tensors, stores and atomics in the block are Unsupported.
+/// the block are splatted. Tensors, stores and atomic updates in the block are Unsupported.
 Values widen(Builder builder, const Block& block, const Values& arguments, Value* active);
 
 /// Whether any element of `mask` is set.

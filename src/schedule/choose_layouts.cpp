@@ -30,7 +30,7 @@ bool is_access(const Op& op) {
   return op.opcode == Opcode::Load || op.opcode == Opcode::Store || is_atomic(op);
 }
 
-const Value& mask_of(const Op& access) { return *access.operands[access.opcode == Opcode::Load ? 1 : 2]; }
+const Value& mask_of(const Op& access) { return *access.operands[is_pointer_load(access) ? 1 : 2]; }
 
 constexpr int kLeastAgreedVector = 4;
 
@@ -182,7 +182,7 @@ class Chooser {
   /// `other` if going against it would cost more, or if it is coalesced too.
   Wish for_access(const Op& access, const std::optional<Wish>& other) const {
     const Value& pointers = *access.operands[0];
-    const bool is_load = access.opcode == Opcode::Load;
+    const bool is_load = is_pointer_load(access);
     const int axis = alignment_.dense_axis(pointers);
     Wish own = coalesced(access, axis);
     if (!other || other->strength < Strength::Memory) return own;
@@ -218,7 +218,7 @@ class Chooser {
     if (op.opcode == Opcode::FromShared)
       return for_shared(op, op.operands[0]->type, op.operands[0]->type.inner_axis);
     if (is_access(op))
-      return for_access(op, op.opcode == Opcode::Load ? std::nullopt : find(preferred_, op.operands[1]));
+      return for_access(op, is_pointer_load(op) ? std::nullopt : find(preferred_, op.operands[1]));
     if (is_pointwise(op)) return strongest_preference(op.operands);
     const auto carried = [](const Wish& wish, const LinearLayout& layout) {
       return Wish{layout, wish.strength};
@@ -311,7 +311,7 @@ class Chooser {
     const Values results = op.result_values();
     if (is_access(op)) {
       const Wish wish = for_access(
-          op, op.opcode == Opcode::Load ? find(demanded_, results[0]) : find(preferred_, op.operands[1]));
+          op, is_pointer_load(op) ? find(demanded_, results[0]) : find(preferred_, op.operands[1]));
       settle(results, wish);
       return all(wish);
     }

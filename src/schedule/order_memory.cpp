@@ -84,8 +84,8 @@ class Orderer {
   Pending merged(Pending all, const Pending& more) const {
     for (const Op* op : more) {
       const auto is_alike = [&](const Op* other) {
-        return op->has(kWrites) == other->has(kWrites) && is_fence(*op) == is_fence(*other) &&
-               effects_.bases_of(*op) == effects_.bases_of(*other);
+        return op->has(kWrites) == other->has(kWrites) && is_atomic(*op) == is_atomic(*other) &&
+               is_fence(*op) == is_fence(*other) && effects_.bases_of(*op) == effects_.bases_of(*other);
       };
       if (std::ranges::none_of(all, is_alike)) all.push_back(op);
     }
@@ -96,7 +96,7 @@ class Orderer {
     std::vector<Guard> guards;
     for (const Op* earlier : pending) {
       if (is_fence(access) || is_fence(*earlier)) return true;
-      if (!access.has(kWrites) && !earlier->has(kWrites)) continue;
+      if (!conflicts_with_loads(access) && !conflicts_with_loads(*earlier)) continue;
       // One barrier costs less than a guard at every launch, unless it repeats or holds up an SM's only
       // block. That guard has a name of its own, so that its failure does not cost the kernel its
       // prefetching.

@@ -17,10 +17,13 @@ constexpr int kBarrierPairBytes = 16;
 std::string plain_name(const Type& tile) { return Type::of(tile.scalar, tile.shape).str(); }
 
 Remark describe_access(const Op& access, const Layouts& layouts, const Alignment& alignment, int warps) {
-  const bool stores = access.opcode == Opcode::Store;
+  const bool stores = access.results.empty();
   const Value& pointers = *access.operands[0];
   const Type& tile = stores ? access.operands[1]->type : access.result()->type;
-  if (is_atomic(access)) return {access.location, "atomic", cat(tile.str(), " updated in global memory")};
+  if (is_atomic(access)) {
+    const char* action = is_pointer_load(access) ? " loaded from" : stores ? " stored to" : " updated in";
+    return {access.location, "atomic", cat(tile.str(), action, " global memory")};
+  }
   Remark remark{access.location, stores ? "store" : "load",
                 cat(tile.str(), stores ? " stored from" : " loaded into", " registers")};
   if (!tile.is_tensor()) return remark;
@@ -52,6 +55,8 @@ const char* kind_of_work(const Op& op) {
     case Opcode::Store: return "stores";
     case Opcode::StoreView:
     case Opcode::DeferStore: return "stores by TMA";
+    case Opcode::AtomicLoad:
+    case Opcode::AtomicStore:
     case Opcode::AtomicRmw:
     case Opcode::AtomicCas: return "atomics";
     case Opcode::Dot: return "dots";

@@ -121,7 +121,7 @@ std::optional<Shuffles> gather_shuffles(const Op& gather, const Layouts& layouts
 }
 
 bool shares_result(const Op& access, const Layouts& layouts) {
-  if (!is_atomic(access) && !access.flag("volatile")) return false;
+  if (access.results.empty() || (!is_atomic(access) && !access.flag("volatile"))) return false;
   return access.result()->type.is_scalar() || layouts.at(access.result()).threads().free_bits() != 0;
 }
 

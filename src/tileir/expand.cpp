@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "analysis/effects.h"
 #include "analysis/uses.h"
 
 namespace tilewright::tileir {
@@ -69,7 +68,7 @@ std::optional<Values> expand_dot(Builder& builder, Op& op) {
   return std::nullopt;
 }
 
-// ---- Atomics. Tile IR has them for 32 and 64 bits, and adds 16-bit floats. ----
+// ---- Atomic updates. Tile IR has them for 32 and 64 bits, and adds 16-bit floats. ----
 
 Term updated(const Op& op, Term old) {
   static const std::map<std::string, std::pair<Opcode, Opcode>> kCombiners = {
@@ -122,7 +121,7 @@ Term swap_until_done(Builder& builder, const Op& op) {
 }
 
 std::optional<Values> expand_atomic(Builder& builder, Op& op, int sm) {
-  if (!is_atomic(op)) return std::nullopt;
+  if (op.opcode != Opcode::AtomicRmw && op.opcode != Opcode::AtomicCas) return std::nullopt;
   const Type& type = op.result()->type;
   const std::string kind = op.opcode == Opcode::AtomicCas ? "xchg" : op.text("kind");
   const bool is_wide = type.element_bytes() >= 4;

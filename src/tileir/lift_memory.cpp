@@ -81,19 +81,12 @@ Value* padding_of(const Lifting& at) {
   return type.is_float() ? at.builder.real(type, kValues[static_cast<int>(padding)]) : at.builder.zero(type);
 }
 
-// ---- Accesses. Our loads and stores have no order of their own, so a barrier gives them one. ----
+// ---- Accesses ----
 
 Box box_of_pointers(const Lifting& at) {
   const Term pointers = at.operand(0);
   return {pointers, at.op.mask != kNone ? at.value(at.op.mask)
                                         : at.builder.integer(pointers.type().with_scalar(Scalar::I1), 1)};
-}
-
-Values load(const Lifting& at, Box box, Value* fill) {
-  Value* tile = at.builder.value(Opcode::Load, {box.pointers, box.mask, fill}, at.result_type());
-  if (at.op.order != kWeak) tile->op->attributes["volatile"] = int64_t{1};
-  if (at.op.order == kAcquire) at.builder.create(Opcode::Barrier, {});
-  return {tile};
 }
 
 Attributes ordering_of(const Instruction& op) {
@@ -106,15 +99,16 @@ Values atomic(const Lifting& at, Opcode opcode, const Values& operands, std::str
   return {at.builder.value(opcode, operands, operands[1]->type, attributes)};
 }
 
+Values load(const Lifting& at, Box box, Value* fill) {
+  const bool is_weak = at.op.order == kWeak;
+  return {at.builder.value(is_weak ? Opcode::Load : Opcode::AtomicLoad, {box.pointers, box.mask, fill},
+                           at.result_type(), is_weak ? Attributes{} : ordering_of(at.op))};
+}
+
 Values store(const Lifting& at, Box box, Term tile) {
-  if (at.op.order != kWeak && tile.type().element_bytes() >= 4) {
-    const Term bits = tile.bits();
-    atomic(at, Opcode::AtomicRmw,
-           {tile.with(box.pointers).from_bits(Type::pointer_to(bits.type().scalar)), bits, box.mask}, "xchg");
-    return {};
-  }
-  if (at.op.order == kRelease) at.builder.create(Opcode::Barrier, {});
-  at.builder.create(Opcode::Store, {box.pointers, tile, box.mask});
+  const bool is_weak = at.op.order == kWeak;
+  at.builder.create(is_weak ? Opcode::Store : Opcode::AtomicStore, {box.pointers, tile, box.mask}, {},
+                    is_weak ? Attributes{} : ordering_of(at.op));
   return {};
 }
 

@@ -100,7 +100,7 @@ Instruction Lowerer::view_access(Op& op) {
 }
 
 Instruction Lowerer::pointer_access(const Op& op) {
-  const bool loads = op.opcode == Opcode::Load;
+  const bool loads = is_pointer_load(op);
   Instruction out{loads ? Code::Load : Code::Store, {id_of(op.operands[0])}};
   if (!loads) out.operands.push_back(id_of(op.operands[1]));
   if (op.flag("volatile")) {
@@ -108,13 +108,16 @@ Instruction Lowerer::pointer_access(const Op& op) {
     out.scope = kSystem;
   }
   if (is_atomic(op)) {
-    out.code = op.opcode == Opcode::AtomicCas ? Code::AtomicCas : Code::AtomicRmw;
     out.order = number_of(kOrderNames, op.text("order"));
     out.scope = number_of(kScopeNames, op.text("scope"));
   }
-  if (op.opcode == Opcode::AtomicRmw) out.mode = number_of(kAtomicKinds, op.text("kind"));
+  if (op.opcode == Opcode::AtomicRmw) {
+    out.code = Code::AtomicRmw;
+    out.mode = number_of(kAtomicKinds, op.text("kind"));
+  }
   const Value* third = op.operands[loads ? 1 : 2];
   if (op.opcode == Opcode::AtomicCas) {
+    out.code = Code::AtomicCas;
     out.operands.push_back(id_of(third));
   } else if (constant_integer(*third) != 1) {
     out.mask = id_of(third);
@@ -138,7 +141,7 @@ Lowerer::Ids Lowerer::access(Op& op) {
                        : pointer_access(op);
     out.token = token;
     const int64_t stages =
-        out.code == Code::Load || out.code == Code::LoadView ? stages_of(op, options_.num_stages) : 0;
+        op.opcode == Opcode::Load || op.opcode == Opcode::LoadView ? stages_of(op, options_.num_stages) : 0;
     // With only as many stages as Triton would use, the assembler's products ran a fifth slower on an H100.
     if (stages > 0) out.hints["latency"] = std::min(stages + 1, kHighestLatency);
     std::vector<TileType> types{TileType::token()};

@@ -39,7 +39,7 @@ Likeness likeness_of(const Op& op, bool programs_may_wait) {
   if (op.opcode == Opcode::Print) return {.prints = true};
   std::string order = orders_memory(op) ? "acq_rel" : "relaxed";
   if (is_atomic(op) && !programs_may_wait) order = op.text("order");
-  return {root_of(op), false, op.has(kWrites), order == "acquire" || order == "acq_rel",
+  return {root_of(op), false, conflicts_with_loads(op), order == "acquire" || order == "acq_rel",
           order == "release" || order == "acq_rel"};
 }
 

@@ -133,37 +133,41 @@ Values store(Source& source, const Access& access, size_t values) {
 
 // ---- Atomics ----
 
+/// Unlike a volatile load, it has an order and a scope.
+Value* atomic_load(Source& source, const Access& access) {
+  const Type data = data_of(access);
+  return source.builder.value(Opcode::AtomicLoad, {access.pointers, access.mask, source.builder.zero(data)},
+                              data, memory_order(source));
+}
+
+Values atomic_store(Source& source) {
+  const Access access = plain_access(source, 2);
+  source.builder.create(Opcode::AtomicStore, {access.pointers, source.operand(1), access.mask}, {},
+                        memory_order(source));
+  return {};
+}
+
+/// Adding zero without releasing is Triton's idiom for an atomic load. As an update it would write the old
+/// value back, which across PCIe can undo a store of the host's. A tile of floats stays an update, as in
+/// stock Triton, since that turns -0 into 0.
+bool only_reads(const Value& addend, const Attributes& attributes) {
+  const auto is = [&](const char* key, const char* text) {
+    return std::get<std::string>(attributes.at(key)) == text;
+  };
+  if (!is("order", "relaxed") && !is("order", "acquire")) return false;
+  if (is("kind", "add")) return is_zero(addend);
+  return is("kind", "fadd") && addend.is(Opcode::Constant) && addend.type.is_float() &&
+         addend.op->real("value") == 0;
+}
+
 Values atomic_rmw(Source& source) {
   Attributes attributes = memory_order(source);
   attributes["kind"] = source.choice(
       "atomic_rmw_op", 1, {"and", "or", "xor", "add", "fadd", "max", "min", "umax", "umin", "xchg"});
   const Access access = plain_access(source, 2);
+  if (only_reads(*source.operand(1), attributes)) return {atomic_load(source, access)};
   return {source.builder.value(Opcode::AtomicRmw, {access.pointers, source.operand(1), access.mask},
                                source.result_type(), attributes)};
-}
-
-/// Changes no bit. Unlike a volatile load, it has an order and a scope, and gives all threads one answer.
-Value* atomic_load(Source& source, const Access& access) {
-  Builder& builder = source.builder;
-  const Type data = data_of(access), bits = data.with_scalar(integer_of_width(bits_of(data.scalar)));
-  Value* pointers = access.pointers;
-  if (data != bits)
-    pointers =
-        builder.value(Opcode::Bitcast, {pointers}, Type::pointer_to(bits.scalar).with_shape(bits.shape));
-  Attributes attributes = memory_order(source);
-  attributes["kind"] = "or";
-  Value* loaded =
-      builder.value(Opcode::AtomicRmw, {pointers, builder.zero(bits), access.mask}, bits, attributes);
-  return data == bits ? loaded : builder.value(Opcode::Bitcast, {loaded}, data);
-}
-
-Values atomic_store(Source& source) {
-  Attributes attributes = memory_order(source);
-  attributes["kind"] = "xchg";
-  const Access access = plain_access(source, 2);
-  source.builder.value(Opcode::AtomicRmw, {access.pointers, source.operand(1), access.mask}, data_of(access),
-                       attributes);
-  return {};
 }
 
 /// A loop that carries which elements have yet to show their value.

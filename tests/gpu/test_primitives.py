@@ -71,6 +71,16 @@ def test_float_atomics(run, name):
     assert_agree(old[3, 1:], start[1:])
 
 
+@pytest.mark.parametrize("name", ["i8", "u16", "u32", "u64"])
+def test_atomic_loads_and_stores(run, name):
+    cells = random_bits(32, dtype=TYPES[name])
+    copies, seen = torch.ones(2, 2, 32, dtype=cells.dtype).unbind()
+    run("flags", cells, copies, seen, definitions=f"using T = tw::{name};", threads=32)
+    live = torch.arange(32) % 3 != 0
+    assert_agree(copies, cells.where(live, 1).expand(2, -1))
+    assert_agree(seen, cells.where(live, 7).expand(2, -1))
+
+
 # ---- TMA ----
 
 

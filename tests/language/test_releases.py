@@ -11,8 +11,6 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 import tilewright
 from tilewright import _versions
 
-has_atomic_accesses = pytest.mark.skipif(not hasattr(tl, "atomic_poll"), reason="needs Triton 3.9")
-
 
 @triton.jit
 def hinted_kernel(x):
@@ -29,22 +27,6 @@ def test_cache_hints_and_dependent_launch_reach_the_ir():
     assert x[0] == 3
     for kept in ('{cache = "cg"}', '{evict = "last"}', '{cache = "wt"}', ".wait;", ".launch_dependents;"):
         assert kept in ir
-
-
-@triton.jit
-def handover_kernel(values, flags):
-    pid, lanes = tl.program_id(0), tl.arange(0, 4)
-    tl.atomic_poll(flags + 4 * pid + lanes, 1)
-    tl.atomic_store(values + pid + 1, tl.atomic_load(values + pid) * 2)
-    tl.atomic_store(flags + 4 * (pid + 1) + lanes, 1)
-
-
-@has_atomic_accesses
-def test_atomic_loads_stores_and_polls(device):
-    values = torch.tensor([1.5] + [0] * 5, device=device)
-    flags = torch.tensor([1] * 4 + [0] * 20, dtype=torch.int32, device=device)
-    handover_kernel[(5,)](values, flags)
-    assert values.tolist() == [1.5, 3, 6, 12, 24, 48]
 
 
 def test_a_descriptor_that_rounds_is_refused():

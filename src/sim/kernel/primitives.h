@@ -223,6 +223,20 @@ inline void atomic_add_shared(u32 address, i32 value, TW_SITE) {
 
 // ---- atomics.h. Global memory is sequentially consistent here, whatever the order and scope. ----
 
+template <Order O, Scope, class T>
+T atomic_load(const T* address, T fill, bool live, TW_SITE) {
+  static_assert(O == Order::Relaxed || O == Order::Acquire, "a load cannot release");
+  load_global<1, Hint::Volatile>(&fill, address, live, site);
+  return fill;
+}
+template <Order O, Scope, class T>
+void atomic_store(T* address, T value, bool live, TW_SITE) {
+  static_assert(O == Order::Relaxed || O == Order::Release, "a store cannot acquire");
+  if (!live) return;
+  sim::check_arrived(&value, 1, site);
+  const sim::Update update = [](u64 /*old*/, u64 next, u64 /*expected*/) { return next; };
+  sim::hardware->atomic(site, address, sizeof(T), update, sim::to_bits(value), 0);
+}
 template <Atomic Kind, Order, Scope, class T>
 T atomic_rmw(T* address, T value, bool live, TW_SITE) {
   if (!live) return T{};
