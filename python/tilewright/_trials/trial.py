@@ -77,6 +77,10 @@ class Trial:
 
     def check(self, candidate: Candidate) -> Verdict:
         self._run(candidate)
+        return self.verdict()
+
+    def verdict(self) -> Verdict:
+        """On what the last launch left in memory."""
         pairs = zip(self.regions, self._expected, strict=True)
         unlike = [(region, want) for region, want in pairs if not compare.same_bytes(region.work, want)]
         found = (compare.difference(region, want, self._tolerance) for region, want in unlike)
