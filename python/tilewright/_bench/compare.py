@@ -110,4 +110,9 @@ class Comparison:
     def report(self) -> Report:
         verdicts = collections.Counter(change.verdict for change in self.changes)
         sections = [Section("Points", [self.table(), self.chart()])]
-        return Report("Two benchmark results", sections, verdicts, self.warnings, self._manifest)
+        worse = [f"{change.case} on {change.column}" for change in self.changes if change.is_regression]
+        verdict = (
+            f"Worse than before: {', '.join(worse)}." if worse else "No backend's point is worse than before."
+        )
+        conclusion = [verdict if worse or self._compared else "There is nothing to compare."]
+        return Report("Two benchmark results", sections, verdicts, self.warnings, self._manifest, conclusion)

@@ -29,16 +29,23 @@ def _settings(config: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={value}" for name, value in config.items())
 
 
+def _has_rivals(result: Result) -> bool:
+    """On a CPU the sizes are toys and the backends are checkers, so a ratio to a library means nothing."""
+    return result.card != "cpu"
+
+
 def _baseline(result: Result, rows: Mapping[str, Row]) -> str:
     """The vendor, or else stock, or else the first column that all of these cases have."""
     columns = result.columns()
     common = [column for column in columns if all(column in row.points for row in rows.values())]
-    has_vendor = any(VENDOR in row.points for row in rows.values())
-    return VENDOR if has_vendor else STOCK if STOCK in common else (common or columns)[0]
+    if _has_rivals(result) and any(VENDOR in row.points for row in rows.values()):
+        return VENDOR
+    return STOCK if STOCK in common else min(common or columns, key=lambda column: column == VENDOR)
 
 
 def _others(result: Result, rows: Mapping[str, Row], baseline: str) -> list[str]:
-    return [c for c in result.columns() if c != baseline and any(c in row.points for row in rows.values())]
+    columns = [c for c in result.columns() if c != baseline and (c != VENDOR or _has_rivals(result))]
+    return [c for c in columns if any(c in row.points for row in rows.values())]
 
 
 def _mean(rows: Mapping[str, Row], column: str, against: str) -> float | None:
@@ -50,6 +57,9 @@ def _mean(rows: Mapping[str, Row], column: str, against: str) -> float | None:
 def chart(result: Result, rows: Mapping[str, Row] | None = None, title: str = "") -> Bars:
     rows = result.cases if rows is None else rows
     baseline = _baseline(result, rows)
+    if not _others(result, rows, baseline):
+        times = Series(title_of(baseline), [row.ms(baseline) for row in rows.values()])
+        return Bars(title or result.card, list(rows), [times], "ms")
     series = [
         Series(
             title_of(column),
@@ -138,7 +148,8 @@ def points_table(result: Result, rows: Mapping[str, Row] | None = None, whole: b
 def _the_rest(result: Result, row: Row, column: str) -> list[Cell]:
     fault = row.points[column].excluded
     reason = fault.reason if fault else None
-    return [row.group, row.speed(column, VENDOR), row.speed(column, STOCK), reason, result.card]
+    to_vendor = row.speed(column, VENDOR) if _has_rivals(result) else None
+    return [row.group, to_vendor, row.speed(column, STOCK), reason, result.card]
 
 
 def _warnings_on(name: str, row: Row, column: str, point: Point) -> list[str]:
@@ -167,6 +178,62 @@ def _headline(result: Result) -> dict[str, object]:
     return headline
 
 
+def _conclusion(result: Result) -> list[str]:
+    sentences = []
+    for column in (column for column in result.columns() if column not in (*RIVALS, STOCK)):
+        against = [STOCK, VENDOR] if _has_rivals(result) and not result.pending else []
+        means = {other: _mean(result.cases, column, other) for other in against}
+        if ratios := [f"{mean:.2f} times {title_of(other)}'s" for other, mean in means.items() if mean]:
+            cases = (
+                f"as a geometric mean over {len(result.cases)} cases"
+                if len(result.cases) > 1
+                else "in one case"
+            )
+            sentences.append(f"The speed of {column} is {' and '.join(ratios)}, {cases}.")
+    total, excluded = sum(1 for _ in result.points()), result.excluded()
+    sentences.append(
+        f"{total - excluded} of {total} points count" + f": {excluded} excluded."
+        if excluded
+        else f"All {total} points count."
+    )
+    if not _has_rivals(result):
+        sentences.append(
+            "These are small sizes on a CPU. They check results, and say nothing of speed on a GPU."
+        )
+    return sentences
+
+
+def _pivoted(result: Result, rows: Mapping[str, Row]) -> list[Table]:
+    """A line for each case, with each figure for each column. Then the configs that won."""
+    points = points_table(result, rows)
+    heads = {head.title: (i, head) for i, head in enumerate(points.heads)}
+    lines = {(line[0], line[1]): line for line in points.rows}
+    columns = list(dict.fromkeys(str(column) for _, column in lines))
+
+    def table(*titles: str) -> Table:
+        shown = [(column, *heads[title]) for title in titles for column in columns]
+        return Table(
+            ["case", *(Column(column, head.spec, head.title) for column, _, head in shown)],
+            [
+                [name, *(lines[name, c][i] if (name, c) in lines else None for c, i, _ in shown)]
+                for name in rows
+            ],
+            [
+                i
+                for i, row in enumerate(rows.values())
+                if any(point.excluded for point in row.points.values())
+            ],
+        ).filled()
+
+    groups = [
+        ("ms", "TFLOP/s", "GB/s"),
+        ("ms low", "ms high", "roofline"),
+        ("status", "error", "peak MiB"),
+        ("config",),
+    ]
+    return [each for each in (table(*titles) for titles in groups) if len(each.columns) > 1]
+
+
 def _narrow(points: Table) -> Table:
     """What fits a terminal of `points_table`."""
     lines = []
@@ -175,8 +242,7 @@ def _narrow(points: Table) -> Table:
         ms, low, high = cells["ms"], cells["ms low"], cells["ms high"]
         cells["+/-"] = max(high - ms, ms - low) / ms if ms and low else None
         lines.append([cells[column.title] for column in _NARROW])
-    shown = [i for i in range(len(_NARROW)) if any(line[i] is not None for line in lines)]
-    return Table([_NARROW[i] for i in shown], [[line[i] for i in shown] for line in lines], points.flagged)
+    return Table(_NARROW, lines, points.flagged)
 
 
 def report(result: Result, detail: Literal["page", "terminal", "brief"]) -> Report:
@@ -192,9 +258,9 @@ def report(result: Result, detail: Literal["page", "terminal", "brief"]) -> Repo
                 parts += [f"Speed as a ratio to {title_of(baseline)}.", _speeds(result, rows, baseline)]
                 parts.append(chart(result, rows, group))
         if detail == "page":
-            parts.append(points_table(result, rows))
+            parts += _pivoted(result, rows)
         elif detail == "terminal" or not parts:
-            parts += [""] * bool(parts) + [_narrow(points_table(result, rows))]
+            parts.append(_narrow(points_table(result, rows)))
         sections.append(Section(group, parts))
     warnings = list(result.notes)
     for name, column, point in result.points():
@@ -206,4 +272,5 @@ def report(result: Result, detail: Literal["page", "terminal", "brief"]) -> Repo
         for kind, rate in result.ceilings.items()
     }
     manifest = {"ceilings": ceilings, **result.manifest}
-    return Report(f"Benchmarks on {result.card}", sections, _headline(result), warnings, manifest)
+    conclusion = _conclusion(result) if detail == "page" else []
+    return Report(f"Benchmarks on {result.card}", sections, _headline(result), warnings, manifest, conclusion)

@@ -40,6 +40,30 @@ def use(kernel: Data) -> str:
     return f"{variant} {launches} on a grid of {grid}.".strip()
 
 
+def conclusion(kernels: list[Data]) -> str:
+    def those(what: str, chosen: list[Data]) -> list[str]:
+        return [f"{what}: {', '.join(dict.fromkeys(k['name'] for k in chosen))}."] if chosen else []
+
+    compiled = [kernel for kernel in kernels if not kernel["refusal"]]
+    troubles = [
+        *those("Not compiled by native", [kernel for kernel in kernels if kernel["refusal"]]),
+        *those("Spills registers", [kernel for kernel in compiled if kernel["spill_bytes"]]),
+        *those("Runs as a more general variant, since a guard failed", [k for k in compiled if k["denied"]]),
+    ]
+    return " ".join(troubles) or "Everything compiled, with no spills and no failed guard."
+
+
+def outcome(kernel: Data) -> str:
+    """What became of one variant, in a line."""
+    if kernel["refusal"]:
+        return "Not compiled."
+    roles = " and ".join(f"{role['name']} ({warps(role)})" for role in kernel["roles"])
+    shape = f"Split into {roles}" if len(kernel["roles"]) > 1 else f"{kernel['threads']} threads in one role"
+    spills = f"spills {size(kernel['spill_bytes'])}" if kernel["spill_bytes"] else "no spills"
+    declined = sum(bool(remark["declined"]) for remark in kernel["remarks"])
+    return f"{shape}; {spills}" + f"; {declined} declined, with reasons below" * bool(declined) + "."
+
+
 def warps(role: Data) -> str:
     first, count = role["first_warp"], role["warps"]
     return f"warp {first}" if count == 1 else f"warps {first} to {first + count - 1}"

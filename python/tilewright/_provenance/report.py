@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilewright._provenance.log import RAN
+from tilewright._provenance.summary import amount
 from tilewright._reports import Bars, Cell, Column, Report, Section, Series, Table
 
 _FIGURES = (
@@ -40,7 +41,21 @@ def report_of(result: Mapping[str, Any]) -> Report:
         },
         warnings=[*result["problems"], *result["warnings"]],
         manifest=result["manifest"] or {},
+        conclusion=_conclusion(result),
     )
+
+
+def _conclusion(result: Mapping[str, Any]) -> list[str]:
+    counts = [f"{count:,} ran as {name}" for name, count in result["ran"].items()]
+    if unproven := result["launches"] - result["covered"]:
+        counts.append(f"{unproven:,} had no evidence")
+    verdict = "The run passed" if result["passed"] else "The run failed"
+    sentences = [
+        f"{verdict}. Of {amount(result['launches'])}, {', '.join(counts)}." if counts else f"{verdict}."
+    ]
+    if left := [each["kernel"] for each in result["kernels"] if each["fallbacks"]]:
+        sentences.append(f"{amount(result['fallbacks'])} fell back to stock Triton, of {', '.join(left)}.")
+    return sentences
 
 
 def sheet_of(result: Mapping[str, Any]) -> Table:

@@ -1,5 +1,6 @@
 """What a report is made of."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ class Column:
     title: str
     spec: str = ""
     """How people see its numbers, such as ".2f" or ".0%". CSV gets them in full."""
+    group: str = ""
+    """A title that it shares with its neighbours, above its own."""
 
     def text(self, cell: Cell) -> str:
         if cell is None or (isinstance(cell, float) and math.isnan(cell)):
@@ -35,6 +38,18 @@ class Table:
     @property
     def heads(self) -> list[Column]:
         return [Column(column) if isinstance(column, str) else column for column in self.columns]
+
+    def filled(self) -> "Table":
+        """Without the columns in which no row has anything."""
+        texts = self.texts()
+        kept = [i for i in range(len(self.columns)) if not texts or any(row[i] for row in texts)]
+        rows = [[row[i] for i in kept] for row in self.rows]
+        return Table([self.columns[i] for i in kept], rows, self.flagged)
+
+    def groups(self) -> list[tuple[str, int]]:
+        """Each group's title and number of columns. Empty if no column is in one."""
+        titles = [head.group for head in self.heads]
+        return [(title, len(list(run))) for title, run in itertools.groupby(titles)] if any(titles) else []
 
     def texts(self) -> list[list[str]]:
         heads = self.heads
@@ -103,3 +118,5 @@ class Report:
     """What could not be done, and what was excluded."""
     manifest: Mapping[str, object] = field(default_factory=dict)
     """Where the figures come from. Only the page shows it."""
+    conclusion: Sequence[str] = ()
+    """What it all comes to, in a few sentences. A page opens with it, and printed output ends with it."""

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from tilewright._explain.wording import printable
@@ -16,8 +17,10 @@ def _print_table(console: "Console", table: Table) -> None:
     from rich.text import Text
 
     drawn = rich.table.Table(box=None, pad_edge=False)
-    for head, numeric in zip(table.heads, table.numeric(), strict=True):
-        drawn.add_column(Text(printable(head.title)), justify="right" if numeric else "left", overflow="fold")
+    above = [line for title, width in table.groups() for line in [f"{title}\n", *["\n"] * (width - 1)]]
+    for head, numeric, group in zip_longest(table.heads, table.numeric(), above):
+        title = Text(printable((group or "") + head.title))
+        drawn.add_column(title, justify="right" if numeric else "left", overflow="fold")
     for i, row in enumerate(table.texts()):
         drawn.add_row(*map(Text, row), style="red" if i in table.flagged else None)
     console.print(drawn)
@@ -41,14 +44,18 @@ def show(report: Report) -> None:
         parts = [part for part in section.parts if isinstance(part, str | Table)]
         if parts:
             say(f"\n{section.title}", "bold underline")
-        for part in parts:
+        for before, part in zip([None, *parts], parts, strict=False):
+            if isinstance(before, Table) and isinstance(part, Table):
+                say("")
             if isinstance(part, str):
                 say(part)
             else:
-                _print_table(console, part)
-    if report.warnings or report.headline:
+                _print_table(console, part.filled())
+    if report.warnings or report.headline or report.conclusion:
         say("")
     for warning in report.warnings:
         say(warning, "yellow")
+    for sentence in report.conclusion:
+        say(sentence)
     for name, value in report.headline.items():
         say(f"{name}: {value}", "bold")
