@@ -182,3 +182,38 @@ def test_bad_input_is_named_and_nothing_is_lost(study, journal, words, cause):
     study.run(*words, status=2)
     assert cause in study.errors
     assert not journal or file.read_text() == journal
+
+
+def test_a_narrower_view_leaves_the_stored_reports_whole(study):
+    study.monkeypatch.setenv("TILEWRIGHT_NCU", "0")
+    study.run()
+    reports = {path: path.read_bytes() for path in (study.folder / "out").glob("study.*")}
+    for words in (["--show"], ["--show", "--html", str(study.folder / "view.html")], []):
+        study.run(*words, "--backends", "tileir")
+        assert len(study.rows) == 2 and "Nothing was profiled" in study.found["not_done"][0]
+        assert {path: path.read_bytes() for path in reports} == reports
+    study.run("--show", "--steps", "ladder", status=1)
+    assert {path: path.read_bytes() for path in reports} == reports
+    assert "native" not in (study.folder / "view.html").read_text().partition("Manifest")[0]
+
+
+def test_a_rule_without_its_figures_is_shown_as_not_run(study):
+    study.run("--static")
+    assert (study.found["rules_tested"]["spills"], study.found["rules_tested"]["calibration"]) == (0, 6)
+    assert main(["study", str(study.folder / "out"), "--show"]) == 0
+    lines = {line.split()[0]: line.strip() for line in study.capsys.readouterr().out.splitlines() if line}
+    assert lines["spills"].endswith("not run") and lines["calibration"].endswith("0 of 6")
+
+
+def test_several_studies_matrices_stand_side_by_side(study):
+    newer = SAMPLE.read_text().replace("2025.3.1", "2025.10.0")
+    newer = newer.replace('"metrics": {', '"metrics": {"derived__shared_spilling_requests": 0, ')
+    for name, text in {"new": newer, "old": SAMPLE.read_text()}.items():
+        (study.folder / name).mkdir()
+        (study.folder / name / "study.jsonl").write_text(text)
+    assert main(["study", "--show", str(study.folder / "new"), str(study.folder / "old")]) == 0
+    printed = study.capsys.readouterr().out
+    assert 0 < printed.index("ncu 2025.3.1, driver 580.178.04") < printed.index("ncu 2025.10.0, driver")
+    [row] = [line.split() for line in printed.splitlines() if "differs" in line]
+    assert row == [metrics.SHARED_SPILLS, "error", "error", "numeric", "numeric", "differs"]
+    assert len(list((study.folder / "old").iterdir())) == 1

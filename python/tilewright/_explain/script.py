@@ -5,8 +5,9 @@ import os
 import runpy
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from tilewright._errors import InternalError
 
@@ -16,13 +17,15 @@ _WITHOUT_A_GPU = (
 )
 
 
-def run_script(script: Path, arguments: Sequence[str], on_cpu: bool) -> str | None:
-    """Gives the reason if the script did not end well. `script` is an absolute path."""
+def run_script(
+    script: Path, arguments: Sequence[str], on_cpu: bool, then: Callable[[dict[str, Any]], object] = id
+) -> str | None:
+    """Gives the reason if the script did not end well. `script` is absolute, and `then` gets its globals."""
     outer = sys.argv, sys.path
     sys.argv, sys.path = [str(script), *arguments], [str(script.parent), *sys.path]
     try:
         with contextlib.chdir("."), _output_to_stderr():
-            runpy.run_path(str(script), run_name="__main__")
+            then(runpy.run_path(str(script), run_name="__main__"))
     except SystemExit as stop:
         return f"{script}: the script exited with {stop.code!r}" if stop.code else None
     except InternalError:

@@ -9,14 +9,8 @@ import tilewright
 from tilewright import _C
 from tilewright._files import read_bytes
 from tilewright._provenance import log
-from tilewright._study.journal import PROVENANCE, WRONG
-from tilewright._study.subject import Subject
-
-
-class ExclusionError(Exception):
-    def __init__(self, cause: str, reason: str) -> None:
-        super().__init__(reason)
-        self.cause = cause
+from tilewright._study.journal import PROVENANCE, ExclusionError
+from tilewright._study.subject import Measurable
 
 
 def static_facts(cubin: bytes, name: str) -> dict[str, Any]:
@@ -30,11 +24,10 @@ def static_facts(cubin: bytes, name: str) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def checked(subject: Subject, backend: str, sha256: str | None = None) -> Iterator[dict[str, Any]]:
+def checked(subject: Measurable, backend: str, sha256: str | None = None) -> Iterator[dict[str, Any]]:
     """The block launches the subject, as the binary `sha256` if given. The result then holds the evidence."""
     evidence: dict[str, Any] = {}
-    work = subject.work
-    work.spoil_outputs()
+    subject.reset()
     with log.observe() as logged, tilewright.backend(backend):
         yield evidence
     if objection := log.objection(logged, backend):
@@ -42,16 +35,13 @@ def checked(subject: Subject, backend: str, sha256: str | None = None) -> Iterat
     own = [launch for launch in logged if launch and launch.trial is None]
     if {launch.sha256 for launch in own} != {sha256 or own[0].sha256}:
         raise ExclusionError(PROVENANCE, "its binary changed between launches")
-    error = work.error_of(work.outputs)
-    if not error < work.tolerance:
-        raise ExclusionError(WRONG, f"a relative error of {error:.3g}, against {work.tolerance:g}")
     first = own[0]
     evidence.update(
         sha256=first.sha256,
         artifact=first.artifact,
         variant=first.variant,
         numerics=first.numerics,
-        relative_error=error,
+        relative_error=subject.error(),
     )
 
 

@@ -6,14 +6,34 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilewright import _ncu
-from tilewright._study import metrics, rules
-from tilewright._study.journal import COMPILED, DISAGREEMENT, ERROR, PROFILED, TIMED, Journal, Record
-from tilewright._study.plan import PROBE, Point
+from tilewright._study import metrics, plan, rules
+from tilewright._study.journal import COMPILED, DISAGREEMENT, ERROR, PLANNED, PROFILED, TIMED, Journal, Record
+from tilewright._study.plan import KERNELS, PROBE, Point
 
 FORMAT = 1
 MEASURED, STATIC, EXCLUDED, UNFINISHED = "measured", "static", "excluded", "unfinished"
 
 Row = dict[str, Any]
+
+
+def kernels_of(journal: Journal) -> list[Record]:
+    """Those of the script that was studied."""
+    return list(journal.manifest().get("script", {}).get("kernels", ()))
+
+
+def points_of(journal: Journal) -> list[Point]:
+    """Every point of each step that the journal has begun on a backend."""
+    begun = {key for stage in (PLANNED, COMPILED, TIMED, PROFILED) for key in journal.records(stage)}
+    points = plan.points(kernels=kernels_of(journal))
+    pairs = {(point.case.step, point.backend) for point in points if point.key in begun}
+    return [point for point in points if (point.case.step, point.backend) in pairs]
+
+
+def target_of(manifest: Mapping[str, Any]) -> str:
+    """A manifest that names none is of a study that took its card's, or else TILEWRIGHT_TARGET."""
+    cards = [f"sm_{card['capability'].replace('.', '')}" for card in manifest.get("cards", ())]
+    named = manifest.get("variables", {}).get("TILEWRIGHT_TARGET")
+    return str(next(filter(None, [manifest.get("target"), *cards, named]), "sm_90"))
 
 
 def of(journal: Journal, points: Sequence[Point], not_done: Sequence[str]) -> dict[str, Any]:
@@ -33,18 +53,24 @@ def of(journal: Journal, points: Sequence[Point], not_done: Sequence[str]) -> di
         for p in points
         if p.case.step != PROBE
     ]
-    for row in rows:
+    for point, row in zip((p for p in points if p.case.step != PROBE), rows, strict=True):
         row["effect"] = _effect(row, rows)
+        if category := compiled.get(point.key, {}).get("category"):
+            row["category"] = category
     backends = list(dict.fromkeys(row["backend"] for row in rows))
+    verdicts = [rules.verdicts(row) for row in rows if row["static"]]
     return {
         "manifest": journal.manifest(),
-        "not_done": list(not_done),
+        "target": target_of(journal.manifest()),
+        "not_done": list(dict.fromkeys(not_done)),
         "counts": dict(collections.Counter(row["status"] for row in rows)),
         "exclusions": dict(collections.Counter(row["cause"] for row in rows if row["cause"])),
         "availability": {backend: metrics.availability(probe) for backend, probe in probes.items()},
         "knees": {backend: knee for backend in backends if (knee := _knee(rows, backend))},
         "profiler_overhead": {backend: cost for backend in backends if (cost := _overhead(rows, backend))},
+        "fallbacks": _fallbacks(points, compiled),
         "rules": rules.RULES,
+        "rules_tested": {rule: sum(rule in each for each in verdicts) for rule in rules.RULES},
         "points": rows,
     }
 
@@ -57,6 +83,8 @@ def _row(
     usable: Sequence[str],
 ) -> Row:
     """An excluded point keeps none of its figures."""
+    not_launched = (timed or {}).get("not_launched")
+    timed = None if not_launched else timed
     case, record = point.case, timed or compiled or {}
     row: Row = {
         "step": case.step,
@@ -65,7 +93,7 @@ def _row(
         "options": dict(case.options),
         "status": MEASURED if timed else STATIC if compiled else UNFINISHED,
         "cause": None,
-        "reason": None,
+        "reason": not_launched,
     }
     empty: Row = {
         "static": None,
@@ -83,7 +111,7 @@ def _row(
         row["profiled_seconds"] = profiled.get("seconds")
         row["reason"] = profiled.get("reason")
     if record:
-        row["suspect"] = list(rules.broken(row))
+        row["suspect"] = [rule for rule, is_broken in rules.verdicts(row).items() if is_broken]
     return row
 
 
@@ -101,6 +129,23 @@ def _exclusion(record: Record, profiled: Record) -> tuple[str, str] | None:
     if isinstance(theirs, str) and theirs.lower() != ours:
         return DISAGREEMENT, f"the loaded bytes are {ours} code, but ncu saw {theirs}"
     return None
+
+
+def _fallbacks(points: Sequence[Point], compiled: Mapping[str, Record]) -> list[dict[str, Any]]:
+    """By category and backend, over real kernels that were compiled or refused. Each launch counts."""
+    real = [(p, compiled.get(p.key, {})) for p in points if p.case.step in (KERNELS, "operators")]
+    categories = {p.case.name: record["category"] for p, record in real if "category" in record}
+    groups: dict[tuple[str, str], collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for point, record in real:
+        case, falls_back = point.case, record.get("falls_back", False)
+        if point.backend != "triton" and (falls_back or "category" in record):
+            category = categories.get(case.name, "unknown") if case.step == KERNELS else case.name
+            launches = case.shape.get("launches", 1)
+            groups[category, point.backend].update(launches=launches, fallbacks=launches * falls_back)
+    return [
+        {"category": category, "backend": backend, **n, "fallback_rate": n["fallbacks"] / n["launches"]}
+        for (category, backend), n in groups.items()
+    ]
 
 
 def resident_blocks(row: Mapping[str, Any]) -> int | None:

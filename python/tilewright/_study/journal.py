@@ -3,6 +3,7 @@
 A line is appended whole, so several workers share the file, and a kill loses only the points under way.
 """
 
+import contextlib
 import dataclasses
 import json
 from collections.abc import Iterator, Mapping
@@ -14,11 +15,19 @@ from tilewright._files import display, read_bytes
 
 FORMAT = 1
 
-COMPILED, TIMED, PROFILED = "compiled", "timed", "profiled"
+PLANNED, COMPILED, TIMED, PROFILED = "planned", "compiled", "timed", "profiled"
+LISTED = "listed"
+"""A script's kernels, which go into the manifest."""
 WRONG, PROVENANCE, DISAGREEMENT, ERROR = "wrong output", "provenance", "witnesses disagree", "error"
 """The causes of exclusion. Only an error is tried again, or a result that is sometimes wrong would get in."""
 
 Record = dict[str, Any]
+
+
+class ExclusionError(Exception):
+    def __init__(self, cause: str, reason: str) -> None:
+        super().__init__(reason)
+        self.cause = cause
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +62,14 @@ class Journal:
             case {"kind": "study journal", "manifest": dict(manifest)}:
                 return manifest
         raise UserError(f"{display(self.path)}:1: this is not the journal of a study")
+
+    @contextlib.contextmanager
+    def naming_damage(self) -> Iterator[None]:
+        """For a block that draws on the records."""
+        try:
+            yield
+        except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError) as error:
+            raise UserError(f"{display(self.path)} has a damaged record ({error!r}). Use --restart") from None
 
     def size(self) -> int:
         return self.path.stat().st_size if self.path.exists() else 0

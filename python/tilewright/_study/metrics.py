@@ -32,6 +32,7 @@ _SECTIONS = {
 ALL = (_ncu.EXECUTION_MODEL, REGISTERS, *_DERIVED, SPILLS, *_ACCESSES, DURATION, THREADS, CLUSTER, *LIMITS)
 
 NUMERIC, TEXT, NO_VALUE, FAILED = "numeric", "text", "n/a", "error"
+LEGEND = "n/a: ncu has no value. error: it did not print the metric, or could not profile the backend."
 
 RANGE = "tilewright"
 OPTIONS = ("--nvtx", "--nvtx-include", f"{RANGE}/", "--print-nvtx-rename", "kernel")

@@ -1,12 +1,15 @@
 """What the study measures. A case is a kernel with its options, and a point is a case on one backend."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 BACKENDS = ("triton", "native", "tileir")
 PROBE = "availability"
-STEPS = ("ladder", "calibration", "occupancy", "clusters", "numerics", "operators")
+KERNELS = "kernels"
+"""The step that holds the kernels of a user's script."""
+BUILT_IN = ("ladder", "calibration", "occupancy", "clusters", "numerics", "operators")
+STEPS = (KERNELS, *BUILT_IN)
 CATEGORIES = ("product", "attention", "norm", "pointer-heavy")
 
 RUNGS = (32, 64, 128, 160, 192, 240, 256, 320, 384)
@@ -24,9 +27,9 @@ class Case:
     step: str
     name: str
     subject: str
-    """"pressure", "plain product" or one of CATEGORIES."""
+    """"pressure", "plain product", one of CATEGORIES, or KERNELS."""
     shape: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """Arguments of the subject's maker."""
+    """Arguments of the subject's maker, or what the script's list says of the kernel."""
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Options of the launch."""
 
@@ -41,8 +44,10 @@ class Point:
         return f"{self.case.step}/{self.case.name}/{self.backend}"
 
 
-def _cases() -> Iterator[Case]:
+def _cases(kernels: Sequence[Mapping[str, Any]]) -> Iterator[Case]:
     yield Case(PROBE, "spill", "pressure", {"live": _CROWDED, "programs": _FEW})
+    for kernel in kernels:
+        yield Case(KERNELS, kernel["name"], KERNELS, kernel)
     for live in RUNGS:
         yield Case("ladder", str(live), "pressure", {"live": live})
     for name, live, array in (
@@ -64,10 +69,14 @@ def _cases() -> Iterator[Case]:
         yield Case("operators", category, category)
 
 
-def points(steps: Collection[str] = (PROBE, *STEPS), backends: Collection[str] = BACKENDS) -> list[Point]:
+def points(
+    steps: Collection[str] = (PROBE, *STEPS),
+    backends: Collection[str] = BACKENDS,
+    kernels: Sequence[Mapping[str, Any]] = (),
+) -> list[Point]:
     return [
         Point(case, backend)
-        for case in _cases()
+        for case in _cases(kernels)
         for backend in backends
         # Tile IR has no way to declare a local array.
         if case.step in steps and not (backend == "tileir" and case.shape.get("array"))

@@ -1,6 +1,6 @@
 """The rules that mark a point as suspect. It stays in the tables, with its marks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tilewright._study import metrics
@@ -47,35 +47,28 @@ def counted_class(counted: Mapping[str, Any]) -> str | None:
     return None if others is None or spills is None else _CLASSES[spills > 0, others > 0]
 
 
-def broken(point: Mapping[str, Any]) -> Iterator[str]:
-    """Keys of RULES. A rule whose figures are missing says nothing."""
-    static, counted = point["static"], point["metrics"]
-    if counted.get(metrics.REGISTERS, static["registers"]) != static["registers"]:
-        yield "registers"
-    spills, local, others = (
-        counted.get(metrics.SPILLS),
-        counted.get(metrics.LOCAL_SPILLS),
-        array_accesses(counted),
-    )
-    if spills is not None and (spills > 0) != (spill_bytes(static) > 0):
-        yield "spills"
-    if others is not None and (others > 0) != _has_array(static):
-        yield "arrays"
-    if any(static.get("local_unknown", {}).values()):
-        yield "unlisted"
+def verdicts(point: Mapping[str, Any]) -> dict[str, bool]:
+    """Whether the point breaks each of RULES. One whose figures are missing does not run, and is left out."""
+    static, counted, found = point["static"], point["metrics"], {}
+    spills, local = counted.get(metrics.SPILLS), counted.get(metrics.LOCAL_SPILLS)
+    others = array_accesses(counted)
+    if metrics.REGISTERS in counted:
+        found["registers"] = counted[metrics.REGISTERS] != static["registers"]
+    if spills is not None:
+        found["spills"] = (spills > 0) != (spill_bytes(static) > 0)
+    if others is not None:
+        found["arrays"] = (others > 0) != _has_array(static)
+    if "local_unknown" in static:
+        found["unlisted"] = any(static["local_unknown"].values())
     if local is not None and others is not None:
         share = 100 * local / (local + others) if local + others else 0
         is_percentage = abs(counted.get(f"{metrics.LOCAL_SPILLS}_pct", share) - share) <= 1
-        if others < 0 or not is_percentage or (spills is not None and local > spills):
-            yield "sums"
+        found["sums"] = others < 0 or not is_percentage or (spills is not None and local > spills)
     if point["microseconds"]:
         low, median, high = point["microseconds"]
-        if metrics.DURATION in counted and not 2 / 3 <= counted[metrics.DURATION] / 1e3 / median <= 1.5:
-            yield "duration"
-        if high - low > 0.1 * median:
-            yield "noise"
-    if point["step"] == "calibration" and {static_class(static), counted_class(counted)} - {
-        point["case"],
-        None,
-    }:
-        yield "calibration"
+        if metrics.DURATION in counted:
+            found["duration"] = not 2 / 3 <= counted[metrics.DURATION] / 1e3 / median <= 1.5
+        found["noise"] = high - low > 0.1 * median
+    if point["step"] == "calibration":
+        found["calibration"] = bool({static_class(static), counted_class(counted)} - {point["case"], None})
+    return found

@@ -13,12 +13,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tilewright import _ncu
+from tilewright._files import display
 from tilewright._study import metrics
 from tilewright._study.folder import NCU_LOGS
-from tilewright._study.journal import COMPILED, ERROR, PROFILED, TIMED, Journal
-from tilewright._study.plan import PROBE, Point
+from tilewright._study.journal import COMPILED, ERROR, LISTED, PLANNED, PROFILED, TIMED, Journal, Record
+from tilewright._study.plan import KERNELS, PROBE, Point
 
 WORKER = (sys.executable, "-P", "-m", "tilewright._study.worker")
+NO_CARD = {"CUDA_VISIBLE_DEVICES": ""}
+_OF_WORKERS = {"TILEWRIGHT_QUICK_LAUNCH": "0"}
+"""So that each of a script's launches goes through Triton's own method."""
 _PATIENCE_SECONDS = 300
 _PROFILE_BATCH = 48
 """ncu prints only as it exits, so an interruption loses a batch. Each costs a start of torch."""
@@ -58,19 +62,42 @@ class Runner:
     checkout: str | None
     seed: int
     say: Callable[[str], None]
+    script: Sequence[str] = ()
+    """A user's, and its arguments."""
+
+    def list_kernels(self) -> tuple[list[Record], list[str]]:
+        """Runs the script. Gives its kernels, and what went wrong."""
+        self.say(f"running {display(self.script[0])}")
+        with tempfile.TemporaryDirectory(prefix="tilewright-") as folder:
+            draft = Journal(Path(folder, "draft"))
+            with self._start(LISTED, [], draft, {"TRITON_CACHE_DIR": folder}) as child:
+                _wait_for([child])
+                listed = draft.records(LISTED).get(KERNELS)
+                return (listed["kernels"], listed["problems"]) if listed else ([], [child.last_words()])
 
     def _lacking(self, stage: str, points: Sequence[Point]) -> list[Point]:
         records = self.journal.records(stage)
         finished = {key for key, record in records.items() if record.get("cause") != ERROR}
         return [point for point in points if point.key not in finished]
 
-    def compile(self, points: Sequence[Point], jobs: int, target: str) -> None:
-        """With the card hidden, so that it is the same with one and without."""
-        hidden = {"CUDA_VISIBLE_DEVICES": "", "TILEWRIGHT_TARGET": target}
-        self._drive(COMPILED, self._lacking(COMPILED, points), jobs, hidden)
+    def compile(self, points: Sequence[Point], jobs: int) -> None:
+        """The study's own with the card hidden, so that it is the same with one and without.
+
+        A script's go to one worker, since each would run the script and take its memory.
+        """
+        planned = self.journal.records(PLANNED)
+        for point in (point for point in points if point.key not in planned):
+            self.journal.add(point.key, PLANNED)
+        todo = self._lacking(COMPILED, points)
+        self._drive(COMPILED, [point for point in todo if point.case.step != KERNELS], jobs, NO_CARD)
+        self._drive(COMPILED, [point for point in todo if point.case.step == KERNELS])
 
     def time(self, points: Sequence[Point]) -> None:
-        self._drive(TIMED, self._lacking(TIMED, [point for point in points if point.case.step != PROBE]))
+        fallbacks = {
+            key for key, record in self.journal.records(COMPILED).items() if record.get("falls_back")
+        }
+        wanted = [point for point in points if point.case.step != PROBE and point.key not in fallbacks]
+        self._drive(TIMED, self._lacking(TIMED, wanted))
 
     def _drive(self, stage: str, todo: list[Point], jobs: int = 1, variables: Mapping[str, str] = {}) -> None:
         while todo:
@@ -107,6 +134,10 @@ class Runner:
                 "marker": str(folder / "marker"),
                 "checkout": self.checkout,
                 "seed": self.seed,
+                "script": self.script,
+                "kernels": list(
+                    {p.case.name: p.case.shape for p in points if p.case.step == KERNELS}.values()
+                ),
             }
             (folder / "order").write_text(json.dumps(order))
             (folder / "marker").touch()
@@ -116,7 +147,7 @@ class Runner:
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
-                    env={**self.environment, **variables},
+                    env={**self.environment, **_OF_WORKERS, **variables},
                     process_group=0,
                 )
             child = _Child(points, folder, process)
@@ -184,7 +215,9 @@ class Runner:
             self.journal.exclude(key, PROFILED, ERROR, trouble)
         for key, record in records.items():
             rows = [launch for launch in launches if metrics.label(key) in launch.kernel]
-            if "cause" in record:
+            if "not_launched" in record:
+                self.journal.exclude(key, PROFILED, ERROR, record["not_launched"])
+            elif "cause" in record:
                 self.journal.add(**record)
             elif len(rows) == 1:
                 values = {name: rows[0].metrics[name] for name in wanted if name in rows[0].metrics}
