@@ -179,7 +179,7 @@ class Rules {
     const auto is_fp8 = [](const Type& type) { return is_float(type.scalar) && bits_of(type.scalar) == 8; };
     require((a.scalar == b.scalar || (is_fp8(a) && is_fp8(b))) && is_float(a.scalar) == is_float(c.scalar),
             "the element types do not go together");
-    optionally_one_of("precision", "tf32 tf32x3 ieee");
+    optionally_one_of("precision", "tf32 tf32x3 bf16x3 bf16x6 ieee");
     optional_integer("async");
     gives(c);
   }

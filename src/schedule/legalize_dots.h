@@ -5,8 +5,8 @@
 
 namespace tilewright {
 
-/// Afterwards sums are at least 32 bits wide and no dot is tf32x3. fp8 factors are left only where `sm` has
-/// instructions for them and the kernel accepts the few bits in which Hopper's sum them.
+/// Afterwards sums are at least 32 bits wide and f32 is multiplied as tf32 or ieee. fp8 factors are left only
+/// where `sm` has instructions for them and the kernel accepts the few bits in which Hopper's sum them.
 void legalize_dots(Kernel& kernel, int sm);
 
 }  // namespace tilewright

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "analysis/uses.h"
+#include "ir/split_dot.h"
 
 namespace tilewright::tileir {
 namespace {
@@ -42,24 +43,11 @@ std::optional<Values> expand_narrow(Builder& builder, Op& op) {
 
 // ---- Dots ----
 
-/// Each factor is a tf32 and a rest, and the product of the rests is dropped.
-Term three_products(Term a, Term b, Term sum) {
-  const auto big = [](Term x) { return (x.bits() & ~0x1fff).from_bits(x.type()); };
-  const auto dot = [](Term x, Term y, Term z) {
-    return z.with(z.builder().value(Opcode::Dot, {x, y, z}, z.type(), {{"precision", "tf32"}}));
-  };
-  const Term small = dot(a - big(a), big(b), dot(big(a), b - big(b), sum.real(0)));
-  // An infinity leaves a rest of NaN.
-  return dot(big(a), big(b), (small != small).choose(sum, sum + small));
-}
-
 std::optional<Values> expand_dot(Builder& builder, Op& op) {
   if (op.opcode != Opcode::Dot) return std::nullopt;
   const Term a(builder, op.operands[0]);
   const Term b(builder, op.operands[1]);
-  if (a.type().scalar == Scalar::F32 && op.attributes.contains("precision") &&
-      op.text("precision") == "tf32x3")
-    return Values{three_products(a, b, a.with(op.operands[2]))};
+  if (Value* result = split_dot(builder, op)) return Values{result};
   if (a.type().is_integer() && a.type().scalar != Scalar::I8)
     throw Unsupported(op.location,
                       "the tileir backend multiplies matrices of integers only if they have 8 bits");

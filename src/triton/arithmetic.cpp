@@ -108,8 +108,7 @@ Values compare_floats(Source& source) {
 Values dot(Source& source) {
   Attributes attributes;
   const Type& factor = source.operand(0)->type;
-  // The last two are bf16x3 and bf16x6, and tf32x3 is as close to a full f32 product as either.
-  const auto precisions = {"tf32", "tf32x3", "ieee", "tf32x3", "tf32x3"};
+  const auto precisions = {"tf32", "tf32x3", "ieee", "bf16x3", "bf16x6"};
   if (factor.scalar == Scalar::F32)
     attributes["precision"] =
         source.has("inputPrecision") ? source.choice("inputPrecision", 0, precisions) : "ieee";

@@ -50,13 +50,35 @@ def test_types(device, left, right, result, batch):
     assert_close(dot(device, a.to(left), b.to(right), c.to(result)), (a @ b + c).to(result), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("precision", ["tf32", "tf32x3", "ieee"])
+@pytest.mark.parametrize("precision", ["tf32", "tf32x3", "bf16x3", "bf16x6", "ieee"])
 def test_only_tf32_drops_low_bits(backend, device, precision):
     if (backend, precision) == ("tileir", "tf32"):
         pytest.skip("Tile IR rounds them")
     a = 1 + torch.arange(64 * 16.0).view(64, 16) / 2**14
     wanted = (a.view(torch.int32) & ~0x1FFF).view(torch.float32) if precision == "tf32" else a
     assert_close(dot(device, a, torch.eye(16), torch.zeros(64, 16), precision), wanted, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("precision", "bits"), [("bf16x3", 15), ("tf32x3", 20.5), ("bf16x6", 22.5)])
+def test_split_products_are_as_exact_as_they_ask(device, precision, bits):
+    """Each sum has one product, so that only the split can lose anything."""
+    generator = torch.Generator().manual_seed(0)
+    a, b = torch.randn(64, 16, generator=generator), torch.randn(16, generator=generator).diag()
+    a[0], b[1, 1] = a[0].clamp(-1, 1) * torch.finfo(torch.float32).max, b[1, 1] * 1e-20
+    b /= 2 * b.abs().max()
+    got = dot(device, a, b, torch.zeros(64, 16), precision)
+    assert_close(got.double(), a.double() @ b.double(), rtol=2**-bits, atol=0)
+
+    a[1, 2], a[2, 3], a[3, 4], b[4, 4] = math.inf, math.nan, -1.001e30, 0.999e30
+    got = dot(device, a, b, torch.zeros(64, 16), precision)
+    assert got[1, 2] == b[2, 2] * math.inf
+    assert got[2].isnan().all()
+    assert got[3, 4] == -math.inf
+
+
+def test_bf16x6_keeps_every_bit_of_an_operand(device):
+    a = torch.randn(64, 16, generator=torch.Generator().manual_seed(0))
+    assert torch.equal(dot(device, a, torch.eye(16), torch.zeros(64, 16), "bf16x6"), a)
 
 
 @triton.jit
