@@ -77,14 +77,15 @@ class Orderer {
   /// TMA writes through another proxy than threads do. After a fence, the earlier write may be another
   /// program's.
   bool must_drain(const Pending& pending) const {
-    return bulk_stores_ &&
-           std::ranges::any_of(pending, [](const Op* op) { return op->has(kWrites) || is_fence(*op); });
+    return bulk_stores_ && std::ranges::any_of(pending, [](const Op* op) {
+             return conflicts_with_loads(*op) || is_fence(*op);
+           });
   }
 
   Pending merged(Pending all, const Pending& more) const {
     for (const Op* op : more) {
       const auto is_alike = [&](const Op* other) {
-        return op->has(kWrites) == other->has(kWrites) && is_atomic(*op) == is_atomic(*other) &&
+        return conflicts_with_loads(*op) == conflicts_with_loads(*other) &&
                is_fence(*op) == is_fence(*other) && effects_.bases_of(*op) == effects_.bases_of(*other);
       };
       if (std::ranges::none_of(all, is_alike)) all.push_back(op);

@@ -1,5 +1,6 @@
 // memory.cpp: the primitives of src/device/memory.h and atomics.h.
 
+#include <atomic>
 #include <cstring>
 
 #include "sim/machine.h"
@@ -27,12 +28,19 @@ tw::u64 Machine::atomic(Site site, void* address, int bytes, tw::sim::Update upd
   enter(Primitive::Atomic, site);
   global_.check(address, bytes, true);
   yield();
-  tw::u64 old = 0;
-  std::memcpy(&old, address, bytes);
-  const tw::u64 next = update(old, value, expected);
-  std::memcpy(address, &next, bytes);
-  idle_polls_ = next == old ? idle_polls_ + 1 : 0;
-  return old;
+  // A real atomic, because the host's other threads may store here meanwhile.
+  const auto apply = [&]<class T>(T old) -> tw::u64 {
+    const std::atomic_ref<T> target(*static_cast<T*>(address));
+    T next = 0;
+    old = target.load();
+    do next = static_cast<T>(update(old, value, expected));
+    while (!target.compare_exchange_weak(old, next));
+    idle_polls_ = next == old ? idle_polls_ + 1 : 0;
+    return old;
+  };
+  if (bytes == 1) return apply(uint8_t{});
+  if (bytes == 2) return apply(uint16_t{});
+  return bytes == 4 ? apply(uint32_t{}) : apply(uint64_t{});
 }
 
 void Machine::load_shared(Site site, void* values, uint32_t address, int bytes) {
