@@ -38,6 +38,34 @@ void convert_by_shuffles(Emitter& e, const Value& source, const Value& result, c
   e.out.close();
 }
 
+/// Opens a loop over `pass`, each round of which may overwrite the scratch area.
+void open_rounds(Emitter& e, int64_t rounds) {
+  e.out.open("TW_EACH(pass, ", rounds, ")");
+  e.out.open("if (pass > 0)");
+  e.sync();
+  e.out.close();
+}
+
+/// For a source that is larger than the scratch area. `offset` is that of the element which register i takes.
+void gather_in_rounds(Emitter& e, const Op& op, const std::string& offset, uint32_t window) {
+  const Value& source = *op.operands[0];
+  const LinearLayout from = e.layout(source);
+  const int bytes = source.type.element_bytes();
+  AccessLimits limits = store_limits(from, e.sm);
+  limits.window = window;
+  const std::string name = e.declare(*op.result());
+  const std::string each = cat("TW_EACH(i, ", e.registers(*op.result()), ") ");
+  const SharedPlace place{source.type, e.scratch(claim_scratch(e, op)), window};
+  e.out.line(each, name, "[i] = {};");
+  open_rounds(e, source.type.elements() * bytes / window);
+  write_shared(e, place, plan_access(from, dense_offsets(source.type), bytes, limits), from,
+               [&](const std::string& index) { return e.element(source, index); });
+  e.sync();
+  e.out.line(each, "load_shared<1>(&", name, "[i], ", place.base, " + ", offset, " % ", window, ", ", offset,
+             " / ", window, " == pass);");
+  e.out.close();
+}
+
 }  // namespace
 
 BitMap dense_offsets(const Type& type) {
@@ -93,12 +121,7 @@ void emit_conversion(Emitter& e, const Op& op) {
   const std::string name = e.declare(result);
   const SharedPlace place{result.type, e.scratch(claim_scratch(e, op)),
                           plan.rounds == 1 ? 0U : plan.buffer_bytes};
-  if (plan.rounds > 1) {
-    e.out.open("TW_EACH(pass, ", plan.rounds, ")");
-    e.out.open("if (pass > 0)");
-    e.sync();
-    e.out.close();
-  }
+  if (plan.rounds > 1) open_rounds(e, plan.rounds);
   write_shared(e, place, plan.store, from,
                [&](const std::string& index) { return e.element(source, index); });
   e.sync();
@@ -128,6 +151,9 @@ void emit_gather(Emitter& e, const Op& op) {
     return e.out.close();
   }
   const BitMap offsets = dense_offsets(source.type);
+  if (const int window = scratch_bytes(op, e.layouts);
+      window < source.type.elements() * source.type.element_bytes())
+    return gather_in_rounds(e, op, place(offsets, "i"), window);
   store_to_shared(e, source, e.scratch(claim_scratch(e, op)), offsets);
   e.sync();
   e.define(*op.result(), [&](const std::string& i) {

@@ -17,6 +17,9 @@ int array_bytes(const Type& type, int64_t count) {
 namespace {
 
 constexpr int kHalfBytes = 512;
+/// A larger source goes through in parts. Each costs a try of every index, so they are as large as all GPUs
+/// allow.
+constexpr int kGatherBufferBytes = 64 * 1024;
 
 /// What the warps of a reduction or scan hand to each other.
 int exchanged_bytes(const Op& op, const Layouts& layouts) {
@@ -137,7 +140,8 @@ int scratch_bytes(const Op& op, const Layouts& layouts) {
     }
     case Opcode::Reduce:
     case Opcode::Scan: return takes_half(op, layouts) ? 2 * kHalfBytes : exchanged_bytes(op, layouts);
-    case Opcode::Gather: return gather_shuffles(op, layouts) ? 0 : whole(op.operands[0]);
+    case Opcode::Gather:
+      return gather_shuffles(op, layouts) ? 0 : std::min(whole(op.operands[0]), kGatherBufferBytes);
     case Opcode::Histogram: return whole(op.result());
     default: return shares_result(op, layouts) ? whole(op.result()) : 0;
   }

@@ -130,6 +130,42 @@ def test_gathers(backend, device, M, N, axis, shuffles):
     assert backend in ("cpu", "tileir") or (compiled.metadata.shared == 0) == shuffles
 
 
+@triton.jit
+def pick_kernel(x, indices, out, SOURCE: tl.constexpr, PICKED: tl.constexpr, axis: tl.constexpr):
+    source = tl.load(x + tl.arange(0, SOURCE[0])[:, None] * SOURCE[1] + tl.arange(0, SOURCE[1]))
+    at = tl.arange(0, PICKED[0])[:, None] * PICKED[1] + tl.arange(0, PICKED[1])
+    tl.store(out + at, tl.gather(source, tl.load(indices + at), axis))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "source", "picked", "axis"),
+    [(torch.float32, (512, 128), (512, 8), 1), (torch.int16, (256, 256), (2, 256), 0)],
+    ids=str,
+)
+def test_a_gather_from_more_than_shared_memory_takes(device, dtype, source, picked, axis):
+    x, out = integers(*source).to(device, dtype), torch.zeros(picked, dtype=dtype, device=device)
+    indices = integers(*picked).to(device) % source[axis]
+    pick_kernel[(1,)](x, indices, out, source, picked, axis, num_warps=16)
+    assert torch.equal(out, x.gather(axis, indices.long()))
+
+
+@triton.jit
+def compact_kernel(x, out, count, N: tl.constexpr):
+    values = tl.load(x + tl.arange(0, N))
+    keep = values > 0
+    place, total = tl.cumsum(keep.to(tl.int32), 0), tl.sum(keep.to(tl.int32))
+    tl.device_assert(place <= total, "a prefix is no longer than the whole")
+    tl.store(out + tl.atomic_add(count, total) + place - 1, values, mask=keep)
+
+
+def test_threads_with_copies_of_a_scan_or_an_atomic_agree(device):
+    """Each thread checks its own copy. With `debug`, the combiners hold asserts too."""
+    x = (torch.arange(16.0) % 3 - 1).to(device)
+    out, count = torch.zeros(8, device=device), torch.tensor([2], dtype=torch.int32, device=device)
+    compact_kernel[(1,)](x, out, count, 16, num_warps=8, debug=True)
+    assert (count.item(), out.tolist()) == (7, [0, 0, 1, 1, 1, 1, 1, 0])
+
+
 def instructions(kernel, *arguments, **options):
     with tilewright.backend("native"):
         return kernel.warmup(*arguments, grid=(1,), **options).asm["ptx"]
