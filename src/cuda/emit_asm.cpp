@@ -11,12 +11,15 @@ namespace {
 
 /// One of the code's operands, and the elements of a pack that it holds.
 struct AsmOperand {
+  const Value* value = nullptr;
   std::string array;
   int first = 0;
   int bytes = 0;
   char kind = 'r';  ///< Its constraint.
   size_t place =
       0;  ///< Its number in the C++ statement. An input that is tied to an output shares that one's.
+
+  std::string immediate;  ///< If it is one, the number that stands for it in the code. It then has no place.
 
   std::string variable() const { return cat("r", place); }
 };
@@ -35,10 +38,22 @@ std::string register_type(const Op& op, char kind) {
 }
 
 /// Elements narrower than a word share one.
-void add_operands(std::vector<AsmOperand>& operands, const std::string& array, const Type& type, int pack) {
+void add_operands(std::vector<AsmOperand>& operands, const std::string& array, const Value& value, int pack) {
+  const Type& type = value.type;
   const int count = std::clamp(4 / type.element_bytes(), 1, pack);
   for (int first = 0; first < pack; first += count)
-    operands.push_back({array, first, std::min(count, pack - first) * type.element_bytes()});
+    operands.push_back({&value, array, first, std::min(count, pack - first) * type.element_bytes()});
+}
+
+/// The elements of a constant operand, as one signed number.
+std::optional<int64_t> constant_of(const AsmOperand& operand) {
+  const std::optional<int64_t> element = constant_integer(*operand.value);
+  const int bits = 8 * operand.value->type.element_bytes();
+  if (!element || bits == 8 * operand.bytes) return element;
+  int64_t number = *element;
+  for (int filled = bits; filled < 8 * operand.bytes; filled += bits)
+    number = number << bits | (*element & ((1 << bits) - 1));
+  return number;
 }
 
 void apply_constraints(const Op& op, std::vector<AsmOperand>& operands, size_t outputs) {
@@ -59,7 +74,16 @@ void apply_constraints(const Op& op, std::vector<AsmOperand>& operands, size_t o
       operand.kind = operands[operand.place].kind;
       continue;
     }
-    const size_t letter = text.find_first_not_of("=&");
+    // A constraint may offer a register too, as in "nr".
+    const bool may_be_immediate = i >= outputs && text.find_first_of("in") != std::string::npos;
+    if (const auto number = may_be_immediate ? constant_of(operand) : std::nullopt) {
+      operand.immediate = std::to_string(*number);
+      operand.place = operands.size();
+      continue;
+    }
+    const size_t letter = text.find_first_not_of("=&in");
+    if (letter == std::string::npos && may_be_immediate)
+      throw UserError(op.location, cat("the constraint '", text, "' needs a constant integer for $", i));
     if (letter == std::string::npos)
       throw UserError(op.location, cat("the constraint '", text, "' names no register"));
     operand.kind = text[letter] == 'c' ? 'h' : text[letter];
@@ -88,7 +112,9 @@ std::string with_operands_renamed(const Op& op, const std::vector<AsmOperand>& o
       if (index >= operands.size() || (braced && *end != '}'))
         throw UserError(op.location,
                         cat("the inline PTX has no operand '", rest.substr(0, end - rest.data()), "'"));
-      renamed += cat(operands[index].kind == 'b' ? "tw_flag" : "%", operands[index].place);
+      const AsmOperand& operand = operands[index];
+      renamed += operand.immediate.empty() ? cat(operand.kind == 'b' ? "tw_flag" : "%", operand.place)
+                                           : operand.immediate;
       at += end - rest.data() + (braced ? 1 : 0);
     }
   }
@@ -120,6 +146,7 @@ void write_statement(Emitter& e, const Op& op, const std::vector<AsmOperand>& op
   std::vector<std::string> read;
   for (size_t i = 0; i < operands.size(); ++i) {
     const AsmOperand& operand = operands[i];
+    if (!operand.immediate.empty()) continue;
     if (operand.place == variables.size()) {
       const bool tied = std::ranges::count(operands, operand.place, &AsmOperand::place) > 1;
       variables.push_back(operand.variable());
@@ -155,7 +182,7 @@ void emit_asm(Emitter& e, const Op& op) {
     std::string name = e.fresh_name(value);
     const std::string type = c_type(value.type);
     e.out.line(type == "bool" ? "u8" : type, " ", name, "[", (count + pack - 1) / pack * pack, "] = {};");
-    add_operands(operands, name, value.type, pack);
+    add_operands(operands, name, value, pack);
     return name;
   };
   std::vector<std::string> results;

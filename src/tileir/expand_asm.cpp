@@ -89,6 +89,10 @@ class AsmExpander {
     throw Unsupported(op_.location, "the tileir backend cannot compile this inline PTX, because " + why);
   }
 
+  [[noreturn]] void refuse(const ptx::Instruction& instruction) const {
+    refuse(cat("it has the instruction '", instruction.name, "'"));
+  }
+
   ptx::Program parse(int operands) const {
     try {
       return ptx::Parser::parse(op_.text("code"), operands, {});
@@ -170,10 +174,10 @@ class AsmExpander {
     if (instruction.mnemonic >= Mnemonic::Ld) refuse("it branches or touches memory");
     const ptx::Type& type = instruction.type;
     const bool is_cvt = instruction.mnemonic == Mnemonic::Cvt;
-    const uint32_t known =
-        ptx::kFlush | ptx::kLeft | ptx::kClamp | (is_cvt && type.bits == 8 ? ptx::kFinite : 0U);
-    if (instruction.has(~known) || type.format == &ptx::kTF32)
-      refuse("it rounds in a given direction, saturates or takes a high half");
+    const uint32_t known = ptx::kFlush | ptx::kLeft | ptx::kClamp |
+                           (is_cvt && type.bits == 8 ? ptx::kFinite : 0U) |
+                           (type.bits < 64 ? ptx::kHigh : 0U);
+    if (instruction.has(~known) || type.format == &ptx::kTF32) refuse(instruction);
     std::vector<Term> words;
     for (size_t i = 1; i < instruction.operands.size(); ++i)
       words.push_back(read(instruction.operands[i], type.bits));
@@ -201,14 +205,21 @@ class AsmExpander {
       if (info_of(*opcode).operands != std::ssize(in)) refuse("an instruction has too many operands");
       return a.with(builder_.value(*opcode, {in.begin(), in.end()}, a.type()));
     }
-    // All 64 bits are kept, which serves `.wide` too.
+    // All 64 bits are kept, which serves `.wide` and `.hi` too.
     const auto product = [&] {
       const bool is_signed = instruction.type.is_signed();
-      return a.to(Scalar::I64, is_signed) * in[1].to(Scalar::I64, is_signed);
+      return a.to(Scalar::I64, is_signed) * in[1].to(Scalar::I64, is_signed) >>
+             (instruction.has(ptx::kHigh) ? instruction.type.bits : 0);
     };
     switch (instruction.mnemonic) {
       case Mnemonic::Mul: return product();
       case Mnemonic::Mad: return product() + words[2];
+      case Mnemonic::Dp: return dot_product(instruction, words);
+      case Mnemonic::Popc: return call_on_bits("popc", a, Scalar::I32);
+      case Mnemonic::Clz: return call_on_bits("clz", a, Scalar::I32);
+      case Mnemonic::Brev: return call_on_bits("brev", a, a.type().scalar);
+      case Mnemonic::Bfe:
+      case Mnemonic::Bfi: return bit_field(instruction, words);
       case Mnemonic::Mov: return a;
       case Mnemonic::Not: return a ^ -1;
       case Mnemonic::Neg: return a.integer(0) - a;
@@ -219,6 +230,39 @@ class AsmExpander {
       case Mnemonic::Cvt: return convert(instruction, a);
       default: return move_bits(instruction, in, words);
     }
+  }
+
+  Term call_on_bits(const char* function, Term a, Scalar result) const {
+    const std::string symbol = cat("__nv_", function, a.type().scalar == Scalar::I64 ? "ll" : "");
+    return a.with(builder_.value(Opcode::Extern, {a}, a.type().with_scalar(result), {{"symbol", symbol}}));
+  }
+
+  /// Part `index` of a word whose parts have `bits` bits, as an i64 with the signedness of `type`.
+  static Term part_of(const ptx::Type& type, Term word, int bits, int64_t index) {
+    return (word >> bits * index).to(integer_of_width(bits)).to(Scalar::I64, type.is_signed());
+  }
+
+  static Term dot_product(const ptx::Instruction& instruction, const std::vector<Term>& words) {
+    const int first = instruction.parts == 2 && instruction.has(ptx::kHigh) ? 2 : 0;
+    Term sum = words[2];
+    for (int i = 0; i < instruction.parts; ++i)
+      sum = sum + part_of(instruction.type, words[0], 32 / instruction.parts, i) *
+                      part_of(instruction.source, words[1], 8, first + i);
+    return sum;
+  }
+
+  /// Of 32 bits, so that no shift of a word reaches its width.
+  Term bit_field(const ptx::Instruction& instruction, const std::vector<Term>& words) const {
+    if (instruction.type.bits != 32) refuse(instruction);
+    const size_t first = instruction.mnemonic == Mnemonic::Bfe ? 1 : 2;
+    const auto clamped = [](Term count) { return (count & 0xff).apply(Opcode::MinU, count.integer(32)); };
+    const Term start = clamped(words[first]);
+    const Term ones = (start.integer(1) << clamped(words[first + 1])) - 1;
+    if (instruction.mnemonic == Mnemonic::Bfi)
+      return words[1] ^ ((words[1] ^ words[0] << start) & ones << start);
+    const Term field = part_of(instruction.type, words[0], 32, 0).apply(Opcode::ShrS, start) & ones;
+    const Term sign = (ones + 1) >> 1;
+    return instruction.type.is_signed() ? (field ^ sign) - sign : field;
   }
 
   Term compare(const ptx::Instruction& instruction, const std::vector<Term>& in) const {
@@ -261,8 +305,9 @@ class AsmExpander {
       const Term pair = merged(std::span(in).first(2));
       return (instruction.has(ptx::kLeft) ? pair << distance >> 32 : pair >> distance).to(Scalar::I32);
     }
-    if (instruction.mnemonic != Mnemonic::Lop3 && instruction.mnemonic != Mnemonic::Prmt)
-      refuse("it has a copysign, bfe, bfi, popc, clz or brev");
+    if ((instruction.mnemonic != Mnemonic::Lop3 && instruction.mnemonic != Mnemonic::Prmt) ||
+        !instruction.operation.empty())
+      refuse(instruction);
     Term result = a.integer(0);
     for (int64_t row = 0; instruction.mnemonic == Mnemonic::Lop3 && row < 8; ++row) {
       const auto side = [&](int index) { return (row & 4 >> index) != 0 ? in[index] : in[index] ^ -1; };

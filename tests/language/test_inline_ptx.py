@@ -40,6 +40,31 @@ def test_operands_of_every_kind(device):
 
 
 @triton.jit
+def immediates_kernel(out, source, TABLE: tl.constexpr):
+    r = tl.arange(0, 256)
+    a, table = tl.load(source + r), tl.full((256,), TABLE, tl.int32)
+    masked = tl.inline_asm_elementwise(
+        "lop3.b32 $0, $2, 15, 0x6400, $1;", "=r,n,r", [table, a], tl.int32, True, 1
+    )
+    less = tl.inline_asm_elementwise("add.s32 $0, $2, $1;", "=r,i,0", [-table, a], tl.int32, True, 1)
+    either = tl.inline_asm_elementwise("mad.lo.s32 $0, $1, $2, 1;", "=r,nr,nr", [a, table], tl.int32, True, 1)
+    halves = [a.to(tl.int16), (-table).to(tl.int16)]
+    paired = tl.inline_asm_elementwise("xor.b32 $0, $1, $2;", "=r,r,n", halves, tl.int16, True, 2)
+    rows = (masked, less, either, paired)
+    for i in tl.static_range(len(rows)):
+        tl.store(out + 256 * i + r, rows[i])
+
+
+def test_immediate_operands(device):
+    a, out = (
+        torch.arange(256, dtype=torch.int32) * 3 - 99,
+        torch.zeros(4, 256, dtype=torch.int32, device=device),
+    )
+    immediates_kernel[(1,)](out, a.to(device), 0xEA)
+    assert out.tolist() == [row.tolist() for row in (a & 15 | 0x6400, a - 0xEA, a * 0xEA + 1, a ^ -0xEA)]
+
+
+@triton.jit
 def special(name: tl.constexpr, like):
     return tl.inline_asm_elementwise("mov.u32 $0, %" + name + ";", "=r,r", [like], tl.int32, False, 1)
 
@@ -87,6 +112,7 @@ def one_instruction_kernel(out, code: tl.constexpr, constraints: tl.constexpr):
         ("mov.b32 $0, $2;", "=r,r", r"has no operand '\$2'"),
         ("mov.b32 $0, $1;", "=r", "has 1 constraints, but its values fill 2"),
         ("mov.b32 $0, $1;", "=r,h", "'h' cannot hold 4 bytes"),
+        ("mov.b32 $0, $1;", "=r,n", r"'n' needs a constant integer for \$1"),
         ("mov.b32 $0, $1;", "=r,1", "'1' names no output"),
     ],
 )

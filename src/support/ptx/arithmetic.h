@@ -103,20 +103,48 @@ inline uint64_t float_operation(const Instruction& instruction, const Inputs& in
                       }));
 }
 
+/// What a mode of prmt makes of the two low bits of its selector, as the selector of a prmt without one.
+inline uint64_t selector_of_mode(std::string_view mode, uint64_t start) {
+  uint64_t selector = 0;
+  for (uint64_t i = 0; i < 4; ++i) {
+    uint64_t byte = start;
+    if (mode == "f4e") byte = start + i;
+    if (mode == "b4e") byte = (start - i) % 8;
+    if (mode == "ecl") byte = std::max(start, i);
+    if (mode == "ecr") byte = std::min(start, i);
+    if (mode == "rc16") byte = start % 2 * 2 + i % 2;
+    selector |= byte << 4 * i;
+  }
+  return selector;
+}
+
+/// The place of the set bit that is `count` away from `base`, up or down, counting one at `base` itself.
+inline uint32_t find_set_bit(uint32_t mask, uint32_t base, int64_t count) {
+  if (count == 0) return base < 32 && (mask >> base & 1) != 0 ? base : UINT32_MAX;
+  const int step = count > 0 ? 1 : -1;
+  for (uint32_t place = base; place < 32; place += step)
+    if ((mask >> place & 1) != 0 && (count -= step) == 0) return place;
+  return UINT32_MAX;
+}
+
 inline uint64_t bit_operation(const Instruction& instruction, const Inputs& in) {
   const Type& type = instruction.type;
   const auto [a, b, c, d] = in;
   const uint64_t distance = std::min<uint64_t>(low_bits(b, 32), type.bits);
+  const auto clamped_or_wrapped = [&](uint64_t count) {
+    return instruction.has(kClamp) ? std::min<uint64_t>(low_bits(count, 32), 32) : count % 32;
+  };
   switch (instruction.mnemonic) {
     case Mnemonic::And: return a & b;
     case Mnemonic::Or: return a | b;
     case Mnemonic::Xor: return a ^ b;
     case Mnemonic::Not: return ~a;
+    case Mnemonic::Cnot: return low_bits(a, type.bits) == 0 ? 1 : 0;
     case Mnemonic::Shl: return __uint128_t{a} << distance;
     case Mnemonic::Shr: return integer_of(type, a) >> distance;
     case Mnemonic::Shf: {
       const uint64_t pair = b << 32 | low_bits(a, 32);
-      const uint64_t count = instruction.has(kClamp) ? std::min<uint64_t>(low_bits(c, 32), 32) : c & 31;
+      const uint64_t count = clamped_or_wrapped(c);
       return instruction.has(kLeft) ? pair << count >> 32 : pair >> count;
     }
     case Mnemonic::Lop3: {
@@ -126,7 +154,9 @@ inline uint64_t bit_operation(const Instruction& instruction, const Inputs& in) 
           result |= ((row & 4) != 0 ? a : ~a) & ((row & 2) != 0 ? b : ~b) & ((row & 1) != 0 ? c : ~c);
       return result;
     }
-    case Mnemonic::Prmt: return libdevice::permute_bytes(a, b, c);
+    case Mnemonic::Prmt:
+      return libdevice::permute_bytes(
+          a, b, instruction.operation.empty() ? c : selector_of_mode(instruction.operation, c % 4));
     case Mnemonic::Bfe: {
       const int length = std::min<int>(c & 0xff, 64);
       const auto field = static_cast<uint64_t>(integer_of(type, a) >> std::min<uint64_t>(b & 0xff, 64));
@@ -137,28 +167,67 @@ inline uint64_t bit_operation(const Instruction& instruction, const Inputs& in) 
       const uint64_t field = low_bits(~uint64_t{0}, d & 0xff) << (c & 0xff);
       return (b & ~field) | (a << (c & 0xff) & field);
     }
+    case Mnemonic::Bmsk: return low_bits(~uint64_t{0}, clamped_or_wrapped(b)) << clamped_or_wrapped(a);
+    case Mnemonic::Szext: {
+      const auto length = static_cast<int>(clamped_or_wrapped(b));
+      return length == 0 ? 0 : integer_of({type.kind, length}, a);
+    }
+    case Mnemonic::Bfind: {
+      const __int128_t number = integer_of(type, a);
+      const auto width =
+          static_cast<int>(std::bit_width(static_cast<uint64_t>(number < 0 ? ~number : number)));
+      return width > 0 && instruction.has(kShiftAmount) ? type.bits - width : width - 1;
+    }
+    case Mnemonic::Fns: return find_set_bit(a, b, static_cast<int32_t>(c));
     case Mnemonic::Popc: return std::popcount(low_bits(a, type.bits));
     case Mnemonic::Clz: return type.bits - std::bit_width(low_bits(a, type.bits));
     default: return libdevice::reverse_bits(a) >> (64 - type.bits);
   }
 }
 
+/// The half of a product that the instruction asks for, or for `.wide` all of it.
+inline uint64_t integer_product(const Instruction& instruction, const Inputs& in) {
+  const bool has_24_bits = instruction.mnemonic == Mnemonic::Mul24 || instruction.mnemonic == Mnemonic::Mad24;
+  const Type factor{instruction.type.kind, has_24_bits ? 24 : instruction.type.bits};
+  const __uint128_t product = static_cast<__uint128_t>(integer_of(factor, in[0])) * integer_of(factor, in[1]);
+  if (!instruction.has(kHigh)) return product;
+  return product >> (has_24_bits ? 16 : factor.bits);
+}
+
+/// An add, a sub or a mad that takes or sets the carry flag. For a sub, the flag is a borrow.
+inline uint64_t carrying_operation(const Instruction& instruction, const Inputs& in, bool& carry) {
+  const int bits = instruction.type.bits;
+  const bool multiplies = instruction.mnemonic == Mnemonic::Mad;
+  const __uint128_t a = low_bits(multiplies ? integer_product(instruction, in) : in[0], bits);
+  const __uint128_t b =
+      __uint128_t{low_bits(in[multiplies ? 2 : 1], bits)} + (instruction.has(kCarryIn) && carry ? 1 : 0);
+  const __uint128_t result = instruction.mnemonic == Mnemonic::Sub ? a - b : a + b;
+  if (instruction.has(kCarryOut)) carry = result >> bits != 0;
+  return result;
+}
+
 inline uint64_t integer_operation(const Instruction& instruction, const Inputs& in) {
   const Type& type = instruction.type;
   const __int128_t a = integer_of(type, in[0]);
   const __int128_t b = integer_of(type, in[1]);
-  const uint64_t product = static_cast<__uint128_t>(a) * b >> (instruction.has(kHigh) ? type.bits : 0);
+  const uint64_t product = integer_product(instruction, in);
+  const auto rectified = [&](__int128_t x) { return instruction.has(kRelu) && x < 0 ? 0 : x; };
   switch (instruction.mnemonic) {
     case Mnemonic::Add: return instruction.has(kSaturate) ? saturated(type, a + b) : a + b;
     case Mnemonic::Sub: return instruction.has(kSaturate) ? saturated(type, a - b) : a - b;
-    case Mnemonic::Mul: return product;
-    case Mnemonic::Mad: return product + in[2];
+    case Mnemonic::Mul:
+    case Mnemonic::Mul24: return product;
+    case Mnemonic::Mad:
+    case Mnemonic::Mad24:
+      return instruction.has(kSaturate) ? saturated(type, integer_of(type, product) + integer_of(type, in[2]))
+                                        : product + in[2];
+    case Mnemonic::Sad: return (a < b ? b - a : a - b) + in[2];
     case Mnemonic::Div: return b == 0 ? -1 : a / b;
     case Mnemonic::Rem: return b == 0 ? 0 : a % b;
     case Mnemonic::Abs: return a < 0 ? -a : a;
     case Mnemonic::Neg: return -a;
-    case Mnemonic::Min: return std::min(a, b);
-    case Mnemonic::Max: return std::max(a, b);
+    case Mnemonic::Min: return rectified(std::min(a, b));
+    case Mnemonic::Max: return rectified(std::max(a, b));
     default: return bit_operation(instruction, in);
   }
 }
@@ -179,15 +248,17 @@ inline uint64_t conversion(const Instruction& instruction, uint64_t bits) {
   return std::isnan(x) ? 0 : saturated(to, static_cast<__int128_t>(std::clamp(x, -0x1p65, 0x1p65)));
 }
 
-inline bool comparison(const Instruction& instruction, uint64_t a, uint64_t b) {
-  const Type& type = instruction.type;
-  const std::partial_ordering order = type.is_float()
-                                          ? float_of(instruction, type, a) <=> float_of(instruction, type, b)
-                                          : integer_of(type, a) <=> integer_of(type, b);
+inline bool holds_for(const Instruction& instruction, std::partial_ordering order) {
   Outcome outcome = std::is_eq(order) ? kEqual : kUnordered;
   if (std::is_lt(order)) outcome = kLess;
   if (std::is_gt(order)) outcome = kGreater;
   return (instruction.outcomes & outcome) != 0;
+}
+
+inline std::partial_ordering comparison(const Instruction& instruction, uint64_t a, uint64_t b) {
+  const Type& type = instruction.source;
+  return type.is_float() ? float_of(instruction, type, a) <=> float_of(instruction, type, b)
+                         : integer_of(type, a) <=> integer_of(type, b);
 }
 
 }  // namespace tilewright::ptx

@@ -9,7 +9,7 @@
 #include <atomic>
 #include <span>
 
-#include "support/ptx/arithmetic.h"
+#include "support/ptx/packed.h"
 
 namespace tilewright::ptx {
 
@@ -69,11 +69,11 @@ class Interpreter {
 
   static uint64_t by_lanes(const Instruction& instruction, Inputs in) {
     const Type& type = instruction.type;
-    if (!type.is_float()) return integer_operation(instruction, in);
-    const uint64_t low = float_operation(instruction, in);
+    const auto operation = type.is_float() ? float_operation : integer_operation;
+    const uint64_t low = operation(instruction, in);
     if (type.lanes == 1) return low;
     for (uint64_t& bits : in) bits >>= type.bits;
-    return low | float_operation(instruction, in) << type.bits;
+    return low_bits(low, type.bits) | operation(instruction, in) << type.bits;
   }
 
   /// A pair is made of a pair, or of two operands with the high lane first.
@@ -85,22 +85,35 @@ class Interpreter {
                << instruction.type.bits;
   }
 
-  /// A second destination gets the high lane's answer, or else the opposite one.
-  void set_predicates(const Instruction& instruction, const Inputs& in) {
-    const Type& type = instruction.type;
-    const bool first = comparison(instruction, in[0], in[1]);
-    const bool second =
-        type.lanes == 2 ? comparison(instruction, in[0] >> type.bits, in[1] >> type.bits) : !first;
+  /// The two answers of a setp or a set. The second is the high lane's, or else the opposite of the first.
+  std::array<bool, 2> answers(const Instruction& instruction, const Inputs& in) {
+    const Type& type = instruction.source;
+    const auto in_lane = [&](int shift) {
+      return holds_for(instruction, comparison(instruction, in[0] >> shift, in[1] >> shift));
+    };
+    std::array<bool, 2> both{in_lane(0), type.lanes == 2 ? in_lane(type.bits) : !in_lane(0)};
     const std::string& operation = instruction.operation;
     const bool other = !operation.empty() && holds(instruction.operands[3]);
-    const Operand& out = instruction.operands[0];
-    for (size_t i = 0; i < out.registers.size(); ++i) {
-      bool answer = i == 0 ? first : second;
+    for (bool& answer : both) {
       if (operation == "and") answer &= other;
       if (operation == "or") answer |= other;
       if (operation == "xor") answer ^= other;
-      at(out, i) = answer ? 1 : 0;
     }
+    return both;
+  }
+
+  void set_predicates(const Instruction& instruction, const Inputs& in) {
+    const std::array<bool, 2> both = answers(instruction, in);
+    const Operand& out = instruction.operands[0];
+    for (size_t i = 0; i < out.registers.size(); ++i) at(out, i) = both[i == 0 ? 0 : 1] ? 1 : 0;
+  }
+
+  /// True is 1 as a float, and all ones as an integer.
+  uint64_t answers_as_numbers(const Instruction& instruction, const Inputs& in) {
+    const std::array<bool, 2> both = answers(instruction, in);
+    const uint64_t yes = instruction.type.is_float() ? float_result(instruction, 1) : ~uint64_t{0};
+    if (instruction.source.lanes == 1) return both[0] ? yes : 0;
+    return (both[0] ? low_bits(yes, 16) : 0) | (both[1] ? yes << 16 : 0);
   }
 
   // ---- Memory. Every access is a sequentially consistent atomic. ----
@@ -124,6 +137,7 @@ class Interpreter {
     if (operation == "exch") return value;
     if (operation == "cas") return old == narrow ? replacement : old;
     if (operation == "inc") return old >= narrow ? 0 : old + 1;
+    if (operation == "dec") return old == 0 || old > narrow ? narrow : old - 1;
     if (operation == "and") return old & value;
     if (operation == "or") return old | value;
     if (operation == "xor") return old ^ value;
@@ -167,14 +181,27 @@ class Interpreter {
       case Mnemonic::Mov: return move(instruction);
       case Mnemonic::Setp: return set_predicates(instruction, in);
       case Mnemonic::Selp: at(operands[0]) = holds(operands[3]) ? in[0] : in[1]; return;
+      case Mnemonic::Slct:
+        at(operands[0]) = std::is_gteq(comparison(instruction, in[2], 0)) ? in[0] : in[1];
+        return;
+      case Mnemonic::Set: at(operands[0]) = answers_as_numbers(instruction, in); return;
+      case Mnemonic::Dp: at(operands[0]) = dot_product(instruction, in); return;
+      case Mnemonic::Pack: at(operands[0]) = saturated_pair(instruction, in); return;
       case Mnemonic::Cvt: at(operands[0]) = convert(instruction, in); return;
-      default: at(operands[0]) = by_lanes(instruction, in);
+      default: break;
     }
+    if (instruction.parts > 1)
+      at(operands[0]) = video_operation(instruction, in);
+    else if (instruction.has(kCarryIn | kCarryOut))
+      at(operands[0]) = carrying_operation(instruction, in, carry_);
+    else
+      at(operands[0]) = by_lanes(instruction, in);
   }
 
   const Program& program_;
   Host& host_;
   std::vector<uint64_t> registers_;
+  bool carry_ = false;
 };
 
 }  // namespace tilewright::ptx

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "support/ptx/program.h"
 #include "support/scanner.h"
@@ -33,6 +35,8 @@ class Parser {
     Mnemonic mnemonic;
     size_t least_operands;
     std::string_view types;  ///< It takes integers if this has an 'i', and floats if it has an 'f'.
+    int parts = 1;
+    uint32_t modifiers = 0;
   };
 
   Parser(std::string_view code, int operands) : in_(code, "inline PTX"), operands_(operands) {
@@ -68,7 +72,16 @@ class Parser {
         {"and", And, 3, "i"}, {"or", Or, 3, "i"}, {"xor", Xor, 3, "i"}, {"not", Not, 2, "i"},
         {"shl", Shl, 3, "i"}, {"shr", Shr, 3, "i"}, {"shf", Shf, 4, "i"}, {"lop3", Lop3, 5, "i"},
         {"prmt", Prmt, 4, "i"}, {"bfe", Bfe, 4, "i"}, {"bfi", Bfi, 5, "i"}, {"popc", Popc, 2, "i"},
-        {"clz", Clz, 2, "i"}, {"brev", Brev, 2, "i"},
+        {"clz", Clz, 2, "i"}, {"brev", Brev, 2, "i"}, {"bfind", Bfind, 2, "i"}, {"fns", Fns, 4, "i"},
+        {"bmsk", Bmsk, 3, "i"}, {"szext", Szext, 3, "i"}, {"cnot", Cnot, 2, "i"}, {"sad", Sad, 4, "i"},
+        {"mul24", Mul24, 3, "i"}, {"mad24", Mad24, 4, "i"}, {"slct", Slct, 4, "if"}, {"set", Set, 3, "if"},
+        {"addc", Add, 3, "i", 1, kCarryIn}, {"subc", Sub, 3, "i", 1, kCarryIn}, {"madc", Mad, 4, "i", 1, kCarryIn},
+        {"dp4a", Dp, 4, "i", 4}, {"dp2a", Dp, 4, "i", 2},
+        {"vadd4", Vadd, 4, "i", 4}, {"vsub4", Vsub, 4, "i", 4}, {"vavrg4", Vavrg, 4, "i", 4},
+        {"vadd2", Vadd, 4, "i", 2}, {"vsub2", Vsub, 4, "i", 2}, {"vavrg2", Vavrg, 4, "i", 2},
+        {"vabsdiff4", Vabsdiff, 4, "i", 4}, {"vmin4", Vmin, 4, "i", 4}, {"vmax4", Vmax, 4, "i", 4},
+        {"vabsdiff2", Vabsdiff, 4, "i", 2}, {"vmin2", Vmin, 4, "i", 2}, {"vmax2", Vmax, 4, "i", 2},
+        {"vset4", Vset, 4, "i", 4}, {"vset2", Vset, 4, "i", 2},
         {"ld", Ld, 2, "if"}, {"st", St, 2, "if"}, {"atom", Atom, 3, "if"}, {"red", Red, 2, "if"},
         {"bra", Bra, 0, "i"}, {"fence", Fence, 0, "i"}, {"membar", Fence, 0, "i"},
         {"griddepcontrol", Nop, 0, "i"}, {"nanosleep", Nop, 0, "i"}, {"prefetch", Nop, 0, "i"},
@@ -91,8 +104,9 @@ class Parser {
     if (name == "f32") return Type{Float, 32, lanes};
     if (name == "f64" && lanes == 1) return Type{Float, 64};
     if (name == "pred") return Type{Unsigned, 1};
-    if (lanes == 2 || !is_one_of(name, "b8 b16 b32 b64 u8 u16 u32 u64 s8 s16 s32 s64")) return std::nullopt;
-    return Type{name[0] == 's' ? Signed : Unsigned, std::stoi(std::string(name.substr(1)))};
+    if (!is_one_of(name, lanes == 2 ? "u16 s16" : "b8 b16 b32 b64 u2 u4 u8 u16 u32 u64 s2 s4 s8 s16 s32 s64"))
+      return std::nullopt;
+    return Type{name[0] == 's' ? Signed : Unsigned, std::stoi(std::string(name.substr(1))), lanes};
   }
 
   static unsigned outcomes_named(std::string_view name) {
@@ -112,7 +126,7 @@ class Parser {
         {"rz", kTowardZero}, {"rm", kDown}, {"rp", kUp}, {"rna", kTiesAway}, {"rni", kToWhole},
         {"rzi", kToWhole | kTowardZero}, {"rmi", kToWhole | kDown}, {"rpi", kToWhole | kUp}, {"ftz", kFlush},
         {"sat", kSaturate}, {"satfinite", kFinite}, {"relu", kRelu}, {"NaN", kKeepNaN}, {"hi", kHigh},
-        {"l", kLeft}, {"clamp", kClamp},
+        {"l", kLeft}, {"clamp", kClamp}, {"shiftamt", kShiftAmount}, {"cc", kCarryOut},
     };
     // clang-format on
     for (const auto& [known, modifier] : kModifiers)
@@ -120,17 +134,29 @@ class Parser {
     return 0;
   }
 
+  /// The suffixes that may be its `operation`.
+  static std::string_view operations_of(Mnemonic mnemonic) {
+    using enum Mnemonic;
+    if (mnemonic == Atom || mnemonic == Red) return "add min max exch cas inc dec and or xor";
+    if (mnemonic == Setp || mnemonic == Set) return "and or xor";
+    if (mnemonic == Prmt) return "f4e b4e rc8 ecl ecr rc16";
+    return mnemonic >= Vadd && mnemonic <= Vset ? "add" : "";
+  }
+
   /// False for a suffix that we do not know.
   static bool add_suffix(Instruction& instruction, std::string_view suffix, int& types) {
     const Mnemonic mnemonic = instruction.mnemonic;
-    const bool is_atomic = mnemonic == Mnemonic::Atom || mnemonic == Mnemonic::Red;
+    const bool compares =
+        mnemonic == Mnemonic::Setp || mnemonic == Mnemonic::Set || mnemonic == Mnemonic::Vset;
     if (const auto type = type_named(suffix)) {
-      instruction.source = *type;
+      if ((type->bits == 2 || type->bits == 4) && (mnemonic != Mnemonic::Pack || types > 0)) return false;
+      instruction.middle = std::exchange(instruction.source, *type);
       if (types++ == 0) instruction.type = *type;
-    } else if (mnemonic == Mnemonic::Setp && outcomes_named(suffix) != 0) {
+    } else if (mnemonic == Mnemonic::Cvt && suffix == "pack") {
+      instruction.mnemonic = Mnemonic::Pack;
+    } else if (compares && outcomes_named(suffix) != 0) {
       instruction.outcomes = outcomes_named(suffix);
-    } else if ((is_atomic && is_one_of(suffix, "add min max exch cas inc")) ||
-               is_one_of(suffix, "and or xor")) {
+    } else if (!suffix.empty() && is_one_of(suffix, operations_of(mnemonic))) {
       instruction.operation = suffix;
     } else if (modifier_named(suffix) != 0) {
       instruction.modifiers |= modifier_named(suffix);
@@ -181,6 +207,40 @@ class Parser {
                            : std::bit_cast<uint32_t>(static_cast<float>(*real));
   }
 
+  /// An integer, with the operators of C that bind at least as tightly as `level`.
+  uint64_t expression(size_t level = 0) {
+    static constexpr std::array<std::string_view, 2> kLevels[] = {{"|"},        {"^"},      {"&"},
+                                                                  {"<<", ">>"}, {"+", "-"}, {"*"}};
+    if (level == std::size(kLevels)) return term();
+    uint64_t left = expression(level + 1);
+    for (;;) {
+      const auto* const symbol =
+          std::ranges::find_if(kLevels[level], [&](std::string_view s) { return in_.accept(s); });
+      if (symbol == kLevels[level].end()) return left;
+      const uint64_t right = expression(level + 1);
+      switch (symbol->front()) {
+        case '|': left |= right; break;
+        case '^': left ^= right; break;
+        case '&': left &= right; break;
+        case '<': left <<= right % 64; break;
+        case '>': left = static_cast<int64_t>(left) >> right % 64; break;
+        case '+': left += right; break;
+        case '-': left -= right; break;
+        default: left *= right;
+      }
+    }
+  }
+
+  uint64_t term() {
+    const Scanner::Nested nested(in_);
+    if (in_.accept("~")) return ~term();
+    if (in_.accept("-")) return -term();
+    if (!in_.accept("(")) return immediate({});
+    const uint64_t number = expression();
+    in_.expect(")");
+    return number;
+  }
+
   int special_register(const std::string& name) {
     using enum Special;
     // clang-format off
@@ -206,7 +266,8 @@ class Parser {
       if (index < 0 || index >= operands_) in_.fail(cat("there is no operand $", index));
       return index;
     }
-    if (in_.at_digit() || in_.peek() == '-') return new_register(immediate(type));
+    if (in_.at_digit() || in_.peek() == '-' || in_.peek() == '(' || in_.peek() == '~')
+      return new_register(type.is_float() ? immediate(type) : expression());
     const std::string name(in_.word("an operand", "%"));
     if (name == "_") return new_register();
     const auto found = declared_.find(name);
@@ -221,7 +282,7 @@ class Parser {
       in_.expect("}");
     } else if (in_.accept("[")) {
       parsed.registers = {one_register({})};
-      if (in_.accept("+") || in_.peek() == '-') parsed.offset = static_cast<int64_t>(immediate({}));
+      if (in_.accept("+") || in_.peek() == '-') parsed.offset = static_cast<int64_t>(expression());
       in_.expect("]");
     } else {
       parsed.negated = in_.accept("!");
@@ -250,6 +311,9 @@ class Parser {
     if (form == nullptr) return refuse();
     Instruction parsed;
     parsed.mnemonic = form->mnemonic;
+    parsed.name = name;
+    parsed.parts = form->parts;
+    parsed.modifiers = form->modifiers;
     parsed.guard = std::move(guard);
     int types = 0;
     for (size_t dot = form->name.size(); dot < name.size();) {
@@ -257,13 +321,19 @@ class Parser {
       if (!add_suffix(parsed, name.substr(dot + 1, next - dot - 1), types)) refuse();
       dot = next;
     }
+    if (parsed.mnemonic == Mnemonic::Pack && parsed.type.bits > 16) refuse();
+    if (parsed.has(kCarryOut) && !is_one_of(form->name, "add sub mad addc subc madc")) refuse();
     if (form->types.find(parsed.type.is_float() ? 'f' : 'i') == std::string_view::npos) refuse();
 
     if (parsed.mnemonic == Mnemonic::Bra) jumps_[program_.instructions.size()] = in_.word("a label");
-    in_.list_until(";", [&] { parsed.operands.push_back(operand(parsed.source)); });
+    in_.list_until(";", [&] {
+      const bool is_choice = parsed.mnemonic == Mnemonic::Slct && parsed.operands.size() < 3;
+      parsed.operands.push_back(operand(is_choice ? parsed.type : parsed.source));
+    });
     const bool takes_more = parsed.operation == "cas" ||
-                            (parsed.mnemonic == Mnemonic::Setp && !parsed.operation.empty()) ||
-                            parsed.type.lanes > parsed.source.lanes;
+                            ((parsed.mnemonic == Mnemonic::Setp || parsed.mnemonic == Mnemonic::Set) &&
+                             !parsed.operation.empty()) ||
+                            parsed.mnemonic == Mnemonic::Pack || parsed.type.lanes > parsed.source.lanes;
     if (parsed.operands.size() < form->least_operands + (takes_more ? 1 : 0))
       in_.fail(cat("'", name, "' has too few operands"));
     program_.instructions.push_back(std::move(parsed));

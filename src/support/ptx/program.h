@@ -16,6 +16,8 @@ namespace tilewright::ptx {
 enum class Mnemonic : uint8_t {
   Mov, Add, Sub, Mul, Mad, Fma, Div, Rem, Abs, Neg, Min, Max, Copysign, Rcp, Sqrt, Rsqrt, Ex2, Lg2, Sin, Cos, Tanh,
   And, Or, Xor, Not, Shl, Shr, Shf, Lop3, Prmt, Bfe, Bfi, Popc, Clz, Brev, Selp, Setp, Cvt,
+  Mul24, Mad24, Sad, Cnot, Bfind, Fns, Bmsk, Szext, Slct, Set,
+  Dp, Pack, Vadd, Vsub, Vavrg, Vabsdiff, Vmin, Vmax, Vset,
   Ld, St, Atom, Red, Bra, Fence, Nop,
 };
 // clang-format on
@@ -48,6 +50,9 @@ enum Modifier : uint32_t {
   kHigh = 1 << 10,
   kLeft = 1 << 11,
   kClamp = 1 << 12,
+  kShiftAmount = 1 << 13,
+  kCarryIn = 1 << 14,
+  kCarryOut = 1 << 15,
 };
 
 /// A comparison is the set of outcomes for which it holds.
@@ -62,13 +67,17 @@ struct Operand {
 struct Instruction {
   Mnemonic mnemonic{};
   Type type;
-  Type source;  ///< The second type of a cvt. Otherwise the same as `type`.
+  Type source;    ///< The last of its types, if it has several as a cvt does. Otherwise the same as `type`.
+  Type middle;    ///< The one before the last.
+  int parts = 1;  ///< The number in a name such as dp4a or vadd2.
   uint32_t modifiers = 0;
   unsigned outcomes = 0;
-  std::string operation;  ///< What an atom or a red does, or how a setp combines its third operand.
-  Operand guard;          ///< It has no registers if the instruction always runs.
+  std::string
+      operation;  ///< What an atom or a red does, the mode of a prmt, or how a third operand is combined.
+  Operand guard;  ///< It has no registers if the instruction always runs.
   std::vector<Operand> operands;
   size_t target = 0;  ///< The instruction to which a bra goes.
+  std::string name;   ///< With its suffixes, as written.
 
   bool has(uint32_t modifier) const { return (modifiers & modifier) != 0; }
 };

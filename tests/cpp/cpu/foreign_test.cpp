@@ -98,7 +98,8 @@ TEST(Ptx, RefusesByName) {
   const std::pair<const char*, const char*> cases[] = {
       {"shfl.sync.bfly.b32 $0, $1, 1, 31, -1;", "run the PTX instruction 'shfl.sync.bfly.b32'"},
       {"ld.shared.b32 $0, [$1];", "run the PTX instruction 'ld.shared.b32'"},
-      {"add.cc.u32 $0, $1, $2;", "run the PTX instruction 'add.cc.u32'"},
+      {"mul.cc.u32 $0, $1, $2;", "run the PTX instruction 'mul.cc.u32'"},
+      {"lop3.or.b32 $0|_, $1, $1, $2, 1, $2;", "run the PTX instruction 'lop3.or.b32'"},
       {"mov.u32 $0, %envreg0;", "run PTX that reads '%envreg0'"},
       {"add.s32 $0, $1;", "read this inline PTX:1: 'add.s32' has too few operands"},
       {"\nmov.b32 $0, $3;", "read this inline PTX:2: there is no operand $3"},
