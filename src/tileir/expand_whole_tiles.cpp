@@ -1,4 +1,4 @@
-// expand_whole_tiles.cpp: gathers, histograms, and the identities of reductions and scans.
+// expand_whole_tiles.cpp: gathers, histograms, and the combiners of reductions and scans.
 #include <algorithm>
 #include <limits>
 
@@ -98,19 +98,26 @@ std::optional<Shape> identities_of(const Op& op) {
   return identities;
 }
 
+/// Adds a last operand to a reduction or a scan, an i32 that is `first` everywhere. Gives its two arguments
+/// in the combiner, which has yet to yield a result for it.
+std::pair<Value*, Value*> add_operand(Builder& builder, Op& op, int64_t first) {
+  const auto count = static_cast<int>(op.operands.size());
+  const Type flag = Type::of(Scalar::I32);
+  op.operands.push_back(builder.integer(flag.with_shape(op.operands[0]->type.shape), first));
+  op.add_result(flag.with_shape(op.result()->type.shape));
+  Block& body = op.region();
+  Value* left = body.add_argument(flag);
+  Value* right = body.add_argument(flag);
+  std::rotate(body.arguments.begin() + count, body.arguments.end() - 2, body.arguments.end() - 1);
+  for (size_t i = 0; i < body.arguments.size(); ++i) body.argument(i)->index = static_cast<int>(i);
+  return {left, right};
+}
+
 /// Gives every element a flag that says that it is real. Zeros, whose flag is off, are then an identity.
 void add_flags(Builder& builder, Op& op) {
   const size_t count = op.operands.size();
-  const Type flag = Type::of(Scalar::I32);
-  op.operands.push_back(builder.integer(flag.with_shape(op.operands[0]->type.shape), 1));
-  op.add_result(flag.with_shape(op.result()->type.shape));
-  Block& body = op.region();
-  Value* has_left = body.add_argument(flag);
-  Value* has_right = body.add_argument(flag);
-  std::rotate(body.arguments.begin() + static_cast<int>(count), body.arguments.end() - 2,
-              body.arguments.end() - 1);
-  for (size_t i = 0; i < body.arguments.size(); ++i) body.argument(i)->index = static_cast<int>(i);
-
+  const auto [has_left, has_right] = add_operand(builder, op, 1);
+  const Block& body = op.region();
   Builder inside = Builder::before(body.terminator());
   const Term left(inside, has_left);
   const Term right(inside, has_right);
@@ -121,6 +128,8 @@ void add_flags(Builder& builder, Op& op) {
   results.push_back(left | right);
   op.attributes["identities"] = Shape(count + 1);
 }
+
+// ---- Combiners, which must be pure functions of numbers ----
 
 /// A combiner may hold no control flow, so both sides of each `if` run and a select chooses.
 void flatten_branches(Op& op) {
@@ -133,13 +142,68 @@ void flatten_branches(Op& op) {
   op.regions.erase(op.regions.begin());
 }
 
+/// The combiner carries the number of an assert that has failed, or 0, and the asserts follow the whole op.
+void move_asserts_out(Builder& builder, Op& op) {
+  std::vector<Op*> asserts = all_ops(op.region());
+  std::erase_if(asserts, [](const Op* inner) { return inner->opcode != Opcode::Assert; });
+  if (asserts.empty()) return;
+  const auto [left, right] = add_operand(builder, op, 0);
+  Op& yield = op.region().terminator();
+  Builder inside = Builder::before(yield);
+  Builder after = Builder::after(op);
+  Term failed(inside, left);
+  failed = (failed != 0).choose(left, right);
+  const Term outcome(after, op.results.back().get());
+  for (int64_t number = 0; Op * check : asserts) {
+    ++number;
+    failed = ((failed != 0) | failed.with(check->operands[0])).choose(failed, failed.integer(number));
+    after.location = check->location;
+    after.create(Opcode::Assert, {outcome != outcome.integer(number)}, {}, check->attributes);
+    check->erase();
+  }
+  yield.operands.push_back(failed);
+}
+
+bool needs_bits(const Value* operand) {
+  return operand->type.pointer || (operand->type.is_float() && operand->type.element_bytes() == 1);
+}
+
+/// The same op with integers in place of pointers and fp8, which Tile IR does not reduce or scan.
+Values combine_bits(Builder& builder, const Op& op) {
+  const auto carrier = [](Term value) { return needs_bits(value) ? value.bits() : value; };
+  Values operands;
+  std::vector<Type> types;
+  for (Value* operand : op.operands) {
+    operands.push_back(carrier({builder, operand}));
+    types.push_back(operands.back()->type.with_shape(op.result()->type.shape));
+  }
+  Op& combined = builder.create(op.opcode, operands, types, op.attributes);
+  Builder inside(combined.add_region(), op.location);
+  ValueMap map;
+  for (const auto& argument : op.region().arguments) {
+    Value* bits = combined.region().add_argument(types[argument->index % types.size()].element());
+    map[argument.get()] = Term(inside, bits).from_bits(argument->type);
+  }
+  for (const auto& inner : op.region().ops)
+    if (!inner->has(kTerminator)) inside.clone(*inner, map);
+  Values yielded;
+  Values results;
+  for (const auto& result : op.results) {
+    yielded.push_back(carrier({inside, mapped(map, op.region().terminator().operands[result->index])}));
+    results.push_back(Term(builder, combined.result(result->index)).from_bits(result->type));
+  }
+  inside.create(Opcode::Yield, yielded);
+  return results;
+}
+
 void give_identities(Builder& builder, Op& op) {
   walk(op.region(), [](const Op& inner) {
-    if (inner.has(kReads | kWrites | kOrders | kEffect) || is_loop(inner))
+    if ((inner.has(kReads | kWrites | kOrders | kEffect) && inner.opcode != Opcode::Assert) || is_loop(inner))
       throw Unsupported(inner.location, cat("the tileir backend cannot compile '", inner.name(),
                                             "' inside a reduction or a scan"));
   });
   flatten_branches(op);
+  move_asserts_out(builder, op);
   if (std::optional<Shape> identities = identities_of(op))
     op.attributes["identities"] = *std::move(identities);
   else
@@ -156,8 +220,10 @@ std::optional<Values> expand_whole_tiles(Builder& builder, Op& op) {
                                indices.type.scalar == Scalar::I32;
     if (!picks_a_slice) return Values{gather(builder, op)};
   }
-  if ((op.opcode == Opcode::Reduce || op.opcode == Opcode::Scan) && !op.attributes.contains("identities"))
-    give_identities(builder, op);
+  if ((op.opcode != Opcode::Reduce && op.opcode != Opcode::Scan) || op.attributes.contains("identities"))
+    return std::nullopt;
+  if (std::ranges::any_of(op.operands, needs_bits)) return combine_bits(builder, op);
+  give_identities(builder, op);
   return std::nullopt;
 }
 
