@@ -7,6 +7,7 @@ from typing import Any
 from tilewright._bench import intervals
 from tilewright._bench.report import title_of
 from tilewright._bench.results import RIVALS, Result, Row
+from tilewright._provenance.shareable import stored_manifest
 from tilewright._reports import Bars, Column, Report, Section, Series, Table
 
 KIND, FORMAT = "bench comparison", 1
@@ -77,7 +78,7 @@ class Comparison:
         if not self._compared:
             self.warnings.append("No point is timed in both files")
         self.failed = not self._compared or any(change.is_regression for change in self.changes)
-        self._manifest = {"old": old.manifest, "new": new.manifest}
+        self._manifest = {"old": stored_manifest(old.manifest), "new": stored_manifest(new.manifest)}
 
     def as_json(self) -> dict[str, Any]:
         changes = [dataclasses.asdict(change) for change in self.changes]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from tilewright._bench.results import CUDA, OPTIMIZED, RIVALS, STOCK, VENDOR, Point, Result, Row
+from tilewright._provenance.shareable import stored_manifest
 from tilewright._reports import Bars, Cell, Column, Report, Section, Series, Table
 
 _TITLES = {CUDA: "hand-written CUDA", OPTIMIZED: "stock, optimized", STOCK: "stock"}
@@ -271,6 +272,6 @@ def report(result: Result, detail: Literal["page", "terminal", "brief"]) -> Repo
         kind: f"{rate / 1e9:.0f} GB/s" if kind == "memory" else f"{rate / 1e12:.0f} TFLOP/s"
         for kind, rate in result.ceilings.items()
     }
-    manifest = {"ceilings": ceilings, **result.manifest}
+    manifest = {"ceilings": ceilings, **stored_manifest(result.manifest)}
     conclusion = _conclusion(result) if detail == "page" else []
     return Report(f"Benchmarks on {result.card}", sections, _headline(result), warnings, manifest, conclusion)

@@ -19,11 +19,10 @@ import tilewright
 from tilewright import _ncu
 from tilewright._build_id import build_id
 from tilewright._errors import UserError
+from tilewright._provenance import shareable
 
 FORMAT = 1
 
-_VARIABLE = re.compile(r"ENABLE_TILE$|(TILEWRIGHT|TILEIR|TRITON|TORCH|PYTORCH|CUDA|CUBLAS|CUDNN|PTXAS|NVPTX)")
-_SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY$")
 _CARD_FIELDS = {
     "name": "name",
     "compute_cap": "capability",
@@ -55,11 +54,7 @@ def manifest(
         "build": build_id(),
         "python": platform.python_version(),
         "system": platform.platform(),
-        "variables": {
-            name: "(withheld)" if _SECRET.search(name) else value
-            for name, value in sorted(environment.items())
-            if _VARIABLE.match(name)
-        },
+        "variables": shareable.variables(environment),
         "commit": commit_of("."),
         "checkouts": {name: commit_of(folder) for name, folder in (checkouts or {}).items()},
     }

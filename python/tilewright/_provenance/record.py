@@ -8,6 +8,7 @@ from typing import Any
 from tilewright import _ncu
 from tilewright._errors import UserError
 from tilewright._files import display
+from tilewright._provenance import shareable
 from tilewright._provenance.manifest import manifest
 from tilewright._provenance.recording import Recording
 from tilewright._provenance.summary import Summary, amount, counted
@@ -46,7 +47,7 @@ def of_program(
         required,
         [f"the program {_ending(status)}"] if status else [],
         warnings,
-        command=command,
+        command=shareable.command(command),
         status=status,
         run=recording.run_id,
         folder=str(recording.folder),
