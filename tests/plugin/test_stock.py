@@ -1,5 +1,6 @@
 """Kernels that end up with stock Triton are labelled, and get there only when that is allowed."""
 
+import shutil
 import warnings
 
 import pytest
@@ -59,6 +60,11 @@ def compile_with_bitcode(_folder, _monkeypatch):
     return compile_add_one(extern_libs={"other": dict(compile_add_one().metadata.extern_libs)["libdevice"]})
 
 
+def compile_with_own_libdevice(folder, _monkeypatch):
+    (folder / "own.bc").write_text("another library")
+    return compile_add_one(extern_libs={"libdevice": str(folder / "own.bc")})
+
+
 def compile_instrumented(_folder, monkeypatch):
     monkeypatch.setattr(triton.knobs.compilation, "instrumentation_mode", "consan")
     return compile_add_one()
@@ -75,6 +81,7 @@ def compile_ttgir(folder, _monkeypatch):
     [
         (compile_gluon, "Gluon"),
         (compile_with_bitcode, "extern_libs"),
+        (compile_with_own_libdevice, "a libdevice of its own"),
         (compile_instrumented, "instrumentation_mode"),
         (compile_ttgir, "lower IR"),
     ],
@@ -86,6 +93,24 @@ def test_what_always_belongs_to_stock(compile_it, reason, tmp_path, monkeypatch)
     assert reason in kernel.metadata.tw_stock_reason
     with tilewright.backend("cpu"), pytest.raises(tilewright.UnsupportedError, match=reason):
         compile_it(tmp_path, monkeypatch)
+
+
+def test_nvidias_libdevice_is_ours_wherever_it_is(tmp_path, monkeypatch):
+    toolkits = tmp_path / "nvvm" / "libdevice" / "libdevice.10.bc"
+    toolkits.parent.mkdir(parents=True)
+    toolkits.write_text("another release")
+    with tilewright.backend("cpu"):
+        copy = shutil.copy(dict(compile_add_one().metadata.extern_libs)["libdevice"], tmp_path / "copy.bc")
+        assert labels(compile_add_one(extern_libs={"libdevice": str(copy)})) == ("cpu", "cpu")
+        monkeypatch.setenv("TRITON_LIBDEVICE_PATH", str(toolkits))
+        assert labels(compile_add_one()) == ("cpu", "cpu")
+
+
+def test_a_libdevice_for_the_whole_process_is_warned_of(tmp_path, monkeypatch):
+    (tmp_path / "own.bc").write_text("a library for all")
+    monkeypatch.setenv("TRITON_LIBDEVICE_PATH", str(tmp_path / "own.bc"))
+    with tilewright.backend("native"), pytest.warns(UserWarning, match="leaves every kernel to stock"):
+        assert labels(compile_add_one()) == ("native", "triton")
 
 
 @pytest.mark.gpu

@@ -10,6 +10,7 @@ from triton.backends.nvidia.compiler import CUDABackend, CUDAOptions
 
 from tilewright import _settings, _versions
 from tilewright._build_id import build_id
+from tilewright._plugin import libdevice
 from tilewright._plugin.options import Options
 from tilewright._plugin.selection import selection
 
@@ -39,6 +40,8 @@ class Compiler(CUDABackend):
         options = Options.extend(stock, given, self._default)
         if options.tw_backend == "native" and 100 <= options.sm < 120:
             _point_to_tileir(options.sm)
+        if options.tw_backend in ("native", "tileir"):
+            libdevice.warn_if_set_for_all()
         return options
 
     def add_stages(self, stages: dict[str, Any], options: CUDAOptions, language: Language) -> None:

@@ -10,6 +10,7 @@ from triton.backends.nvidia.compiler import CUDAOptions
 from tilewright import _settings
 from tilewright._build_id import build_id
 from tilewright._errors import UnsupportedError, UserError
+from tilewright._plugin import libdevice
 from tilewright._plugin.selection import selection
 from tilewright._techniques import TECHNIQUES, Techniques
 
@@ -104,6 +105,8 @@ class Options(Techniques, CUDAOptions):
         """Why only stock Triton could compile a kernel with these options, whatever its code."""
         if foreign := [name for name, _ in self.extern_libs if name != "libdevice"]:
             return f"it links the bitcode library {foreign[0]} (extern_libs)"
+        if not libdevice.is_nvidias(file := dict(self.extern_libs)["libdevice"]):
+            return f"it links a libdevice of its own, {file} (extern_libs or TRITON_LIBDEVICE_PATH)"
         if self.instrumentation_mode:
             return f"it is instrumented (instrumentation_mode={self.instrumentation_mode!r})"
         return None
