@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
+from threading import Event
 from typing import Any
 
 class NativeOptions:
@@ -93,6 +94,10 @@ def log_launch(head: str, x: int, y: int, z: int, stream: int, /) -> None:
 log_marks: ContextVar[str]
 """Fields, as JSON, that replace those of the lines written meanwhile. Empty if there are none."""
 
+stop_event: ContextVar[Event | None]
+"""Once it is set, the long waits of this context raise KeyboardInterrupt."""
+
+def check_for_interrupt() -> None: ...
 def read_bytecode(
     data: bytes, file: str, *, checked: bool = False, poison_padding: bool = False, seed: int | None = None
 ) -> str: ...
@@ -145,16 +150,26 @@ class Variant:
     ) -> Variant: ...
 
 class Launcher:
-    """A subclass defines `load_variant(denied, function)`. With `log_head`, its launches are logged."""
+    """A subclass defines `load_variant(denied, function)`. With `log_head`, its launches are logged.
 
-    def __init__(self, signature: Sequence[Any], ordinal: int, eager: bool = False) -> None: ...
+    One that is `checked` defines `check_variant(denied, grid, stream, function, arguments)`.
+    """
+
+    def __init__(
+        self, signature: Sequence[Any], ordinal: int, eager: bool = False, checked: bool = False
+    ) -> None: ...
+    def check(
+        self, grid: Sequence[int], stream: int | None, function: Any, arguments: tuple[Any, ...]
+    ) -> None:
+        """Does all that comes before a launch, `check_variant` included, and launches nothing."""
+
     def __call__(self, *arguments: Any) -> None: ...
 
 class Router:
     """A subclass defines `launch_slowly(shape_class, grid, stream, function, arguments)`."""
 
     routes: dict[bytes, tuple[Any, Any, Any, Any]]
-    def __init__(self, sizes: Sequence[int] | None) -> None: ...
+    def __init__(self, sizes: Sequence[int]) -> None: ...
     def __call__(self, *arguments: Any) -> None: ...
 
 def translate_to_julia(

@@ -13,13 +13,16 @@ __version__ = "0.1.0"
 
 __all__ = ["Error", "InternalError", "KernelFaultError", "UnsupportedError", "UserError", "backend"]
 
+_settings.anchor_paths()
+
 
 def backend(name: str) -> _ContextManager[None]:
     """Compiles and runs the Triton kernels launched inside the `with` block on the backend `name`.
 
     `name` is "native", "tileir", "sim", "cpu", "triton" (stock Triton) or "auto" (the fastest, by trial).
-    The choice holds for the whole process, so that it reaches autograd's threads. Blocks may nest.
+    Blocks may nest, and each thread or task may have its own. One that has none follows those of others, so
+    that the choice reaches autograd's threads.
     """
-    from tilewright._plugin.install import switch_to
+    from tilewright._plugin.blocks import switch_to
 
     return switch_to(_settings.check_backend(name, "tilewright.backend"))

@@ -1,5 +1,6 @@
 """Reads and checks our environment variables. Those read at each launch are in src/bindings."""
 
+import contextlib
 import os
 import re
 
@@ -10,6 +11,9 @@ AUTO = "auto"
 HOST_BACKENDS = ("cpu", "sim")
 BACKENDS = ("native", "tileir", *HOST_BACKENDS, STOCK, AUTO)
 AUTOMATIC = "1"
+
+_PATHS = ("TILEWRIGHT_LOG", "TILEWRIGHT_VERIFY_DIR", "TILEWRIGHT_TILE_STORE")
+_PROGRAMS = ("TILEWRIGHT_TILEIRAS", "TILEWRIGHT_NCU")
 
 
 def check_backend(name: object, where: str, also_valid: tuple[str, ...] = ()) -> str:
@@ -46,8 +50,23 @@ def target() -> int:
     return parse_target(os.environ.get("TILEWRIGHT_TARGET") or "sm_90", "TILEWRIGHT_TARGET")
 
 
+def anchor_paths() -> None:
+    """Makes relative paths absolute in the environment, so that they outlast a `chdir`, in children too."""
+    for variable in (*_PATHS, *_PROGRAMS):
+        path(variable)
+
+
+def path(variable: str) -> str:
+    """Anchors it first. A program's bare name is left for the search path."""
+    value = os.environ.get(variable, "")
+    if value and not os.path.isabs(value) and (variable in _PATHS or "/" in value):
+        with contextlib.suppress(OSError):  # The working folder is gone. Opening the path will say so.
+            value = os.environ[variable] = os.path.join(os.getcwd(), value)
+    return value
+
+
 def log_file() -> str | None:
-    return os.environ.get("TILEWRIGHT_LOG") or None
+    return path("TILEWRIGHT_LOG") or None
 
 
 def fallback() -> bool:
@@ -71,7 +90,7 @@ def verify() -> bool:
 
 
 def reproducer_folder() -> str:
-    return os.environ.get("TILEWRIGHT_VERIFY_DIR") or "tilewright-verify"
+    return path("TILEWRIGHT_VERIFY_DIR") or "tilewright-verify"
 
 
 def trial_mebibytes() -> int:

@@ -17,14 +17,12 @@ namespace nb = nanobind;
 void bind_compiler(nb::module_& module);
 void bind_cubin(nb::module_& module);
 void bind_guard_check(nb::module_& module);
+void bind_interrupt(nb::module_& module);
 void bind_launcher(nb::module_& module);
 void bind_translator(nb::module_& module);
 void bind_quick_launch(nb::module_& module);
 void bind_router(nb::module_& module);
 void bind_tileir(nb::module_& module);
-
-/// For Launch::poll: throws if Python has a signal to handle.
-void check_for_interrupt();
 
 /// Sets Python's error, for functions that nanobind does not wrap.
 void raise_in_python(const std::exception_ptr& thrown);

@@ -7,6 +7,7 @@
 
 #include "analysis/effects.h"
 #include "bindings/bindings.h"
+#include "bindings/interrupt.h"
 #include "compile.h"
 #include "cuda/prelude.h"
 #include "ir/text.h"
@@ -63,9 +64,15 @@ void bind_native_types(nb::module_& module) {
 void bind_stages(nb::module_& module) {
   using Text = const std::string&;
   module.def(
-      "read_ttir", [](Text ttir, Text file) { return print(read_ttir(ttir, file)); }, WithoutGil());
+      "read_ttir",
+      [](Text ttir, Text file) { return interruptibly([=] { return print(read_ttir(ttir, file)); }); },
+      WithoutGil());
   module.def(
-      "prepare", [](Text ir, Text file) { return print(prepare(parse_kernel(ir, file))); }, WithoutGil());
+      "prepare",
+      [](Text ir, Text file) {
+        return interruptibly([=] { return print(prepare(parse_kernel(ir, file))); });
+      },
+      WithoutGil());
   module.def("kernel_name", [](Text ir, Text file) { return parse_kernel(ir, file).name; });
   module.def("why_not_repeatable",
              [](Text ir, Text file) { return why_not_repeatable(parse_kernel(ir, file)); });
@@ -74,7 +81,7 @@ void bind_stages(nb::module_& module) {
   module.def(
       "compile_native",
       [](Text ir, Text file, const NativeOptions& options) {
-        return compile_native(parse_kernel(ir, file), options);
+        return interruptibly([=] { return compile_native(parse_kernel(ir, file), options); });
       },
       WithoutGil());
   module.def("device_prelude", device_prelude);
@@ -84,15 +91,17 @@ void bind_stages(nb::module_& module) {
       "run_passes",
       [](Text ir, Text file, const std::vector<std::string>& names, const NativeOptions& options,
          bool locations) {
-        Kernel kernel = parse_kernel(ir, file);
-        for (Text name : names) kernel = run_pass(std::move(kernel), name, options);
-        return print(kernel, locations);
+        return interruptibly([=] {
+          Kernel kernel = parse_kernel(ir, file);
+          for (Text name : names) kernel = run_pass(std::move(kernel), name, options);
+          return print(kernel, locations);
+        });
       },
       "ir"_a, "file"_a, "names"_a, "options"_a, "locations"_a = true, WithoutGil());
   module.def("build_for_simulator", [](Text cuda, Text entry, bool fuse_multiply_add) {
     const std::string library = [&] {
       const nb::gil_scoped_release unlocked;
-      return sim::build_library(cuda, entry, fuse_multiply_add);
+      return sim::build_library(cuda, entry, fuse_multiply_add, check_for_interrupt);
     }();
     return bytes_of(library);
   });
@@ -115,9 +124,9 @@ void bind_nvrtc(nb::module_& module) {
           [](const Nvrtc& nvrtc, const std::string& cuda, const std::string& file, int sm,
              bool fuse_multiply_add, bool line_info, int entry_registers, int max_registers,
              std::vector<std::string> ptxas_options) {
-            return nvrtc.assemble(
-                cuda, file,
-                {sm, fuse_multiply_add, line_info, entry_registers, max_registers, std::move(ptxas_options)});
+            const AssemblyOptions options{
+                sm, fuse_multiply_add, line_info, entry_registers, max_registers, std::move(ptxas_options)};
+            return interruptibly([=] { return nvrtc.assemble(cuda, file, options); });
           },
           "cuda"_a, "file"_a, nb::kw_only(), "sm"_a, "fuse_multiply_add"_a = true, "line_info"_a = true,
           "entry_registers"_a = 0, "max_registers"_a = 0, "ptxas_options"_a = std::vector<std::string>{},

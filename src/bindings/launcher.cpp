@@ -1,10 +1,12 @@
 #include "bindings/launcher.h"
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
 
+#include "bindings/interrupt.h"
 #include "bindings/triton_call.h"
 #include "runtime/check_plan.h"
 #include "runtime/launch_log.h"
@@ -23,13 +25,19 @@ bool is_capturing(uintptr_t stream) {
   return Driver::installed().is_capturing(reinterpret_cast<CUstream>(stream));
 }
 
+void write_line(std::string_view head, const Grid& grid, bool captured) {
+  if (has_relative_log()) nb::module_::import_("tilewright._settings").attr("anchor_paths")();
+  log_launch(head, grid, captured, check_for_interrupt);
+}
+
 void check_for_host(const Pointers& pointers, Launch& launch) {
   for (const PointerSource& pointer : pointers) {
     if (const std::string device = device_type_of(pointer.object); device != "cpu")
       throw nb::value_error(cat("Pointer argument (at ", pointer.position, ") is a ", device,
                                 " tensor, but the cpu and sim backends take CPU tensors")
                                 .c_str());
-    launch.arguments[pointer.parameter].storage = storage_of(pointer.object);
+    Argument& argument = launch.arguments[pointer.parameter];
+    argument.storage = storage_of(pointer.object, argument.bits);
   }
   launch.poll = check_for_interrupt;
 }
@@ -50,9 +58,10 @@ void check_for_gpu(const Pointers& pointers, Launch& launch) {
 
 /// Asking torch for a storage takes longer than all our guards together, so only those needed are fetched.
 void fetch_storage(size_t parameter, const Pointers& pointers, Launch& launch) {
-  Storage& storage = launch.arguments[parameter].storage;
+  Argument& argument = launch.arguments[parameter];
   const auto pointer = std::ranges::find(pointers, parameter, &PointerSource::parameter);
-  if (storage.end == 0 && pointer != pointers.end()) storage = storage_of(pointer->object);
+  if (argument.storage.end == 0 && pointer != pointers.end())
+    argument.storage = storage_of(pointer->object, argument.bits);
 }
 
 /// Whether every guard would decide as it did for `earlier`.
@@ -70,11 +79,6 @@ bool repeats(const Launch& earlier, const Pointers& pointers, Launch& launch) {
 
 }  // namespace
 
-void check_for_interrupt() {
-  const nb::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 int64_t grid_size(nb::handle number) {
   const long long size = PyLong_AsLongLong(number.ptr());
   if (size == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
@@ -83,7 +87,7 @@ int64_t grid_size(nb::handle number) {
 }
 
 void Launcher::launch(nb::handle self, const Grid& grid, nb::handle stream, nb::handle function,
-                      Objects arguments, Addresses known) {
+                      Objects arguments, Addresses known, bool only_check) {
   Launch launch{grid};
   const Pointers pointers = signature_.read(arguments, launch.arguments, known);
   uint64_t context = 0;
@@ -105,8 +109,20 @@ void Launcher::launch(nb::handle self, const Grid& grid, nb::handle stream, nb::
     if (!prepared || !select_as_before(*prepared, pointers, *fresh)) select(caller, pointers, *fresh);
     caller.loaded.latest = prepared = fresh;
   }
+  if (checked_ && !caller.loaded.checked.contains(prepared->variant))
+    check(caller, *prepared, stream, arguments);
+  if (only_check) return;
   if (is_logging()) log(caller, *prepared, stream);
   prepared->variant->launch(*prepared, stream);
+}
+
+void Launcher::check(const Caller& caller, const Prepared& prepared, nb::handle stream, Objects arguments) {
+  nb::list values;
+  for (PyObject* argument : arguments) values.append(nb::handle(argument));
+  const Grid& grid = prepared.launch.grid;
+  const nb::tuple sizes = nb::make_tuple(grid[0], grid[1], grid[2]);
+  if (caller.self.attr("check_variant")(prepared.key, sizes, stream, caller.function, values).is(Py_True))
+    caller.loaded.checked.insert(prepared.variant);
 }
 
 void Launcher::log(const Caller& caller, const Prepared& prepared, nb::handle stream) const {
@@ -123,7 +139,7 @@ void Launcher::log(const Caller& caller, const Prepared& prepared, nb::handle st
                .first;
   }
   if (head->second.empty()) return;
-  log_launch(head->second, prepared.launch.grid, ordinal_ >= 0 && is_capturing(nb::cast<uintptr_t>(stream)));
+  write_line(head->second, prepared.launch.grid, ordinal_ >= 0 && is_capturing(nb::cast<uintptr_t>(stream)));
 }
 
 /// Serves a launch that has only other pointers than `earlier`, if the first variant suits both.
@@ -194,7 +210,15 @@ void bind_launcher(nb::module_& module) {
       .def_static("on_gpu", &Variant::on_gpu, "function"_a, "ordinal"_a, "plan"_a, "cooperative"_a = false,
                   "dependent"_a = false);
   nb::class_<Launcher>(module, "Launcher")
-      .def(nb::init<nb::handle, int, bool>(), "signature"_a, "ordinal"_a, "eager"_a = false)
+      .def(nb::init<nb::handle, int, bool, bool>(), "signature"_a, "ordinal"_a, "eager"_a = false,
+           "checked"_a = false)
+      .def(
+          "check",
+          [](nb::pointer_and_handle<Launcher> self, const Grid& grid, nb::handle stream, nb::handle function,
+             const nb::tuple& arguments) {
+            self.p->launch(self.h, grid, stream, function, items_of(arguments), {}, true);
+          },
+          "grid"_a, "stream"_a.none(), "function"_a, "arguments"_a)
       .def("__call__", call_as_triton_does<Launcher>);
   module.attr("log_marks") = log_marks();
   module.def("is_logging", is_logging);
@@ -202,7 +226,7 @@ void bind_launcher(nb::module_& module) {
   module.def("log_launch",
              [](std::string_view head, nb::handle x, nb::handle y, nb::handle z, uintptr_t stream) {
                const Grid grid{grid_size(x), grid_size(y), grid_size(z)};
-               if (std::ranges::min(grid) > 0) log_launch(head, grid, is_capturing(stream));
+               if (std::ranges::min(grid) > 0) write_line(head, grid, is_capturing(stream));
              });
   module.def("current_context", [](int ordinal) {
     const Driver& driver = Driver::installed();

@@ -18,12 +18,13 @@ class Launcher {
  public:
   /// `ordinal` is the GPU, or -1 for a backend that runs on the host. If `eager`, one failed guard denies
   /// all of that variant's assumptions, so that the variants form a chain that can be compiled in advance.
-  Launcher(nb::handle signature, int ordinal, bool eager)
-      : signature_(signature), ordinal_(ordinal), eager_(eager) {}
+  /// If `checked`, the subclass's `check_variant` sees each variant's launches first, until it gives True.
+  Launcher(nb::handle signature, int ordinal, bool eager, bool checked)
+      : signature_(signature), ordinal_(ordinal), eager_(eager), checked_(checked) {}
 
   /// `self` is the Python object, and `function` what Triton loaded for the most special variant.
   void launch(nb::handle self, const Grid& grid, nb::handle stream, nb::handle function, Objects arguments,
-              Addresses known = {});
+              Addresses known = {}, bool only_check = false);
 
  private:
   /// One launch, and the variant whose guards hold for it.
@@ -37,6 +38,7 @@ class Launcher {
   /// All that belongs to one CUDA context. The host counts as one.
   struct Loaded {
     std::map<std::string, Variant> variants;
+    std::set<const Variant*> checked;
     /// By failed guards and marks. A head is empty if this launcher is not logged.
     std::map<std::pair<std::vector<const Guard*>, std::string>, std::string> log_heads;
     /// The latest launch. It is shared because another thread may launch while this one is in the driver.
@@ -53,11 +55,12 @@ class Launcher {
   void select(const Caller& caller, const Pointers& pointers, Prepared& prepared) const;
   void deny(const LaunchPlan& plan, Prepared& prepared) const;
   const Variant& variant_for(const Caller& caller, const std::string& key) const;
+  static void check(const Caller& caller, const Prepared& prepared, nb::handle stream, Objects arguments);
   void log(const Caller& caller, const Prepared& prepared, nb::handle stream) const;
 
   Signature signature_;
   int ordinal_;
-  bool eager_;
+  bool eager_, checked_;
   std::map<uint64_t, Loaded> contexts_;
 };
 

@@ -48,6 +48,7 @@ NB_MODULE(_C, module) {
   tilewright::python::bind_compiler(module);
   tilewright::python::bind_cubin(module);
   tilewright::python::bind_guard_check(module);
+  tilewright::python::bind_interrupt(module);
   tilewright::python::bind_launcher(module);
   tilewright::python::bind_router(module);
   tilewright::python::bind_translator(module);

@@ -81,7 +81,8 @@ class GuardCheck {
     launch.grid = grid;
     const std::span<PyObject* const> objects(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size());
     for (const PointerSource& pointer : signature_.read(objects, launch.arguments))
-      launch.arguments[pointer.parameter].storage = storage_of(pointer.object);
+      launch.arguments[pointer.parameter].storage =
+          storage_of(pointer.object, launch.arguments[pointer.parameter].bits);
     internal_check(launch.arguments.size() == plan_.parameters.size(), "the signature does not fit the plan");
 
     const std::vector<Interval> values = evaluate(plan_.exprs, launch);

@@ -1,6 +1,5 @@
 #include "bindings/router.h"
 
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
 #include <bit>
@@ -48,11 +47,9 @@ void follow(Objects route, const Grid& grid, nb::handle stream, Objects argument
 nb::object Router::class_of(const Grid& grid, Objects arguments) const {
   Arena arena;
   auto classes = arena.list<char>(64);
-  if (sizes_) {
-    for (const int64_t size : grid) classes.push_back(class_of_number(size));
-    for (const size_t position : *sizes_)
-      if (position < arguments.size()) add_classes(arguments[position], classes);
-  }
+  for (const int64_t size : grid) classes.push_back(class_of_number(size));
+  for (const size_t position : sizes_)
+    if (position < arguments.size()) add_classes(arguments[position], classes);
   return nb::bytes(classes.data(), classes.size());
 }
 
@@ -83,7 +80,7 @@ nb::object Router::take_latest(const nb::object& own) {
 
 void bind_router(nb::module_& module) {
   nb::class_<Router>(module, "Router")
-      .def(nb::init<std::optional<std::vector<size_t>>>(), nb::arg("sizes").none())
+      .def(nb::init<std::vector<size_t>>(), nb::arg("sizes"))
       .def_ro("routes", &Router::routes)
       .def("__call__", call_as_triton_does<Router>);
 }

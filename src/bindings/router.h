@@ -4,16 +4,14 @@
 // it takes. A Python subclass chooses, in `launch_slowly`, and keeps what it chose in `routes`.
 #pragma once
 
-#include <optional>
-
 #include "bindings/calls.h"
 
 namespace tilewright::python {
 
 class Router {
  public:
-  /// `sizes` are the positions of the arguments that hold integers. Without them there is only one class.
-  explicit Router(std::optional<std::vector<size_t>> sizes) : sizes_(std::move(sizes)) {}
+  /// `sizes` are the positions of the arguments that hold integers.
+  explicit Router(std::vector<size_t> sizes) : sizes_(std::move(sizes)) {}
 
   /// As Launcher::launch. `function` is that of the kernel whose launcher this is.
   void launch(nb::handle self, const Grid& grid, nb::handle stream, nb::handle function, Objects arguments);
@@ -27,7 +25,7 @@ class Router {
  private:
   nb::object class_of(const Grid& grid, Objects arguments) const;
 
-  std::optional<std::vector<size_t>> sizes_;
+  std::vector<size_t> sizes_;
   nb::object latest_;
 };
 

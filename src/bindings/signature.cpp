@@ -29,6 +29,17 @@ uint64_t signed_of(nb::handle object, int bits) {
   return value;
 }
 
+/// What a method gives. Null if there is no object or no such method, or it fails.
+nb::object answer_of(nb::handle object, PyObject* method) {
+  if (!object) return {};
+  PyObject* const answer = PyObject_CallMethodNoArgs(object.ptr(), method);
+  if (answer == nullptr) {
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+    PyErr_Clear();
+  }
+  return nb::steal(answer);
+}
+
 }  // namespace
 
 uint64_t address_of(nb::handle object) {
@@ -142,17 +153,16 @@ Pointers Signature::read(Objects objects, std::vector<Argument>& arguments, Addr
   return std::move(reader.pointers);
 }
 
-Storage storage_of(nb::handle object) {
-  const nb::object storage = nb::steal(PyObject_CallMethodNoArgs(object.ptr(), TW_NAME("untyped_storage")));
-  if (!storage) {
-    if (PyErr_ExceptionMatches(PyExc_AttributeError) == 0) throw nb::python_error();
-    PyErr_Clear();
-    // triton.reinterpret wraps the tensor.
-    const nb::object base = nb::getattr(object, "base", nb::none());
-    return nb::hasattr(base, TW_NAME("untyped_storage")) ? storage_of(base) : Storage{};
-  }
-  const uint64_t begin = unsigned_of(call_method(storage, TW_NAME("data_ptr")));
-  return {begin, begin + unsigned_of(call_method(storage, TW_NAME("nbytes")))};
+Storage storage_of(nb::handle object, uint64_t address) {
+  nb::object storage = answer_of(object, TW_NAME("untyped_storage"));
+  // triton.reinterpret wraps the tensor.
+  if (!storage) storage = answer_of(nb::getattr(object, "base", nb::none()), TW_NAME("untyped_storage"));
+  const nb::object first = answer_of(storage, TW_NAME("data_ptr")),
+                   bytes = answer_of(storage, TW_NAME("nbytes"));
+  if (!first || !bytes) return {};
+  const uint64_t begin = unsigned_of(first), size = unsigned_of(bytes);
+  // torch gives an empty view the address 0.
+  return address == 0 || address - begin <= size ? Storage{begin, begin + size} : Storage{};
 }
 
 std::string device_type_of(nb::handle object) {

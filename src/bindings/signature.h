@@ -57,8 +57,9 @@ class Signature {
 /// Of a tensor, an integer or None.
 uint64_t address_of(nb::handle object);
 
-/// The allocation behind a tensor. It is empty for an object that does not say.
-Storage storage_of(nb::handle object);
+/// The allocation behind a tensor at `address`. It is empty for an object that does not say, or that names
+/// one elsewhere, as a subclass that wraps another tensor may.
+Storage storage_of(nb::handle object, uint64_t address);
 
 /// The type of a tensor's device, such as "cuda". It is "cpu" for an object that does not say.
 std::string device_type_of(nb::handle object);

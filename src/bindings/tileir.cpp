@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "bindings/interrupt.h"
 #include "compile_tile.h"
 #include "cpu/execute.h"
 #include "ir/text.h"
@@ -72,7 +73,7 @@ void bind_tileir(nb::module_& module) {
   module.def(
       "compile_tile",
       [](const std::string& ir, const std::string& file, const TileOptions& options) {
-        return compile_tile(parse_kernel(ir, file), options);
+        return interruptibly([=] { return compile_tile(parse_kernel(ir, file), options); });
       },
       nb::call_guard<nb::gil_scoped_release>());
   module.def("read_bytecode", read_bytecode, "data"_a, "file"_a, nb::kw_only(), "checked"_a = false,

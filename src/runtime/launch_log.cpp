@@ -52,6 +52,8 @@ pid_t process_id() {
 
 class LogFile {
  public:
+  explicit LogFile(void (*poll)()) : poll_(poll) {}
+
   void append(const char* path, std::string_view line) {
     const Clock::time_point now = Clock::now();
     // Asking whether the file was removed or renamed costs more than a line, so a burst asks now and then.
@@ -100,10 +102,14 @@ class LogFile {
   }
 
   void write_whole(const char* path, std::string_view text) {
-    while (!text.empty()) {
+    std::string rest;
+    for (;;) {
       const ssize_t written = write(descriptor_, text.data(), text.size());
       if (written < 0 && errno != EINTR) fail(path);
       if (written > 0) text.remove_prefix(written);
+      if (text.empty()) break;
+      text = rest = std::string(text);  // A signal's handler may log a line of its own.
+      poll_();
     }
   }
 
@@ -133,6 +139,7 @@ class LogFile {
     return file.st_size;
   }
 
+  void (*poll_)();
   std::string path_;
   int descriptor_ = -1;
   pid_t process_ = 0;
@@ -152,11 +159,16 @@ void append_number(std::string& text, std::string_view before, int64_t number) {
 
 bool is_logging() { return log_path() != nullptr || shared_counter() != nullptr; }
 
-void log_launch(std::string_view head, const Grid& grid, bool captured) {
+bool has_relative_log() {
+  const char* path = log_path();
+  return path != nullptr && *path != '/';
+}
+
+void log_launch(std::string_view head, const Grid& grid, bool captured, void (*poll)()) {
   if (uint64_t* counter = shared_counter()) ++std::atomic_ref(*counter);
   const char* path = log_path();
   if (path == nullptr) return;
-  static LogFile file;
+  static LogFile file(poll);
   static std::string line;
   line = head;
   append_number(line, ",\"pid\":", process_id());

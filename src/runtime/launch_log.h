@@ -16,8 +16,12 @@ namespace tilewright {
 /// The variable is read each time, so that a program can turn the log on and off.
 bool is_logging();
 
+/// Whether the log would move with the working folder.
+bool has_relative_log();
+
 /// `head` is a JSON object that lacks its last fields and its closing brace. Only counts if the log is off,
-/// and throws UserError if the line cannot be written whole. Callers take turns.
-void log_launch(std::string_view head, const Grid& grid, bool captured);
+/// and throws UserError if the line cannot be written whole. Callers take turns. `poll` is called when a
+/// signal ends the wait for a full pipe, and may throw.
+void log_launch(std::string_view head, const Grid& grid, bool captured, void (*poll)());
 
 }  // namespace tilewright

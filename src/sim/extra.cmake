@@ -1,5 +1,5 @@
 tilewright_embed(tw_sim device/types.h support/minifloat.h support/libdevice.h sim/kernel/hardware.h
-                 sim/kernel/numbers.h sim/kernel/primitives.h)
+                 sim/kernel/loops.h sim/kernel/numbers.h sim/kernel/primitives.h)
 # Unoptimized, the simulator is too slow to use even in a debug build.
 target_compile_options(tw_sim PRIVATE -O3)
 target_link_libraries(tw_sim PUBLIC ${CMAKE_DL_LIBS})

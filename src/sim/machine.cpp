@@ -10,6 +10,7 @@ namespace tilewright::sim {
 namespace {
 
 constexpr int kCallsPerTurn = 2000;
+constexpr uint32_t kTripsPerPause = 4096;
 constexpr auto kPollInterval = std::chrono::milliseconds(100);
 
 // Threads that have polled global memory this often and for this long, with no change in sight, spin forever.
@@ -52,26 +53,36 @@ Machine::Machine(Job job, GlobalMemory global, uint64_t seed)
     : job_(std::move(job)), global_(std::move(global)), scheduler_(seed), seats_(job_.resident_clusters) {}
 
 void Machine::run() {
-  auto last_poll = std::chrono::steady_clock::now();
   for (uint64_t round = 0; refill_seats(); ++round) {
     scheduler_.complete_operations();
     const std::vector<Thread*>& threads = scheduler_.take_threads();
     if (threads.empty() && !has_free_seat_) report_deadlock("deadlock");
-    for (Thread* thread : threads) {
-      running_ = thread;
-      calls_left_ = kCallsPerTurn;
-      thread->fiber->resume();
-      if (fault_) std::rethrow_exception(fault_);
-    }
+    for (Thread* thread : threads) take_turn(*thread);
 
     idle_turns_ = idle_polls_ == 0 ? 0 : idle_turns_ + std::ssize(threads);
     if (idle_polls_ > kMostIdlePolls && idle_turns_ > kMostIdleTurns)
       report_deadlock("deadlock, spinning on global memory that nothing changes");
-    if (job_.poll && round % 64 == 0 && std::chrono::steady_clock::now() - last_poll > kPollInterval) {
-      job_.poll();
-      last_poll = std::chrono::steady_clock::now();
-    }
+    if (round % 64 == 0) poll_if_due();
   }
+}
+
+void Machine::take_turn(Thread& thread) {
+  running_ = &thread;
+  calls_left_ = kCallsPerTurn;
+  for (thread.fiber->resume(); std::exchange(is_paused_, false); thread.fiber->resume()) poll_if_due();
+  if (fault_) std::rethrow_exception(fault_);
+}
+
+void Machine::poll_if_due() {
+  if (!job_.poll || std::chrono::steady_clock::now() - last_poll_ < kPollInterval) return;
+  job_.poll();
+  last_poll_ = std::chrono::steady_clock::now();
+}
+
+void Machine::next_trip() {
+  if (++trips_ % kTripsPerPause != 0) return;
+  is_paused_ = true;
+  sleep();
 }
 
 bool Machine::refill_seats() {

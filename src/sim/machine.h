@@ -5,6 +5,7 @@
 // fibers, so a primitive must own nothing on the heap while it waits.
 #pragma once
 
+#include <chrono>
 #include <exception>
 #include <functional>
 #include <map>
@@ -58,6 +59,7 @@ class Machine final : public tw::sim::Hardware {
   void sync_cluster(Site site) override;
   void shrink_registers(Site site, int registers) override;
   void grow_registers(Site site, int registers) override;
+  void next_trip() override;
   void fail_assert(Site site, const char* message) override;
   void run_asm(Site site, const char* code, tw::u64* registers, int count) override;
 
@@ -110,6 +112,8 @@ class Machine final : public tw::sim::Hardware {
   void start_block(Seat& seat, int64_t index, int rank);
   /// Fills the seats of finished clusters, and says whether any cluster is left.
   bool refill_seats();
+  void take_turn(Thread& thread);
+  void poll_if_due();
   void run_thread() noexcept;
   void exit_thread(Thread& thread);
   [[noreturn]] void report_deadlock(const char* kind) const;
@@ -169,6 +173,9 @@ class Machine final : public tw::sim::Hardware {
 
   Thread* running_ = nullptr;
   int calls_left_ = 0;  ///< Before the running thread must yield.
+  uint32_t trips_ = 0;
+  bool is_paused_ = false;  ///< The running thread has stopped only for a poll, and keeps its turn.
+  std::chrono::steady_clock::time_point last_poll_ = std::chrono::steady_clock::now();
   std::exception_ptr fault_;
 
   /// The operands of the current product. On the lanes' stacks, they would push each other out of the cache.

@@ -1,6 +1,7 @@
 // simulate.h: runs emitted CUDA C++ on the CPU, thread by thread, and checks how it uses the hardware.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,8 +12,9 @@
 namespace tilewright::sim {
 
 /// Builds `cuda` with the host's C++ compiler ($CXX, else c++), and gives the bytes of a shared library.
-/// A missing compiler is a UserError that names the fix.
-std::string build_library(const std::string& cuda, const std::string& entry, bool fuse_multiply_add);
+/// A missing compiler is a UserError that names the fix. `poll` is as a Launch's.
+std::string build_library(const std::string& cuda, const std::string& entry, bool fuse_multiply_add,
+                          const std::function<void()>& poll = {});
 
 struct Settings {
   int sms = 2;        ///< Few, so that small grids reach a persistent block's later tiles.

@@ -1,10 +1,12 @@
 """How Python's arguments and grids reach a kernel."""
 
+import types
+
 import pytest
 import torch
 import triton
 import triton.language as tl
-from plugin_kernels import check_add_one, new_add_one
+from plugin_kernels import check_add_one, new_add_one, new_product, product_operands
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tilewright
@@ -116,3 +118,35 @@ def test_a_cpu_tensor_on_the_gpu_gets_tritons_usual_error():
     message = r"Pointer argument \(at 1\) cannot be accessed from Triton \(cpu tensor\?\)"
     with tilewright.backend("native"), pytest.raises(ValueError, match=message):
         new_add_one()[(1,)](torch.zeros(64, device="cuda"), torch.zeros(64), 64, 64)
+
+
+class Wrapper(torch.Tensor):
+    """Its storage has no memory, so asking for that raises."""
+
+    def __new__(cls, inner):
+        wrapper = torch.Tensor._make_wrapper_subclass(
+            cls, inner.shape, dtype=inner.dtype, device=inner.device
+        )
+        wrapper.data_ptr = inner.data_ptr
+        return wrapper
+
+    @classmethod
+    def __torch_dispatch__(cls, *_):
+        raise NotImplementedError
+
+
+def with_other_storage(inner):
+    decoy = torch.empty_like(inner)
+    decoy.data_ptr = inner.data_ptr
+    return decoy
+
+
+def without_storage(inner):
+    return types.SimpleNamespace(data_ptr=inner.data_ptr, dtype=inner.dtype, untyped_storage=lambda: 1 / 0)
+
+
+@pytest.mark.parametrize("wrap", [Wrapper, with_other_storage, without_storage])
+def test_only_data_ptr_has_to_work(backend, device, wrap):
+    a, b, c = product_operands(device, 128)
+    new_product()[(1,)](wrap(a), b, wrap(c), 128, 128, 64)
+    assert torch.equal(c, a.float() @ b.float())

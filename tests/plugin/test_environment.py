@@ -91,3 +91,15 @@ def test_the_log_alone_only_observes(tmp_path):
     assert output_of(tmp_path, script, TILEWRIGHT_LOG=str(tmp_path / "log")) == ["False"]
     line = json.loads((tmp_path / "log").read_text())
     assert (line["kernel"], line["requested"], line["backend"]) == ("add_one", "triton", "triton")
+
+
+def test_relative_paths_are_anchored_at_import(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paths = [f"TILEWRIGHT_{name}" for name in ("LOG", "VERIFY_DIR", "TILE_STORE", "TILEIRAS")]
+    script = f"""
+        import os, tilewright
+        os.chdir("/")
+        os.system("printenv {" ".join(paths)} TILEWRIGHT_NCU")
+    """
+    found = output_of(tmp_path, script, **dict.fromkeys(paths, "a/b"), TILEWRIGHT_NCU="ncu")
+    assert found == [str(tmp_path / "a/b")] * 4 + ["ncu"]

@@ -237,3 +237,16 @@ def test_a_capture_is_labelled(name, launches):
     graph.replay()
     assert x[0] == 2
     assert [(line["backend"], line["capture"]) for line in launches()] == [(name, False), (name, True)]
+
+
+def test_a_relative_log_stays_where_its_first_line_went(tmp_path, monkeypatch):
+    kernel = new_add_one()
+    with tilewright.backend("cpu"):
+        check_add_one(kernel, BLOCK=64)
+        monkeypatch.setenv("TILEWRIGHT_LOG", "log")
+        (tmp_path / "later").mkdir()
+        for folder in (tmp_path, tmp_path / "later"):
+            monkeypatch.chdir(folder)
+            time.sleep(0.01)  # Within a millisecond, the log does not look for its file again.
+            check_add_one(kernel, BLOCK=64)
+    assert len((tmp_path / "log").read_text().splitlines()) == 2

@@ -3,10 +3,10 @@
 import argparse
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 from tilewright._cli import output
 from tilewright._errors import UserError
+from tilewright._pool import pool_of
 from tilewright._tileir import assembler
 from tilewright._tileir.store import Job, Store
 
@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
             return f"{job.kernel}: {error}"
         return None
 
-    with ThreadPoolExecutor(max(1, arguments.jobs or len(os.sched_getaffinity(0)))) as pool:
+    with pool_of(max(1, arguments.jobs or len(os.sched_getaffinity(0)))) as pool:
         failures = list(filter(None, pool.map(attempt, missing)))
     assembled = len(missing) - len(failures)
     if arguments.json:

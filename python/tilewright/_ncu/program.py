@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from tilewright import _settings
 from tilewright._errors import UserError
 from tilewright._files import display
 from tilewright._ncu import report
@@ -116,7 +117,7 @@ class Ncu:
 
 def find() -> Ncu | None:
     """TILEWRIGHT_NCU, which may be 0 for none. Else the one on PATH, in CUDA_HOME, or the newest in /opt."""
-    named = os.environ.get("TILEWRIGHT_NCU", "")
+    named = _settings.path("TILEWRIGHT_NCU")
     if named == "0":
         return None
     folders = [*os.get_exec_path(), os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin"]

@@ -7,7 +7,6 @@ import contextlib
 import contextvars
 import functools
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from triton.runtime._async_compile import AsyncCompileMode, active_mode
@@ -63,24 +62,23 @@ def _compile_all(
     tuner: Any, configs: Sequence[Any], arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> None:
     """Only saves time. A config that fails here fails again when it is timed, where Triton deals with it."""
+    from tilewright._pool import pool_of  # Not at the top: it loads the extension.
+
     threads = _settings.compile_threads()
     if threads == 1 or active_mode.get() is not None or not _honours_warmup(tuner.fn):
         return
     # With auto, each config's trial will ask for stock Triton's kernel too, and then finds it in the cache.
     is_auto = keywords.get(_BACKEND, selection.current()) == _settings.AUTO and not selection.on_host()
     compilers = [{}, {_BACKEND: _settings.STOCK, "tw_trial": True}] if is_auto else [{}]
-    pool = ThreadPoolExecutor(threads, "tilewright-compile")
-    try:
-        with AsyncCompileMode(pool, ignore_errors=True):
-            for config in configs:
-                with contextlib.suppress(Exception):
-                    chosen = dict(**keywords, **config.all_kwargs())
-                    if config.pre_hook:  # It may set a descriptor's block shape, which is part of its type.
-                        config.pre_hook(tuner.nargs | chosen)
-                    for compiler in compilers:
-                        tuner.fn.run(*arguments, **chosen | compiler | {"warmup": True})
-    finally:
-        pool.shutdown(cancel_futures=True)
+    # Leaving the mode waits for the tasks, so they must be stopped before that.
+    with pool_of(threads) as pool, AsyncCompileMode(pool, ignore_errors=True), pool.stopping_on_error():
+        for config in configs:
+            with contextlib.suppress(Exception):
+                chosen = dict(**keywords, **config.all_kwargs())
+                if config.pre_hook:  # It may set a descriptor's block shape, which is part of its type.
+                    config.pre_hook(tuner.nargs | chosen)
+                for compiler in compilers:
+                    tuner.fn.run(*arguments, **chosen | compiler | {"warmup": True})
 
 
 def _honours_warmup(kernel: Any) -> bool:

@@ -12,9 +12,14 @@ from typing import Any
 from tilewright import _settings
 from tilewright._build_id import build_id
 from tilewright._errors import UnsupportedError
+from tilewright._plugin.selection import selection
 
 _TAG_VARIABLE = "TORCH_COMPILE_CACHE_KEY_TAG"
 _THREADS_VARIABLE = "TORCHINDUCTOR_COMPILE_THREADS"
+
+_benched: list[contextlib.ExitStack] = []
+"""While Inductor's workers are off, what turns them on again."""
+_cached_by_torch: dict[str, Any] = {}
 
 
 def _retag(tag: str, backend: str | None) -> str:
@@ -85,26 +90,36 @@ class _Forwarding(type):
         return getattr(cls._tw_watched, name)
 
 
-@contextlib.contextmanager
-def follow(backend: str, workers_agree: bool) -> Iterator[None]:
-    """For a `with` block. Compile workers know only the environment, so they may have to sit it out."""
-    _forget_backend()
-    try:
-        with _tagged(backend), contextlib.nullcontext() if workers_agree else _without_workers():
-            yield
-    finally:
-        _forget_backend()
-
-
-@contextlib.contextmanager
-def _tagged(backend: str) -> Iterator[None]:
+def follow_blocks() -> None:
+    """Called whenever a `with` block begins or ends."""
     config: Any = importlib.import_module("torch.compiler.config")
-    outer = config.cache_key_tag
-    config.cache_key_tag = _retag(outer, backend)
-    try:
-        yield
-    finally:
-        config.cache_key_tag = outer
+    blocks = selection.open_blocks
+    if selection.blocks_disagree():
+        config.cache_key_tag = _TagByContext(_retag(config.cache_key_tag, "several"))
+    else:
+        config.cache_key_tag = _tag_in_block(config.cache_key_tag, blocks[-1].name if blocks else None)
+    _forget_backend(keep_forgetting=selection.blocks_disagree())
+    # Compile workers know only the environment, so they may have to sit a block out.
+    if all(selection.is_default(block.name) for block in blocks):
+        while _benched:
+            _benched.pop().close()
+    elif not _benched:
+        _benched.append(contextlib.ExitStack())
+        _benched[0].enter_context(_without_workers())
+
+
+def _tag_in_block(tag: str, name: str | None) -> str:
+    return _retag(str(tag), name or (selection.requested[1] if selection.requested else None))
+
+
+class _TagByContext(str):
+    """The process has one tag. Inductor pickles it into a graph's key, on the thread that compiles."""
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (_tag_in_block(self, selection.applying_name()),)
+
+    def __deepcopy__(self, _memo: object) -> "_TagByContext":
+        return self
 
 
 @contextlib.contextmanager
@@ -131,12 +146,14 @@ def _without_workers() -> Iterator[None]:
             config.compile_threads = config.decide_compile_threads()
 
 
-def _forget_backend() -> None:
+def _forget_backend(keep_forgetting: bool) -> None:
     """Inductor writes the backend's hash into each kernel's source, by which it also caches them."""
-    if (utilities := _loaded("torch.utils._triton")) is not None:
-        utilities.has_triton.cache_clear()
-        utilities.triton_backend.cache_clear()
-        utilities.triton_hash_with_backend.cache_clear()
+    utilities: Any = importlib.import_module("torch.utils._triton")
+    utilities.has_triton.cache_clear()
+    for name in ("triton_backend", "triton_hash_with_backend"):
+        cached = _cached_by_torch.setdefault(name, getattr(utilities, name))
+        cached.cache_clear()
+        setattr(utilities, name, cached.__wrapped__ if keep_forgetting else cached)
 
 
 def refuse_cpp_wrapper(source: Any, kernel: str) -> None:

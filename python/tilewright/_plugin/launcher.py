@@ -21,6 +21,7 @@ _warned: set[str] = set()
 
 
 def make_launcher(source: Any, metadata: Any) -> Callable[..., None]:
+    _settings.anchor_paths()
     backend = getattr(metadata, "tw_backend", _settings.STOCK)
     on_host = backend in _settings.HOST_BACKENDS or (backend == "tileir" and selection.on_host())
     ordinal = ON_HOST if on_host else _current_gpu(backend)
@@ -29,8 +30,8 @@ def make_launcher(source: Any, metadata: Any) -> Callable[..., None]:
     if backend != _settings.STOCK:
         inductor.refuse_cpp_wrapper(source, metadata.name)
         quick_launch.install()
-        launcher = Launcher(source, metadata, ordinal)
-        is_tried = metadata.tw_auto or _settings.tune_plans() or _settings.verify()
+        launcher = _launcher_type()(source, metadata, ordinal)
+        is_tried = metadata.tw_auto or (_settings.tune_plans() and backend == "native")
         if not is_tried or metadata.tw_trial or metadata.tw_denied:
             return launcher
         from tilewright._trials.router import Router
@@ -43,6 +44,14 @@ def make_launcher(source: Any, metadata: Any) -> Callable[..., None]:
             f"Tilewright left {metadata.name} to stock Triton: {metadata.tw_stock_reason}", stacklevel=2
         )
     return StockLauncher(source, metadata)
+
+
+def _launcher_type() -> type["Launcher"]:
+    if not _settings.verify():
+        return Launcher
+    from tilewright._trials.checked_launcher import CheckedLauncher
+
+    return CheckedLauncher
 
 
 def _current_gpu(backend: str) -> int:
@@ -80,9 +89,9 @@ def signature_of(source: Any) -> list[Any]:
 
 
 class Launcher(_C.Launcher):
-    def __init__(self, source: Any, metadata: Any, ordinal: int) -> None:
+    def __init__(self, source: Any, metadata: Any, ordinal: int, checked: bool = False) -> None:
         eager = _settings.eager_variants() and metadata.tw_backend != "cpu"
-        super().__init__(signature_of(source), ordinal, eager)
+        super().__init__(signature_of(source), ordinal, eager, checked)
         self._source = source
         self._metadata = metadata
         self._ordinal = ordinal

@@ -39,6 +39,11 @@ def marked(
         _C.log_marks.reset(outer)
 
 
+def is_trial() -> bool:
+    """Whether this thread's launches are those of a trial."""
+    return "trial" in json.loads(_C.log_marks.get() or "{}")
+
+
 @dataclasses.dataclass(frozen=True)
 class Origin:
     """Where a binary came from. Nothing here is evidence of what it is."""

@@ -63,7 +63,7 @@ def _is_recording() -> bool:
 
 
 def _store() -> Store | None:
-    folder = os.environ.get("TILEWRIGHT_TILE_STORE")
+    folder = _settings.path("TILEWRIGHT_TILE_STORE")
     if _is_recording() and not folder:
         raise UserError("TILEWRIGHT_TILE_RECORD=1 needs a folder to record in. Set TILEWRIGHT_TILE_STORE")
     return Store(folder, create=_is_recording()) if folder else None

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from tilewright import _settings
 from tilewright._errors import UserError
 from tilewright._files import display
 
@@ -179,6 +180,7 @@ def objection(launches: Sequence[Launch | None], *required: str) -> str | None:
 @contextlib.contextmanager
 def observe() -> Iterator[list[Launch | None]]:
     """Gives a list that holds the block's launches once it ends. A log that is already on gets them too."""
+    _settings.anchor_paths()
     outer = os.environ.get(_VARIABLE)
     launches: list[Launch | None] = []
     with tempfile.NamedTemporaryFile(prefix="tilewright-", suffix=".jsonl") as inner:

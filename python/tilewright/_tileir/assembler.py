@@ -12,9 +12,11 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from tilewright import _C, _settings
 from tilewright._errors import UnsupportedError, UserError
 
 NEWEST_MINOR = 3
@@ -69,7 +71,7 @@ class Assembler:
             with contextlib.suppress(OSError, ValueError):  # It has ended, or has a lower limit already.
                 resource.prlimit(child.pid, resource.RLIMIT_CPU, (most_cpu, most_cpu))
             try:
-                report = child.communicate(timeout=seconds)[0].decode(errors="replace").strip()[:2000]
+                report = _output_of(child, seconds).decode(errors="replace").strip()[:2000]
             except subprocess.TimeoutExpired:
                 return f"did not finish in {seconds:g} s. TILEWRIGHT_TILEIRAS_TIMEOUT sets that limit"
             finally:
@@ -80,13 +82,25 @@ class Assembler:
         return f"failed with status {child.returncode}: {report}" if child.returncode else None
 
 
+def _output_of(child: subprocess.Popen[bytes], seconds: float) -> bytes:
+    """Waits in steps, since no signal ends the wait of a pool's thread."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return child.communicate(timeout=min(seconds, 0.1))[0]
+        except subprocess.TimeoutExpired:
+            if time.monotonic() > deadline:
+                raise
+        _C.check_for_interrupt()
+
+
 def options(line_info: bool) -> tuple[str, ...]:
     """A cubin holds code that the driver runs on the host, so it is made for one kind of CPU."""
     return (f"--host-arch={platform.machine()}", "--host-os=linux", *(["--lineinfo"] if line_info else []))
 
 
 def find() -> Assembler | None:
-    return _find(os.environ.get("TILEWRIGHT_TILEIRAS", ""))
+    return _find(_settings.path("TILEWRIGHT_TILEIRAS"))
 
 
 def require() -> Assembler:

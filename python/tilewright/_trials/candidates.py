@@ -5,7 +5,6 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from tilewright import _C, _settings
 from tilewright._errors import UnsupportedError, UserError
 from tilewright._plugin.checked_cache import CheckedCache
 from tilewright._plugin.options import Options
+from tilewright._pool import pool_of
 from tilewright._techniques import TECHNIQUES
 from tilewright._trials.launch import Launch
 
@@ -89,14 +89,18 @@ class Candidates:
     def get(self, recipes: Sequence[Recipe]) -> dict[Recipe, Candidate | str]:
         """Each one loaded, or why it cannot be had."""
         missing = [recipe for recipe in recipes if recipe not in self._made]
-        with ThreadPoolExecutor(_settings.compile_threads()) as pool:
+        with pool_of(_settings.compile_threads()) as pool:
             compiling = {recipe: pool.submit(self.compile, recipe) for recipe in missing}
             for recipe, future in compiling.items():
+                # Raised here, it would tie this frame and the trial's into a cycle, with all the copies.
+                if isinstance(failure := future.exception(), Exception):
+                    self._made[recipe] = self.failure(failure)
+                    continue
                 try:
                     kernel = future.result()
                     self._made[recipe] = _load(recipe, kernel)
                     self.is_complete &= not getattr(kernel.metadata, "tw_overridden", None)
-                except Exception as error:  # Stock Triton's compiler raises errors of every kind.
+                except Exception as error:  # Stock Triton raises errors of every kind.
                     self._made[recipe] = self.failure(error)
         return {recipe: self._made[recipe] for recipe in recipes}
 
@@ -121,7 +125,7 @@ class Candidates:
         changes = [(name, value) for value in (False, True) for name in free]
         plans = [(), *((change,) for change in changes if change not in _NEVER_FASTER)]
         distinct: dict[str | None, tuple[tuple[str, bool], ...]] = {None: ()}
-        with ThreadPoolExecutor(_settings.compile_threads()) as pool:
+        with pool_of(_settings.compile_threads()) as pool:
             for plan, made in zip(plans, pool.map(code, plans), strict=True):
                 distinct.setdefault(made, plan)
         return [Recipe(self.first.recipe.backend, plan) for plan in distinct.values() if plan]

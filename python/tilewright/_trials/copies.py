@@ -89,18 +89,28 @@ def _spans(launch: Launch, ir: str) -> Iterator[_Span]:
         parameter += argument.parameters
 
 
+def tensor_of(argument: Argument) -> torch.Tensor:
+    # triton.reinterpret wraps its tensor.
+    pointer = argument.pointer
+    tensor = pointer if isinstance(pointer, torch.Tensor) else getattr(pointer, "base", None)
+    if not isinstance(tensor, torch.Tensor):
+        raise NotTriedError(f"{argument.name} is no torch tensor, so its size is not known")
+    return tensor
+
+
 def _storage_of(argument: Argument) -> Any:
     """None if the argument points nowhere."""
     if (pointer := argument.pointer) is None:
         return None
-    # triton.reinterpret wraps its tensor.
-    tensor = pointer if isinstance(pointer, torch.Tensor) else getattr(pointer, "base", None)
-    if not isinstance(tensor, torch.Tensor):
-        raise NotTriedError(f"{argument.name} is no torch tensor, so its size is not known")
+    tensor = tensor_of(argument)
     if pointer.data_ptr() == 0:
         return None
-    storage = tensor.untyped_storage()
-    if not 0 <= pointer.data_ptr() - storage.data_ptr() < storage.nbytes():
+    try:
+        storage = tensor.untyped_storage()
+        offset = pointer.data_ptr() - storage.data_ptr()
+    except Exception:  # A subclass may raise anything.
+        raise NotTriedError(f"{argument.name} has no storage of its own, so its size is not known") from None
+    if not 0 <= offset < storage.nbytes():
         raise NotTriedError(f"{argument.name} points outside its storage")
     return storage
 

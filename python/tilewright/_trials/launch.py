@@ -48,6 +48,20 @@ class Launch:
     """None on the host."""
     values: Sequence[Any]
 
+    @classmethod
+    def of(
+        cls,
+        source: Any,
+        signature: Sequence[Any],
+        grid: tuple[int, int, int],
+        stream: int | None,
+        function: Any,
+        values: Sequence[Any],
+    ) -> "Launch":
+        """From what a launcher is given."""
+        names = [name if isinstance(name, str) else f"argument {name}" for name in source.signature]
+        return cls(names, signature, grid, stream if isinstance(function, int) else None, values)
+
     def arguments(self) -> list[Argument]:
         """In the order of the kernel's parameters."""
         found: list[Argument] = []
@@ -55,11 +69,17 @@ class Launch:
         return found
 
     def with_values(self, change: Callable[[Argument], Any]) -> "Launch":
-        def changed(names: Sequence[str], kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
-            for name, kind, value in zip(names, kinds, values, strict=True):
-                if isinstance(kind, tuple):
-                    yield tuple(changed([f"{name}[{i}]" for i in range(len(kind))], kind, value))
-                else:
-                    yield value if kind == "constexpr" else change(Argument(name, kind, value))
+        return dataclasses.replace(
+            self, values=tuple(_changed(self.names, self.signature, self.values, change))
+        )
 
-        return dataclasses.replace(self, values=tuple(changed(self.names, self.signature, self.values)))
+
+# Not nested: a function that calls itself is a cycle, which would keep `change` and its copies alive.
+def _changed(
+    names: Sequence[str], kinds: Sequence[Any], values: Sequence[Any], change: Callable[[Argument], Any]
+) -> Iterator[Any]:
+    for name, kind, value in zip(names, kinds, values, strict=True):
+        if isinstance(kind, tuple):
+            yield tuple(_changed([f"{name}[{i}]" for i in range(len(kind))], kind, value, change))
+        else:
+            yield value if kind == "constexpr" else change(Argument(name, kind, value))

@@ -2,7 +2,7 @@
 
 launch.json    the backends, options, grid and arguments
 kernel.ttir    what Triton's front end made of the kernel
-region-N.bin   the bytes that the arguments point into, before the launch
+region-N.bin   a storage before the launch, with zeros wherever it holds no element of an argument
 """
 
 import dataclasses
@@ -24,6 +24,7 @@ from tilewright._files import display
 from tilewright._older_ttir import respell
 from tilewright._plugin.options import Options
 from tilewright._trials.candidates import Candidate, Candidates, TextSource
+from tilewright._trials.conceal import conceal
 from tilewright._trials.copies import bytes_like
 from tilewright._trials.launch import Argument, Launch
 from tilewright._trials.trial import Trial
@@ -68,6 +69,7 @@ def write(trial: Trial, candidates: Candidates, reference: Candidate) -> Path:
             archive.writestr("launch.json", json.dumps(launch, indent=1))
             archive.writestr("kernel.ttir", candidates.front_end_ir())
             for number, region in enumerate(trial.regions):
+                conceal(region)
                 archive.writestr(f"region-{number}.bin", region.before.cpu().numpy().data)
     except BaseException:
         os.unlink(path)

@@ -1,9 +1,8 @@
 """The launcher of a kernel that is tried out. It is C++ (src/bindings/router.h) once a class has a route."""
 
 import os
-import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -17,29 +16,24 @@ from tilewright._trials.candidates import Candidate, Candidates, Recipe
 from tilewright._trials.choices import Choice, ChoiceFile
 from tilewright._trials.launch import Launch, NotTriedError
 from tilewright._trials.measure import measure
-from tilewright._trials.trial import is_capturing, one_at_a_time
-from tilewright._trials.verify import verify
+from tilewright._trials.trial import is_capturing, one_at_a_time, untraced
 
 _MOST_TRIALS = 64
 """For one kernel in one process, since an argument such as a seed may fall into ever new classes."""
 
 
 class Router(_C.Router):
-    def __init__(
-        self, source: Any, metadata: Any, signature: Sequence[Any], own: Callable[..., None]
-    ) -> None:
+    def __init__(self, source: Any, metadata: Any, signature: Sequence[Any], own: _C.Launcher) -> None:
         self._tunes_plans = _settings.tune_plans() and metadata.tw_backend == "native"
-        self._chooses = metadata.tw_auto or self._tunes_plans
         sizes = [i for i, kind in enumerate(signature) if isinstance(kind, tuple) or kind[0] in "iut"]
-        super().__init__(sizes if self._chooses else None)
+        super().__init__(sizes)
         self._requested = _settings.AUTO if metadata.tw_auto else metadata.tw_backend
         self._source = source
         self._metadata = metadata
         self._signature = signature
         self._own = own
-        self._is_verified = not _settings.verify()
         self._candidates: Candidates | None = None
-        self._choices: dict[bytes, tuple[Candidate, Choice | None]] = {}
+        self._choices: dict[bytes, tuple[Candidate, Choice]] = {}
         self._trials = 0
 
     def launch_slowly(
@@ -54,15 +48,15 @@ class Router(_C.Router):
         if self._candidates is None:
             self._candidates = Candidates(self._source, self._metadata, self._own, function)
         candidates = self._candidates
-        names = [name if isinstance(name, str) else f"argument {name}" for name in self._source.signature]
-        on_host = not isinstance(function, int)
-        launch = Launch(names, self._signature, grid, None if on_host else stream, values)
-        if min(grid) <= 0 or (stream is None and not on_host):  # Nothing runs, but errors are raised.
+        launch = Launch.of(self._source, self._signature, grid, stream, function, values)
+        if min(grid) <= 0 or (
+            stream is None and isinstance(function, int)
+        ):  # Nothing runs, but errors are raised.
             return self._run(candidates.first, None, launch)
         if shape in self._choices:
             candidate, choice = self._choices[shape]
         else:
-            candidate, choice = _untraced(self._decide)(candidates, shape, launch)
+            candidate, choice = untraced(self._decide)(candidates, shape, launch)
         try:
             return self._run(candidate, choice, launch)
         except (UserError, OutOfResources) as error:
@@ -83,32 +77,21 @@ class Router(_C.Router):
                 candidate.run(launch)
         return candidate.kernel
 
-    def _decide(
-        self, candidates: Candidates, shape: bytes, launch: Launch
-    ) -> tuple[Candidate, Choice | None]:
+    def _decide(self, candidates: Candidates, shape: bytes, launch: Launch) -> tuple[Candidate, Choice]:
         if is_capturing(launch):  # No route is kept, so that a later launch gets the trial.
-            if not self._is_verified:
-                verify(candidates, launch)
-            if not self._chooses:
-                return candidates.first, None
             stored = _loaded(candidates, self._file(candidates, shape).read())
             return stored or _skipped(candidates, "a CUDA graph is being captured")
         with one_at_a_time:
             if shape in self._choices:
                 return self._choices[shape]
-            if not self._is_verified:
-                self._is_verified = True
-                verify(candidates, launch)
-            if not self._chooses:
-                return self._route(shape, candidates.first, None)
+            if _settings.verify():  # Even if it loses, and never runs.
+                self._own.check(launch.grid, launch.stream, candidates.first.function, tuple(launch.values))
             try:
                 return self._route(shape, *self._choose(candidates, shape, launch))
             except NotTriedError as reason:
                 return self._route(shape, *_skipped(candidates, str(reason)))
 
-    def _route(
-        self, shape: bytes, winner: Candidate, choice: Choice | None
-    ) -> tuple[Candidate, Choice | None]:
+    def _route(self, shape: bytes, winner: Candidate, choice: Choice) -> tuple[Candidate, Choice]:
         self._choices[shape] = (winner, choice)
         packed = winner.kernel and winner.kernel.packed_metadata
         self.routes[shape] = (winner.kernel, winner.launcher, winner.function, packed)
@@ -165,8 +148,3 @@ def _loaded(candidates: Candidates, choice: Choice | None) -> tuple[Candidate, C
 
 def _skipped(candidates: Candidates, reason: str) -> tuple[Candidate, Choice]:
     return candidates.first, Choice(candidates.first.recipe, "skipped", reason)
-
-
-def _untraced(function: Any) -> Any:
-    """After a graph break, Dynamo would compile a trial's own use of torch."""
-    return torch.compiler.disable(function) if "torch._dynamo" in sys.modules else function

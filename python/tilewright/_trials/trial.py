@@ -3,9 +3,11 @@
 import contextlib
 import dataclasses
 import statistics
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
 from triton import knobs
@@ -23,6 +25,11 @@ _MICROSECONDS_EACH = 20_000
 
 one_at_a_time = threading.RLock()
 """Two threads' trials would spoil each other's times."""
+
+
+def untraced(function: Any) -> Any:
+    """After a graph break, Dynamo would compile a trial's own use of torch."""
+    return torch.compiler.disable(function) if "torch._dynamo" in sys.modules else function
 
 
 def is_capturing(launch: Launch) -> bool:

@@ -62,6 +62,8 @@ class Hardware {
   virtual void sync_cluster(Site site) = 0;
   virtual void shrink_registers(Site site, int registers) = 0;
   virtual void grow_registers(Site site, int registers) = 0;
+  /// A loop begins a trip. No other thread runs meanwhile.
+  virtual void next_trip() = 0;
   virtual void fail_assert(Site site, const char* message) = 0;
   /// `code` calls the registers %0, %1 and so on.
   virtual void run_asm(Site site, const char* code, u64* registers, int count) = 0;

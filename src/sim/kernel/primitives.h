@@ -23,7 +23,11 @@ extern "C" void* memcpy(void*, const void*, __SIZE_TYPE__) noexcept;
   static void
 #define TW_KERNEL_WITHIN(threads, registers) TW_KERNEL(threads, 0)
 #define TW_GRID_CONSTANT const
-#define TW_EACH_STEP(i, count, step) for (int i = 0; (i) < (count); (i) += (step))
+// Loops over registers are short. With no parenthesis behind it, their `for` escapes loops.h.
+#define TW_IN_PARENTHESES(...) (__VA_ARGS__)
+// clang-format off
+#define TW_EACH_STEP(i, count, step) for TW_IN_PARENTHESES(int i = 0; (i) < (count); (i) += (step))
+// clang-format on
 #define TW_ROLLED
 #define TW_EXTERN(Result, name, parameters) using ::tilewright::libdevice::name;
 #define TW_ASM(qualifier, code, registers, ...) ::tw::sim::Asm{code, ::tw::sim::Site::here()} registers
