@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilewright import _ncu
+from tilewright._provenance.shareable import stored_manifest
 from tilewright._study import metrics, plan, rules
 from tilewright._study.journal import COMPILED, DISAGREEMENT, ERROR, PLANNED, PROFILED, TIMED, Journal, Record
 from tilewright._study.plan import KERNELS, PROBE, Point
@@ -60,7 +61,7 @@ def of(journal: Journal, points: Sequence[Point], not_done: Sequence[str]) -> di
     backends = list(dict.fromkeys(row["backend"] for row in rows))
     verdicts = [rules.verdicts(row) for row in rows if row["static"]]
     return {
-        "manifest": journal.manifest(),
+        "manifest": stored_manifest(journal.manifest()),
         "target": target_of(journal.manifest()),
         "not_done": list(dict.fromkeys(not_done)),
         "counts": dict(collections.Counter(row["status"] for row in rows)),
