@@ -77,10 +77,21 @@ def test_a_block_is_obeyed_despite_warm_workers_and_caches(run_model):
     torch.compiler.reset()
     with tilewright.backend("sim"):
         check(torch.compile(model))
+
+    import contextvars
+    tasks = [(contextvars.Context().run, tilewright.backend(name)) for name in ("cpu", "sim")]
+    for run, block in tasks:
+        run(block.__enter__)
+    for run, _ in tasks:
+        torch.compiler.reset()
+        run(check, torch.compile(model))
+    for run, block in tasks:
+        run(block.__exit__, None, None, None)
     assert config.compile_threads == 2
     """
     launches = run_model(START_WORKERS + script, TILEWRIGHT="cpu", TORCHINDUCTOR_COMPILE_THREADS="2")
-    assert [name for name, _ in itertools.groupby(launch["backend"] for launch in launches)] == ["cpu", "sim"]
+    turns = [name for name, _ in itertools.groupby(launch["backend"] for launch in launches)]
+    assert turns == ["cpu", "sim"] * 2
     for name in ("cpu", "sim"):
         assert len({launch["kernel"] for launch in launches if launch["backend"] == name}) == 2
 
