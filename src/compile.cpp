@@ -9,6 +9,7 @@
 #include "ir/text.h"
 #include "passes/assume_unsigned.h"
 #include "passes/assume_zero_fill.h"
+#include "passes/fuse_multiply_adds.h"
 #include "passes/narrow_loads.h"
 #include "passes/remove_dead_code.h"
 #include "passes/scalarize_inductions.h"
@@ -38,8 +39,9 @@ namespace {
 
 /// A kernel on its way down, and what the passes so far have found and decided.
 struct Compilation {
-  Compilation(Kernel kernel, const NativeOptions& options, Limits limits = {})
-      : kernel(std::move(kernel)), decisions{options, Assumptions(options.denied), std::move(limits)} {}
+  Compilation(Kernel kernel, const NativeOptions& options, Limits limits = {}, SumOrder sums = {})
+      : kernel(std::move(kernel)),
+        decisions{options, Assumptions(options.denied), std::move(limits), std::move(sums)} {}
 
   Kernel kernel;
   Decisions decisions;
@@ -57,6 +59,14 @@ struct Pass {
   void (*run)(Compilation&);
 };
 
+/// Removes dead code, and with it the loads that were listed before their last use went away.
+void sweep(Compilation& c) {
+  const Slice live = live_code(*c.kernel.body);
+  std::erase_if(c.loads, [&](const Op* load) { return !live.contains(*load); });
+  std::erase_if(c.not_raised, [&](const auto& entry) { return !live.contains(*entry.first); });
+  keep_only(*c.kernel.body, live);
+}
+
 // Only what TMA would move is worth a view and its guards.
 void raise_tiles(Compilation& c) {
   if (!c.team.roles || c.decisions.options.tma == false) return;
@@ -67,13 +77,14 @@ void raise_tiles(Compilation& c) {
            std::ranges::min(tile.shape) >= 8;
   };
   c.not_raised = raise_views(c.kernel, wanted, c.decisions.assumptions);
-  remove_dead_code(c.kernel);
+  sweep(c);
 }
 
 void narrow(Compilation& c) {
   for (const Op* load : narrow_loads(c.kernel, c.loads))
     c.decisions.note(load->location, "tile",
                      cat("its addresses repeat, so only ", load->result()->type.str(), " is fetched"));
+  sweep(c);
 }
 
 void skip_masks(Compilation& c) {
@@ -82,7 +93,7 @@ void skip_masks(Compilation& c) {
     c.decisions.note(select->location, "loop", "skips the mask on tiles that lie inside it");
     skip_mask(*select);
   }
-  remove_dead_code(c.kernel);
+  sweep(c);
 }
 
 void rotate(Compilation& c) {
@@ -97,14 +108,17 @@ void check_schedule(Compilation& c) {
   c.decisions.check_forced(c.kernel.location);
 }
 
+// clang-format off
 constexpr std::array kPrepare{
-    Pass{"simplify", [](Compilation& c) { simplify(c.kernel); }},
+    Pass{"simplify", [](Compilation& c) { simplify(c.kernel), fuse_dots_with_sums(c.kernel); }},
     Pass{"scalarize-inductions", [](Compilation& c) { scalarize_inductions(c.kernel), simplify(c.kernel); }},
+    // After merging repeated ops, so that a value has all of its readers.
+    Pass{"fuse-multiply-adds", [](Compilation& c) { if (c.decisions.options.fuse) fuse_multiply_adds(c.kernel), simplify(c.kernel); }},
 };
 
-// clang-format off
 constexpr std::array kNative{
     Pass{"legalize-dots", [](Compilation& c) { legalize_dots(c.kernel, c.decisions.options.sm), remove_dead_code(c.kernel); }},
+    Pass{"number-sums", [](Compilation& c) { number_sums(c.kernel); }},
     Pass{"assume-zero-fill", [](Compilation& c) { assume_zero_fill(c.kernel, c.decisions.assumptions); }},
     // Who computes, and how tiles reach them.
     Pass{"choose-team", [](Compilation& c) { c.team = choose_team(c.kernel, c.decisions); }},
@@ -130,7 +144,7 @@ constexpr std::array kNative{
     Pass{"defer-store", [](Compilation& c) { defer_store(c.kernel, c.plan); }},
     Pass{"look-ahead", [](Compilation& c) { look_ahead(c.kernel, c.team, c.decisions); }},
     Pass{"clean-up", [](Compilation& c) { simplify(c.kernel); }},
-    Pass{"assign-layouts", [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.team.warps); }},
+    Pass{"assign-layouts", [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.team.warps, c.decisions.sums.layouts); }},
     Pass{"take-turns", [](Compilation& c) { take_turns(c.kernel, c.plan, c.layouts, c.decisions); }},
     // Late, because the rings get the memory that conversions and reductions leave.
     Pass{"allocate-shared", [](Compilation& c) { c.memory = allocate_shared(c.kernel, c.layouts, c.plan, c.decisions.options.sm); }},
@@ -145,8 +159,18 @@ void run(const Pass& pass, Compilation& compilation) {
 
 /// Runs the first `passes` of the native pipeline, and starts again with a plainer plan if one does not fit.
 Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t passes = kNative.size()) {
-  for (Limits limits;;) {
-    Compilation c(clone(kernel), options, limits);
+  Limits limits;
+  SumOrder sums;
+  if ((options.frugal || !options.denied.empty()) && has_sums(kernel)) {
+    NativeOptions first_options = options;
+    first_options.frugal = false;
+    first_options.denied.clear();
+    Compilation first = schedule(kernel, first_options);
+    limits.no_roles = first.decisions.limits.no_roles;
+    sums = std::move(first.decisions.sums);
+  }
+  for (;;) {
+    Compilation c(clone(kernel), options, limits, sums);
     try {
       for (size_t i = 0; i < passes; ++i) run(kNative[i], c);
       return c;
@@ -176,9 +200,9 @@ std::string describe_memory(const Compilation& c) {
 
 }  // namespace
 
-Kernel prepare(Kernel kernel) {
-  const NativeOptions unused;
-  Compilation c(std::move(kernel), unused);
+Kernel prepare(Kernel kernel, bool fuse) {
+  const NativeOptions options{.fuse = fuse};
+  Compilation c(std::move(kernel), options);
   for (const Pass& pass : kPrepare) run(pass, c);
   return std::move(c.kernel);
 }
@@ -219,7 +243,7 @@ Kernel run_pass(Kernel kernel, std::string_view name, const NativeOptions& optio
   if (!prepares && std::ranges::none_of(kNative, named))
     throw UserError(cat("there is no pass named '", name, "'"));
   if (!prepares)
-    return schedule(prepare(std::move(kernel)), options,
+    return schedule(prepare(std::move(kernel), options.fuse), options,
                     std::ranges::find_if(kNative, named) - kNative.begin() + 1)
         .kernel;
   Compilation c(std::move(kernel), options);

@@ -26,8 +26,8 @@ struct NativeProgram {
   std::function<Report()> report;
 };
 
-/// The target-neutral clean-up that every backend starts with.
-Kernel prepare(Kernel kernel);
+/// The target-neutral clean-up that every backend starts with. With `fuse`, products may be added unrounded.
+Kernel prepare(Kernel kernel, bool fuse = true);
 
 /// Compiles one variant of a prepared kernel.
 NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options);

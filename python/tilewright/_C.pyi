@@ -11,6 +11,8 @@ class NativeOptions:
     num_stages: int
     cooperative: bool
     line_info: bool
+    fuse: bool
+    flush: bool
     denied: set[str]
     specialize: bool | None
     tma: bool | None
@@ -54,7 +56,6 @@ class TileOptions:
     num_stages: int
     line_info: bool
     raise_views: bool
-    fuse_multiply_add: bool
     approximate: bool
     flush_to_zero: bool
     denied: set[str]
@@ -66,7 +67,7 @@ class TileProgram:
     remarks: list[dict[str, Any]]
 
 def read_ttir(ttir: str, file: str, /) -> str: ...
-def prepare(ir: str, file: str, /) -> str: ...
+def prepare(ir: str, file: str, fuse: bool = True) -> str: ...
 def kernel_name(ir: str, file: str, /) -> str: ...
 def why_not_repeatable(ir: str, file: str, /) -> str | None: ...
 def parameter_effects(ir: str, file: str, /) -> list[tuple[bool, bool]]:
@@ -80,7 +81,7 @@ def pass_names() -> list[str]: ...
 def run_passes(
     ir: str, file: str, names: Sequence[str], options: NativeOptions, locations: bool = True
 ) -> str: ...
-def build_for_simulator(cuda: str, entry: str, fuse_multiply_add: bool, /) -> bytes: ...
+def build_for_simulator(cuda: str, entry: str, /) -> bytes: ...
 def read_cubin(cubin: bytes, file: str, /) -> dict[str, Any]: ...
 def driver_version() -> int: ...
 def current_context(ordinal: int, /) -> tuple[int, int]:
@@ -126,7 +127,6 @@ class Nvrtc:
         file: str,
         *,
         sm: int,
-        fuse_multiply_add: bool = True,
         line_info: bool = True,
         entry_registers: int = 0,
         max_registers: int = 0,

@@ -5,7 +5,6 @@ import hashlib
 import importlib.util
 import os
 import platform
-import re
 from pathlib import Path
 
 from tilewright._errors import UserError
@@ -31,7 +30,7 @@ def toolchain_id(backend: str) -> str:
         from tilewright._nvrtc import nvrtc
 
         return _library_id(nvrtc().path)
-    return f"{os.environ.get('CXX', '')}-{_host_id()}" if backend == "sim" else ""
+    return f"{os.environ.get('CXX', '')}-{'-'.join(platform.libc_ver())}" if backend == "sim" else ""
 
 
 @functools.cache
@@ -39,11 +38,3 @@ def _library_id(path: str) -> str:
     """NVRTC reports no patch number, and hashing its 100 MB would take as long as a compile."""
     with open(path, "rb") as library:
         return f"{os.fstat(library.fileno()).st_size}-{hashlib.sha256(library.read(1 << 16)).hexdigest()}"
-
-
-@functools.cache
-def _host_id() -> str:
-    """The simulator's libraries use the CPU's fused multiply-add where it has one."""
-    with open("/proc/cpuinfo") as cpus:
-        has_fma = any(re.search(r"\bfma\b", line) for line in cpus)
-    return f"{'-'.join(platform.libc_ver())}-{has_fma}"

@@ -32,11 +32,9 @@ _build_for_simulator = functools.cache(_C.build_for_simulator)
 
 
 @functools.cache
-def _load_on_gpu(cuda: str, entry: str, shared_bytes: int, fuse_multiply_add: bool, ordinal: int) -> int:
+def _load_on_gpu(cuda: str, entry: str, shared_bytes: int, ordinal: int) -> int:
     major, minor = torch.cuda.get_device_capability(ordinal)
-    assembly = nvrtc().assemble(
-        cuda, f"{entry}.cu", sm=10 * major + minor, fuse_multiply_add=fuse_multiply_add
-    )
+    assembly = nvrtc().assemble(cuda, f"{entry}.cu", sm=10 * major + minor)
     return int(CudaUtils().load_binary(entry, assembly.cubin, shared_bytes, ordinal)[1])
 
 
@@ -51,7 +49,6 @@ def run_cuda(
     plan: Mapping[str, Any],
     grid: Sequence[int],
     *arguments: Any,
-    fuse_multiply_add: bool = True,
 ) -> None:
     """Runs self-contained CUDA C++ on "native" or "sim". `_C.device_prelude()` gives the device primitives.
 
@@ -64,11 +61,11 @@ def run_cuda(
     """
     signature = ["*i8" if kind == "ptr" else kind for kind in plan.get("parameters", ())]
     if backend == "sim":
-        library = _build_for_simulator(cuda, plan["entry"], fuse_multiply_add)
+        library = _build_for_simulator(cuda, plan["entry"])
         _OneVariant(signature, ON_HOST, _C.Variant.in_simulator(library, plan)).launch(grid, arguments)
     elif backend == "native":
         ordinal = torch.cuda.current_device()
-        function = _load_on_gpu(cuda, plan["entry"], plan.get("shared_bytes", 0), fuse_multiply_add, ordinal)
+        function = _load_on_gpu(cuda, plan["entry"], plan.get("shared_bytes", 0), ordinal)
         launcher = _OneVariant(signature, ordinal, _C.Variant.on_gpu(function, ordinal, plan))
         launcher.launch(grid, arguments, torch.cuda.current_stream().cuda_stream)
     else:
@@ -92,6 +89,7 @@ def run_after_passes(
     options = _C.NativeOptions()
     options.num_warps = compiled.metadata.num_warps
     options.num_stages = compiled.metadata.num_stages
+    options.fuse = False  # It is prepared.
     options.denied = set(denied)
     ir = _C.run_passes(compiled.asm["tir"], "<tile IR>", list(passes), options)
 

@@ -31,6 +31,8 @@ void bind_native_types(nb::module_& module) {
       .def_rw("num_stages", &NativeOptions::num_stages)
       .def_rw("cooperative", &NativeOptions::cooperative)
       .def_rw("line_info", &NativeOptions::line_info)
+      .def_rw("fuse", &NativeOptions::fuse)
+      .def_rw("flush", &NativeOptions::flush)
       .def_rw("denied", &NativeOptions::denied)
       .def_rw("specialize", &NativeOptions::specialize)
       .def_rw("tma", &NativeOptions::tma)
@@ -69,10 +71,10 @@ void bind_stages(nb::module_& module) {
       WithoutGil());
   module.def(
       "prepare",
-      [](Text ir, Text file) {
-        return interruptibly([=] { return print(prepare(parse_kernel(ir, file))); });
+      [](Text ir, Text file, bool fuse) {
+        return interruptibly([=] { return print(prepare(parse_kernel(ir, file), fuse)); });
       },
-      WithoutGil());
+      "ir"_a, "file"_a, "fuse"_a = true, WithoutGil());
   module.def("kernel_name", [](Text ir, Text file) { return parse_kernel(ir, file).name; });
   module.def("why_not_repeatable",
              [](Text ir, Text file) { return why_not_repeatable(parse_kernel(ir, file)); });
@@ -98,10 +100,10 @@ void bind_stages(nb::module_& module) {
         });
       },
       "ir"_a, "file"_a, "names"_a, "options"_a, "locations"_a = true, WithoutGil());
-  module.def("build_for_simulator", [](Text cuda, Text entry, bool fuse_multiply_add) {
+  module.def("build_for_simulator", [](Text cuda, Text entry) {
     const std::string library = [&] {
       const nb::gil_scoped_release unlocked;
-      return sim::build_library(cuda, entry, fuse_multiply_add, check_for_interrupt);
+      return sim::build_library(cuda, entry, check_for_interrupt);
     }();
     return bytes_of(library);
   });
@@ -121,16 +123,14 @@ void bind_nvrtc(nb::module_& module) {
       .def_prop_ro("version", &Nvrtc::version)
       .def(
           "assemble",
-          [](const Nvrtc& nvrtc, const std::string& cuda, const std::string& file, int sm,
-             bool fuse_multiply_add, bool line_info, int entry_registers, int max_registers,
-             std::vector<std::string> ptxas_options) {
-            const AssemblyOptions options{
-                sm, fuse_multiply_add, line_info, entry_registers, max_registers, std::move(ptxas_options)};
+          [](const Nvrtc& nvrtc, const std::string& cuda, const std::string& file, int sm, bool line_info,
+             int entry_registers, int max_registers, std::vector<std::string> ptxas_options) {
+            const AssemblyOptions options{sm, line_info, entry_registers, max_registers,
+                                          std::move(ptxas_options)};
             return interruptibly([=] { return nvrtc.assemble(cuda, file, options); });
           },
-          "cuda"_a, "file"_a, nb::kw_only(), "sm"_a, "fuse_multiply_add"_a = true, "line_info"_a = true,
-          "entry_registers"_a = 0, "max_registers"_a = 0, "ptxas_options"_a = std::vector<std::string>{},
-          WithoutGil());
+          "cuda"_a, "file"_a, nb::kw_only(), "sm"_a, "line_info"_a = true, "entry_registers"_a = 0,
+          "max_registers"_a = 0, "ptxas_options"_a = std::vector<std::string>{}, WithoutGil());
 }
 
 }  // namespace

@@ -232,13 +232,16 @@ Loop float_cast_loop(Scalar from, Scalar to, bool toward_zero) {
                                               : cast_loop<double>(other, narrows, toward_zero);
 }
 
-/// Truncates and saturates, and gives 0 for a NaN.
+/// Truncates and saturates. As on a GPU, a NaN gives 0, or just the top bit if either type has 64 bits.
 template <class Integer, class F>
 Integer to_integer(F a) {
   using Limits = std::numeric_limits<Integer>;
   if (a >= static_cast<F>(Limits::max())) return Limits::max();
   if (a <= static_cast<F>(Limits::min())) return Limits::min();
-  return std::isnan(a) ? 0 : static_cast<Integer>(a);
+  if (!std::isnan(a)) return static_cast<Integer>(a);
+  return sizeof(Integer) == 8 || sizeof(F) == 8
+             ? static_cast<Integer>(uint64_t{1} << (8 * sizeof(Integer) - 1))
+             : 0;
 }
 
 template <class U, class F>

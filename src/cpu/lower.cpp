@@ -157,6 +157,8 @@ Value* compute_wide(Builder& builder, const Op& op) {
   } else {
     result = builder.value(op.opcode, operands, type.with_scalar(wide(type)), op.attributes);
   }
+  if ((op.opcode == Opcode::FToS || op.opcode == Opcode::FToU) && is_narrow(type))
+    result = saturate_to_short(builder, *result->op);
   return convert(builder, result, type.scalar);
 }
 

@@ -207,6 +207,7 @@ std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& lay
   e.persistent = plan.persistent;
   e.uses_wgmma = std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) { return is_wgmma(*op); });
   e.sm = decisions.options.sm;
+  e.flushes = decisions.options.flush;
   e.register_limit = kRegistersInSm / (launch.threads * std::max(1, plan.blocks_per_sm));
   if (decisions.options.max_registers > 0)
     e.register_limit = std::min(e.register_limit, decisions.options.max_registers);

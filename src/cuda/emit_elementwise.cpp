@@ -33,6 +33,23 @@ std::string narrowed(const std::string& x, const Type& type) {
   return is_narrow(type) ? cat("narrow<", c_type(type), ">(", x, ")") : x;
 }
 
+/// C++ leaves a shift by the width or more undefined.
+std::string shift(const Op& op, const std::string& value, const std::string& distance) {
+  const bool left = op.opcode == Opcode::Shl;
+  const int64_t known = constant_integer(*op.operands[1]).value_or(-1);
+  if (known >= 0 && known < working_bits(op.result()->type))
+    return cat(value, left ? " << " : " >> ", distance);
+  return cat(left ? "shift_left(" : "shift_right(", value, ", ", distance, ")");
+}
+
+/// The primitive for a division: C++'s own, unless that could be undefined where the op is not.
+std::string division(const Op& op) {
+  const int64_t divisor = constant_integer(*op.operands[1]).value_or(0);
+  const bool is_safe = divisor != 0 && divisor != -1 && op.result()->type.scalar != Scalar::I1;
+  return cat(is_safe || op.flag("partial") ? "" : "any_",
+             op.opcode == Opcode::DivS || op.opcode == Opcode::DivU ? "quotient" : "remainder");
+}
+
 std::string integer_expression(const Op& op, const Operands& x) {
   const Type& type = op.operands[0]->type;
   std::string a = as_unsigned(x[0], type);
@@ -47,13 +64,13 @@ std::string integer_expression(const Op& op, const Operands& x) {
     case Opcode::And: return a + " & " + b;
     case Opcode::Or: return a + " | " + b;
     case Opcode::Xor: return a + " ^ " + b;
-    case Opcode::Shl: return a + " << " + b;
-    case Opcode::ShrU: return a + " >> " + b;
-    case Opcode::ShrS: return signed_a + " >> " + b;
-    case Opcode::DivS: return "quotient" + signed_pair;
-    case Opcode::DivU: return "quotient" + pair;
-    case Opcode::RemS: return "remainder" + signed_pair;
-    case Opcode::RemU: return "remainder" + pair;
+    case Opcode::Shl:
+    case Opcode::ShrU: return shift(op, a, b);
+    case Opcode::ShrS: return shift(op, signed_a, b);
+    case Opcode::DivS:
+    case Opcode::RemS: return division(op) + signed_pair;
+    case Opcode::DivU:
+    case Opcode::RemU: return division(op) + pair;
     case Opcode::MinS: return "lesser" + signed_pair;
     case Opcode::MinU: return "lesser" + pair;
     case Opcode::MaxS: return "greater" + signed_pair;
@@ -69,7 +86,12 @@ std::string integer_expression(const Op& op, const Operands& x) {
   }
 }
 
-std::string float_expression(const Op& op, Operands x) {
+/// The name of a primitive that flushes subnormal f32 unless it is told not to.
+std::string flushing(const Emitter& e, const Op& op, std::string_view name) {
+  return cat(name, e.flushes || op.result()->type.scalar == Scalar::F64 ? "" : "<false>");
+}
+
+std::string float_expression(const Emitter& e, const Op& op, Operands x) {
   const Type& type = op.result()->type;
   if (is_narrow(type) && (op.opcode == Opcode::FNeg || op.opcode == Opcode::FAbs)) {
     const unsigned sign = 1U << (bits_of(type.scalar) - 1);
@@ -88,6 +110,11 @@ std::string float_expression(const Op& op, Operands x) {
     case Opcode::FDiv: return call("divide");
     case Opcode::FDivPrecise: return call("divide_precise");
     case Opcode::FRem: return call("modulo");
+    case Opcode::Floor:
+    case Opcode::Ceil:
+    case Opcode::Exp2:
+    case Opcode::Sqrt:
+    case Opcode::Rsqrt: return call(flushing(e, op, op.name()));
     case Opcode::FAbs:
     case Opcode::FMin:
     case Opcode::FMax:
@@ -156,15 +183,17 @@ std::string to_float(const Op& op, const std::string& x) {
 
 std::string external_call(Emitter& e, const Op& op, const Operands& x) {
   // NVRTC's libdevice keeps subnormals, which would make these few several times as long as stock's.
-  static const std::map<std::string, std::string> flushing{{"__nv_sqrtf", "sqrt"},
-                                                           {"__nv_rsqrtf", "rsqrt"},
-                                                           {"__nv_exp2f", "exp2"},
-                                                           {"__nv_fast_expf", "fast_exp"},
-                                                           {"__nv_fast_logf", "fast_log"},
-                                                           {"__nv_fast_log2f", "fast_log2"},
-                                                           {"__nv_fast_fdividef", "fast_divide"}};
-  if (const auto own = flushing.find(op.text("symbol")); own != flushing.end())
-    return cat(own->second, "(", join(x), ")");
+  static const std::map<std::string, std::string> primitives{{"__nv_floorf", "floor"},
+                                                             {"__nv_ceilf", "ceil"},
+                                                             {"__nv_sqrtf", "sqrt"},
+                                                             {"__nv_rsqrtf", "rsqrt"},
+                                                             {"__nv_exp2f", "exp2"},
+                                                             {"__nv_fast_expf", "fast_exp"},
+                                                             {"__nv_fast_logf", "fast_log"},
+                                                             {"__nv_fast_log2f", "fast_log2"},
+                                                             {"__nv_fast_fdividef", "fast_divide"}};
+  if (const auto own = primitives.find(op.text("symbol")); own != primitives.end())
+    return cat(flushing(e, op, own->second), "(", join(x), ")");
   std::vector<std::string> types;
   for (const Value* operand : op.operands) types.push_back(c_type(operand->type));
   const std::string declaration = cat("TW_EXTERN(", c_type(op.result()->type), ", ",
@@ -185,6 +214,8 @@ bool wraps_to_short(const Op& op) {
     case Opcode::Shl:
     case Opcode::Abs:
     case Opcode::Trunc: return true;
+    case Opcode::FToS:
+    case Opcode::FToU: return scalar == Scalar::I8;
     default: return false;
   }
 }
@@ -207,7 +238,8 @@ std::string expression(Emitter& e, const Op& op, const Operands& x) {
     case Opcode::UToF: return to_float(op, x[0]);
     case Opcode::FToS:
     case Opcode::FToU:
-      return wrapped(cat("to_integer<", op.opcode == Opcode::FToS ? "i" : "u", working_bits(type), ">(",
+      return wrapped(cat("to_integer<", op.opcode == Opcode::FToS ? "i" : "u",
+                         type.scalar == Scalar::I1 ? 32 : std::max(16, bits_of(type.scalar)), ">(",
                          widened(x[0], op.operands[0]->type), ")"));
     case Opcode::And:
     case Opcode::Or:
@@ -216,7 +248,7 @@ std::string expression(Emitter& e, const Op& op, const Operands& x) {
       if (type.scalar == Scalar::I1)
         return join(x, op.opcode == Opcode::And ? " && " : op.opcode == Opcode::Or ? " || " : " != ");
       [[fallthrough]];
-    default: return type.is_float() ? float_expression(op, x) : wrapped(integer_expression(op, x));
+    default: return type.is_float() ? float_expression(e, op, x) : wrapped(integer_expression(op, x));
   }
 }
 

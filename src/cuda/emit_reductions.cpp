@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/combiners.h"
 #include "cuda/combiner.h"
 #include "cuda/shared_moves.h"
 
@@ -10,17 +11,6 @@ namespace {
 
 /// A thread reads the parts of four warps with one load. Beyond that, shuffles are cheaper.
 constexpr int kWarpBitsInThread = 2;
-
-/// The combiner's op, if it is nothing but one op on its two arguments.
-std::optional<Opcode> sole_opcode(const Op& reduce) {
-  const Block& region = reduce.region();
-  const Op* op = region.terminator().operands[0]->op;
-  const Values arguments{region.argument(0), region.argument(1)};
-  if (reduce.operands.size() > 1 || region.ops.size() != 2 || op == nullptr ||
-      !std::ranges::is_permutation(op->operands, arguments))
-    return std::nullopt;
-  return op->opcode;
-}
 
 /// The call that combines a word of all 32 lanes in one instruction, if there is one.
 std::optional<std::string> warp_instruction(const Op& reduce) {
@@ -34,25 +24,18 @@ std::optional<std::string> warp_instruction(const Op& reduce) {
   return cat("reduce_lanes<Atomic::", forms.at(*opcode), ">");
 }
 
-/// Whether swapping the combiner's arguments is known to change no bit.
-bool is_symmetric(const Op& reduce) {
-  using enum Opcode;
-  constexpr std::array kSymmetric{Add,  Mul,  And,  Or,   Xor,  MinS,     MinU,    MaxS,
-                                  MaxU, FAdd, FMul, FMin, FMax, FMinimum, FMaximum};
-  return std::ranges::find(kSymmetric, sole_opcode(reduce)) != kSymmetric.end();
-}
-
 class Reducer {
  public:
   Reducer(Emitter& e, const Op& op)
       : e_(e), op_(op), combiner_(e, op), axis_(combiner_.axis_bits()), layout_(e.layout(*op.operands[0])) {}
 
   void run() {
-    merge_registers([&](const std::string& index) { return combiner_.operands(index); });
+    const Op* source = op_.operands[0]->op;
+    merge_registers(combiner_.operands("i"), source != nullptr && source->flag("summed") ? source : nullptr);
     uint32_t lanes = merge_lanes();
     if ((layout_.warps.reach() & axis_) != 0) {
       collect_warps();
-      merge_registers([parts = sums_](const std::string& index) { return elements_at(parts, index); });
+      merge_registers(own());
       lanes = merge_lanes();
     }
     // Lanes have combined the same values in different orders, and their copies must agree.
@@ -69,13 +52,17 @@ class Reducer {
     e_.out.line("TW_EACH(i, ", layout_.register_count(), ") ", statement);
   }
 
-  void merge_registers(const std::function<Spelling(const std::string&)>& values) {
+  /// If `values` are the results of `product`, all but the first of each sum are added unrounded.
+  void merge_registers(const Spelling& values, const Op* product = nullptr) {
     const LinearLayout merged = without_bits(layout_, axis_ & layout_.registers.reach());
     const BitMap target = matching_registers(layout_, merged);
     sums_ = combiner_.declare(merged.register_count());
     const Spelling sum = elements_at(sums_, mapping(target, "i"));
-    each_sum(cat("if ((i & ", target.free_bits(), ") == 0) ", combiner_.assign(sum, values("i")), " else ",
-                 combiner_.combine(sum, sum, values("i"))));
+    const std::string add = product == nullptr
+                                ? combiner_.combine(sum, sum, values)
+                                : cat(sum(0), " = fma(", e_.element(*product->operands[0], "i"), ", ",
+                                      e_.element(*product->operands[1], "i"), ", ", sum(0), ");");
+    each_sum(cat("if ((i & ", target.free_bits(), ") == 0) ", combiner_.assign(sum, values), " else ", add));
     layout_ = merged;
   }
 

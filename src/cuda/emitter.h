@@ -36,6 +36,7 @@ class Emitter {
   std::vector<std::string> declarations;
   bool persistent = false;
   bool uses_wgmma = false;
+  bool flushes = true;  ///< See NativeOptions::flush.
   /// What ptxas may give a thread before any trade. Each instruction must fit in that.
   int register_limit = 255;
   int sm = 90;

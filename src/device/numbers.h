@@ -1,5 +1,5 @@
 // Device primitives: conversions and arithmetic that C++ has no operator for. They round, flush and
-// approximate as stock Triton's code does.
+// approximate as stock Triton's code does. Compile with --fmad=false: only `fma` may fuse.
 
 namespace tw {
 
@@ -82,10 +82,17 @@ TW_DEVICE T narrow_toward_zero(f32 x) {
 }
 TW_DEVICE f32 f64_toward_zero(f64 x) { return __double2float_rz(x); }
 
-// Truncates, and saturates at the limits of T: i32, u32, i64 or u64.
+// Truncates, and saturates at the limits of T, an integer of 16 bits or more.
 template <class T, class F>
 TW_DEVICE T to_integer(F x) {
-  if constexpr (same_type<T, i32>)
+  if constexpr (sizeof(T) == 2) {
+    T r;
+    if constexpr (same_type<T, i16> && same_type<F, f32>) asm("cvt.rzi.s16.f32 %0, %1;" : "=h"(r) : "f"(x));
+    if constexpr (same_type<T, u16> && same_type<F, f32>) asm("cvt.rzi.u16.f32 %0, %1;" : "=h"(r) : "f"(x));
+    if constexpr (same_type<T, i16> && same_type<F, f64>) asm("cvt.rzi.s16.f64 %0, %1;" : "=h"(r) : "d"(x));
+    if constexpr (same_type<T, u16> && same_type<F, f64>) asm("cvt.rzi.u16.f64 %0, %1;" : "=h"(r) : "d"(x));
+    return r;
+  } else if constexpr (same_type<T, i32>)
     return same_type<F, f32> ? __float2int_rz(x) : __double2int_rz(x);
   else if constexpr (same_type<T, u32>)
     return same_type<F, f32> ? __float2uint_rz(x) : __double2uint_rz(x);
@@ -95,7 +102,7 @@ TW_DEVICE T to_integer(F x) {
     return same_type<F, f32> ? __float2ull_rz(x) : __double2ull_rz(x);
 }
 
-// ---- Integers. Dividing by zero gives any value, and never traps. ----
+// ---- Integers. Dividing by zero, or the least integer by -1, is undefined. ----
 
 template <class T>
 TW_DEVICE T quotient(T a, T b) {
@@ -122,20 +129,30 @@ TW_DEVICE u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
     asm(code : "=f"(r) : __VA_ARGS__); \
     return r;                          \
   }()
+// One instruction on f32, which flushes subnormals unless `Flush` is false.
+#define TW_FLUSHING(name, instruction, types, twice)              \
+  template <bool Flush = true>                                    \
+  TW_DEVICE f32 name(f32 x) {                                     \
+    if constexpr (Flush)                                          \
+      return TW_PTX(instruction ".ftz" types " %0, %1;", "f"(x)); \
+    else                                                          \
+      return TW_PTX(instruction types " %0, %1;", "f"(x));        \
+  }                                                               \
+  TW_DEVICE f64 name(f64 x) { return twice; }
 
 TW_UNARY(abs, ::fabsf(x), ::fabs(x))
-TW_UNARY(floor, ::floorf(x), ::floor(x))
-TW_UNARY(ceil, ::ceilf(x), ::ceil(x))
+TW_FLUSHING(floor, "cvt.rmi", ".f32.f32", ::floor(x))
+TW_FLUSHING(ceil, "cvt.rpi", ".f32.f32", ::ceil(x))
 TW_UNARY(exp, TW_PTX("ex2.approx.f32 %0, %1;", "f"(x * 1.4426950408889634F)), ::exp(x))
-TW_UNARY(exp2, TW_PTX("ex2.approx.ftz.f32 %0, %1;", "f"(x)), ::exp2(x))
+TW_FLUSHING(exp2, "ex2.approx", ".f32", ::exp2(x))
 TW_UNARY(log, ::logf(x), ::log(x))
 TW_UNARY(log2, ::log2f(x), ::log2(x))
 TW_UNARY(sin, ::sinf(x), ::sin(x))
 TW_UNARY(cos, ::cosf(x), ::cos(x))
 TW_UNARY(erf, ::erff(x), ::erf(x))
-TW_UNARY(sqrt, TW_PTX("sqrt.approx.ftz.f32 %0, %1;", "f"(x)), ::sqrt(x))
+TW_FLUSHING(sqrt, "sqrt.approx", ".f32", ::sqrt(x))
 TW_UNARY(sqrt_precise, __fsqrt_rn(x), ::sqrt(x))
-TW_UNARY(rsqrt, TW_PTX("rsqrt.approx.ftz.f32 %0, %1;", "f"(x)), ::rsqrt(x))
+TW_FLUSHING(rsqrt, "rsqrt.approx", ".f32", ::rsqrt(x))
 TW_BINARY(divide, TW_PTX("div.full.f32 %0, %1, %2;", "f"(x), "f"(y)), x / y)
 TW_BINARY(divide_precise, __fdiv_rn(x, y), x / y)
 TW_BINARY(modulo, ::fmodf(x, y), ::fmod(x, y))
@@ -147,11 +164,21 @@ TW_BINARY(maximum, TW_PTX("max.NaN.f32 %0, %1, %2;", "f"(x), "f"(y)), x != x || 
 TW_DEVICE f32 fma(f32 x, f32 y, f32 z) { return ::fmaf(x, y, z); }
 TW_DEVICE f64 fma(f64 x, f64 y, f64 z) { return ::fma(x, y, z); }
 
-// What libdevice's fast functions do when they flush subnormals, as they do under stock Triton.
-TW_DEVICE f32 fast_exp(f32 x) { return exp2(x * 1.4426950408889634F); }
-TW_DEVICE f32 fast_log2(f32 x) { return TW_PTX("lg2.approx.ftz.f32 %0, %1;", "f"(x)); }
-TW_DEVICE f32 fast_log(f32 x) { return fast_log2(x) * 0.6931471805599453F; }
-TW_DEVICE f32 fast_divide(f32 x, f32 y) { return TW_PTX("div.approx.ftz.f32 %0, %1, %2;", "f"(x), "f"(y)); }
+// libdevice's fast functions.
+TW_FLUSHING(fast_log2, "lg2.approx", ".f32", ::log2(x))
+template <bool Flush = true>
+TW_DEVICE f32 fast_log(f32 x) {
+  return fast_log2<Flush>(x) * 0.6931471805599453F;
+}
+template <bool Flush = true>
+TW_DEVICE f32 fast_exp(f32 x) {
+  return exp2<Flush>(x * 1.4426950408889634F);
+}
+template <bool Flush = true>
+TW_DEVICE f32 fast_divide(f32 x, f32 y) {
+  if constexpr (Flush) return TW_PTX("div.approx.ftz.f32 %0, %1, %2;", "f"(x), "f"(y));
+  return TW_PTX("div.approx.f32 %0, %1, %2;", "f"(x), "f"(y));
+}
 
 // These two give the bits of exp and divide. One test spares all N elements the scaling that subnormals need.
 template <int N>

@@ -153,6 +153,29 @@ TW_DEVICE bf16 integer_to_bf16(T x) {
   return narrow<bf16>(x < 0 ? -f32(size) : f32(size));
 }
 
+// Divisions that give any value where C++'s are undefined. A divisor that a tile shares stays shared.
+template <class T>
+TW_DEVICE T any_quotient(T a, T b) {
+  const bool negates = b < 0 && b == T(-1);
+  return negates ? T(-Bits<T>(a)) : quotient(a, b == 0 || negates ? T(1) : b);
+}
+template <class T>
+TW_DEVICE T any_remainder(T a, T b) {
+  return remainder(a, b == 0 || (b < 0 && b == T(-1)) ? T(1) : b);
+}
+
+// Shifts by any distance, as PTX's.
+template <class T>
+TW_DEVICE T shift_left(T x, Bits<T> distance) {
+  return distance < 8 * sizeof(T) ? x << distance : 0;
+}
+template <class T>
+TW_DEVICE T shift_right(T x, Bits<T> distance) {
+  constexpr Bits<T> last = 8 * sizeof(T) - 1;
+  if constexpr (T(-1) < 0) return x >> (distance < last ? distance : last);
+  return distance <= last ? x >> distance : 0;
+}
+
 template <class T>
 TW_DEVICE T lesser(T a, T b) {
   return b < a ? b : a;

@@ -94,6 +94,20 @@ int64_t wrap_to(Scalar scalar, int64_t number) {
   return static_cast<int64_t>(static_cast<uint64_t>(number) << unused) >> unused;
 }
 
+Value* saturate_to_short(Builder& builder, const Op& cast) {
+  Value* real = cast.operands[0];
+  const Type& type = cast.result()->type;
+  const bool is_signed = cast.opcode == Opcode::FToS;
+  Value* bounded = builder.binary(is_signed ? Opcode::MinS : Opcode::MinU, cast.result(),
+                                  builder.integer(type, is_signed ? INT16_MAX : UINT16_MAX));
+  if (is_signed) return builder.binary(Opcode::MaxS, bounded, builder.integer(type, INT16_MIN));
+  if (real->type.scalar != Scalar::F64) return bounded;
+  // An f64 NaN gives just the top bit.
+  Value* is_nan =
+      builder.value(Opcode::FCmp, {real, real}, type.with_scalar(Scalar::I1), {{"predicate", "une"}});
+  return builder.value(Opcode::Select, {is_nan, builder.integer(type, 0x8000), bounded}, type);
+}
+
 Kernel clone(const Kernel& kernel) {
   Kernel copy;
   copy.name = kernel.name;

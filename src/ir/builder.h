@@ -45,6 +45,9 @@ class Builder {
 /// `number` as an integer of that type holds it: sign-extended, but 0 or 1 for an i1.
 int64_t wrap_to(Scalar scalar, int64_t number);
 
+/// For an ftos or ftou to i32, what one to i16 would give, still as an i32.
+Value* saturate_to_short(Builder& builder, const Op& cast);
+
 Kernel clone(const Kernel& kernel);
 
 }  // namespace tilewright

@@ -139,4 +139,15 @@ bool is_zero(const Value& value) {
   return constant_integer(value) == 0;
 }
 
+bool is_division(const Op& op) {
+  using enum Opcode;
+  return op.opcode == DivS || op.opcode == DivU || op.opcode == RemS || op.opcode == RemU;
+}
+
+bool can_speculate(const Op& op) {
+  // Asm that the user calls pure may still load, and only a memory operand has brackets.
+  if (op.opcode == Opcode::InlineAsm) return op.text("code").find('[') == std::string::npos;
+  return !op.has(kReads | kWrites | kOrders | kEffect | kTerminator) && op.regions.empty();
+}
+
 }  // namespace tilewright

@@ -138,6 +138,14 @@ std::optional<int64_t> constant_integer(const Value& value);
 /// Whether `value` is a constant, or a splat of one, with no bit set.
 bool is_zero(const Value& value);
 
+/// An integer quotient or remainder.
+bool is_division(const Op& op);
+/// Whether `op` gives a defined result for any operands and touches no memory, once `make_total` is applied.
+/// Only such an op may run where the source would not have run it.
+bool can_speculate(const Op& op);
+/// Has a division that was undefined for some operands give any value for them.
+inline void make_total(Op& op) { op.attributes.erase("partial"); }
+
 inline bool Value::is(Opcode opcode) const { return op != nullptr && op->opcode == opcode; }
 
 }  // namespace tilewright

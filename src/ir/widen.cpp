@@ -54,8 +54,12 @@ class Widener {
       default:
         if (!op.has(kElementwise) && !(op.opcode == Opcode::InlineAsm && op.integer("pack") == 1))
           refuse(op, cat("'", op.name(), "'"));
+        if (!can_speculate(op) && constant_integer(*active) != 1)
+          refuse(op, "conditional inline PTX that accesses memory");
     }
-    return builder.create(op.opcode, std::move(operands), types, op.attributes).result_values();
+    Op& wide = builder.create(op.opcode, std::move(operands), types, op.attributes);
+    make_total(wide);
+    return wide.result_values();
   }
 
   [[noreturn]] static void refuse(const Op& op, const std::string& what) {

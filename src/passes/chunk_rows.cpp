@@ -112,6 +112,7 @@ class Columns {
     }
     Attributes attributes = op.attributes;
     attributes.erase("divisors");  // They speak of the row's first column.
+    attributes.erase("summed");
     if (unmasked_ && (op.opcode == Opcode::Exp || op.opcode == Opcode::FDiv))
       attributes["unmasked"] = int64_t{1};
     Value* columns = builder_.value(op.opcode, std::move(operands), type, std::move(attributes));

@@ -6,7 +6,6 @@
 #include "analysis/alignment.h"
 #include "analysis/index_forms.h"
 #include "ir/builder.h"
-#include "passes/remove_dead_code.h"
 
 namespace tilewright {
 namespace {
@@ -108,7 +107,7 @@ bool narrow(Op& load, int axis, const Alignment& alignment) {
 
 }  // namespace
 
-std::vector<const Op*> narrow_loads(Kernel& kernel, const std::vector<Op*>& loads) {
+std::vector<const Op*> narrow_loads(const Kernel& kernel, const std::vector<Op*>& loads) {
   std::vector<const Op*> narrowed;
   std::optional<Alignment> alignment;
   for (Op* load : loads) {
@@ -119,7 +118,6 @@ std::vector<const Op*> narrow_loads(Kernel& kernel, const std::vector<Op*>& load
       if (narrowed.empty() || narrowed.back() != load) narrowed.push_back(load);
     }
   }
-  remove_dead_code(kernel);
   return narrowed;
 }
 

@@ -12,6 +12,6 @@
 namespace tilewright {
 
 /// Rewrites those of `loads` that it can in place, and gives them.
-std::vector<const Op*> narrow_loads(Kernel& kernel, const std::vector<Op*>& loads);
+std::vector<const Op*> narrow_loads(const Kernel& kernel, const std::vector<Op*>& loads);
 
 }  // namespace tilewright

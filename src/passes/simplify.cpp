@@ -76,7 +76,7 @@ Value* fold(Op& op) {
   for (const Value* operand : op.operands) scalars.push_back(operand->op->operands[0]);
   if (op.opcode == Opcode::Broadcast || op.opcode == Opcode::Reshape || op.opcode == Opcode::Transpose)
     return builder.splat(scalars[0], type.shape);
-  if (!op.has(kElementwise)) return nullptr;
+  if (!op.has(kElementwise) || op.flag("summed")) return nullptr;
   return builder.splat(builder.value(op.opcode, scalars, type.element(), op.attributes), type.shape);
 }
 
@@ -119,11 +119,11 @@ class Folder {
   Table available_;
 };
 
-// No pure op traps, so it may run even where the loop would not have.
+// An op then runs even where its loop, or a branch in that loop, would not have.
 void hoist_scalars(Kernel& kernel) {
   for (Op* op : all_ops(*kernel.body)) {
     const auto is_scalar = [](const auto& value) { return !value->type.is_tensor(); };
-    if (!is_pure_leaf(*op) || !std::ranges::all_of(op->operands, is_scalar) ||
+    if (!can_speculate(*op) || !std::ranges::all_of(op->operands, is_scalar) ||
         !op->result()->type.is_scalar())
       continue;
     for (Op* outer = op->enclosing(); outer != nullptr && is_control_flow(*outer);
@@ -131,10 +131,14 @@ void hoist_scalars(Kernel& kernel) {
       if (std::ranges::any_of(op->operands,
                               [&](const Value* value) { return defined_inside(*value, *outer); }))
         break;
-      if (is_loop(*outer)) op->move_before(*outer);
+      if (!is_loop(*outer)) continue;
+      op->move_before(*outer);
+      make_total(*op);
     }
   }
 }
+
+}  // namespace
 
 void fuse_dots_with_sums(Kernel& kernel) {
   const Uses uses(*kernel.body);
@@ -146,10 +150,7 @@ void fuse_dots_with_sums(Kernel& kernel) {
       if (!product->is(Opcode::Dot) || product->op->parent != sum->parent || uses.of(product).size() != 1)
         continue;
       const Op& dot = *product->op;
-      // Shared operands may have been released by the time of the sum.
-      if (!is_zero(*dot.operands[2]) || !dot.operands[0]->type.is_tensor() ||
-          !dot.operands[1]->type.is_tensor())
-        continue;
+      if (!is_zero(*dot.operands[2])) continue;
       // Hopper sums fp8 products in few bits, so kernels add them up outside the dot on purpose.
       if (dot.operands[0]->type.is_float() && dot.operands[0]->type.element_bytes() == 1) continue;
       Builder builder = Builder::before(*sum);
@@ -162,9 +163,8 @@ void fuse_dots_with_sums(Kernel& kernel) {
     }
   }
   replace_uses(*kernel.body, fused);
+  remove_dead_code(kernel);
 }
-
-}  // namespace
 
 void simplify(Kernel& kernel) {
   for (bool changed = true; changed;) {
@@ -172,8 +172,6 @@ void simplify(Kernel& kernel) {
     changed = Folder().run(*kernel.body);
     remove_dead_code(kernel);
   }
-  fuse_dots_with_sums(kernel);
-  remove_dead_code(kernel);
 }
 
 }  // namespace tilewright

@@ -27,14 +27,14 @@ std::optional<size_t> open_side(const Op& select) {
 Op* sum_after(const Op& select) {
   const Uses uses(*select.parent);
   const std::vector<Use>& readers = uses.of(select.result());
-  const bool is_summed =
-      readers.size() == 1 && readers[0].op->opcode == Opcode::FAdd && readers[0].op->parent == select.parent;
-  return is_summed ? readers[0].op : nullptr;
+  if (readers.size() != 1 || readers[0].op->parent != select.parent) return nullptr;
+  const auto [sum, operand] = readers[0];
+  return sum->opcode == Opcode::FAdd || (sum->opcode == Opcode::Fma && operand == 2) ? sum : nullptr;
 }
 
-bool is_constant_mask(const Value& value) {
-  return value.is(Opcode::Select) && value.op->operands[1]->is(Opcode::Splat) &&
-         value.op->operands[2]->is(Opcode::Splat);
+bool is_constant_mask(const Value* value) {
+  return value->is(Opcode::Select) && value->op->operands[1]->is(Opcode::Splat) &&
+         value->op->operands[2]->is(Opcode::Splat);
 }
 
 bool is_skippable(const Op& op) {
@@ -47,8 +47,7 @@ bool is_skippable(const Op& op) {
     return false;
   if (op.operands[*side]->is(Opcode::Splat)) {
     const Op* sum = sum_after(op);
-    if (sum == nullptr || (is_constant_mask(*sum->operands[0]) && is_constant_mask(*sum->operands[1])))
-      return false;
+    if (sum == nullptr || std::ranges::count_if(sum->operands, is_constant_mask) > 1) return false;
   }
   return can_test_mask(op.operands[0], *side == 1);
 }

@@ -70,7 +70,7 @@ std::vector<std::string> flags_for(const AssemblyOptions& options, std::pair<int
                                  "--device-as-default-execution-space",
                                  "--diag-suppress=177,550",  // Unused variables.
                                  "--ptxas-options=-v",
-                                 options.fuse_multiply_add ? "--fmad=true" : "--fmad=false"};
+                                 "--fmad=false"};  // The IR has decided what is fused.
   // NVRTC's own cache would start the driver, which compile workers must not do, and skip ptxas's report.
   if (version >= std::pair{12, 9}) flags.emplace_back("--no-cache");
   if (options.line_info) flags.emplace_back("--generate-line-info");

@@ -12,7 +12,6 @@ namespace tilewright {
 
 struct AssemblyOptions {
   int sm = 90;
-  bool fuse_multiply_add = true;
   bool line_info = true;
   int entry_registers = 0;  ///< If not 0, the kernel would hang with fewer registers a thread.
   int max_registers = 0;    ///< If not 0, the user's limit.

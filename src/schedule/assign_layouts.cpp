@@ -7,12 +7,6 @@
 namespace tilewright {
 namespace {
 
-/// NVRTC moves none out of a branch, so one under a branch in a loop would be repeated.
-bool is_division(const Op& op) {
-  using enum Opcode;
-  return op.opcode == DivS || op.opcode == DivU || op.opcode == RemS || op.opcode == RemU;
-}
-
 /// The outermost loop around `user` that does not hold `op`, or else `user`.
 Op& outside_loops(const Op& op, Op& user) {
   Op* place = &user;
@@ -44,13 +38,16 @@ class Assigner {
     // Users come in program order, so an earlier copy serves if its block encloses this one.
     Value*& copy = copies_[{value, layout}];
     if (copy != nullptr && ancestor_in(*copy->home(), user) != nullptr) return copy;
-    copy = recomputed ? recompute(*value->op, layout, user) : convert(value);
+    // A sum must see the operands of its product, in any layout.
+    const bool is_summed = value->op != nullptr && value->op->flag("summed");
+    copy = recomputed || is_summed ? recompute(*value->op, layout, user) : convert(value);
     choices_.values[copy] = layout;
     return copy;
   }
 
   // Next to its user, where it holds registers for the shortest time. NVRTC hoists what is worth it.
   Value* recompute(const Op& op, const LinearLayout& layout, Op& user) {
+    // It moves no division out of a branch, so one under a branch in a loop would be repeated.
     Op& place = is_division(op) ? outside_loops(op, user) : user;
     ValueMap operands;
     for (Value* operand : op.operands)
@@ -72,8 +69,8 @@ class Assigner {
 
 }  // namespace
 
-Layouts assign_layouts(Kernel& kernel, int warps) {
-  return Assigner(choose_layouts(kernel, warps)).run(kernel);
+Layouts assign_layouts(Kernel& kernel, int warps, SumLayouts& sums) {
+  return Assigner(choose_layouts(kernel, warps, sums)).run(kernel);
 }
 
 }  // namespace tilewright

@@ -7,6 +7,6 @@ namespace tilewright {
 
 /// Carries out choose_layouts: repeats the cheap tensors for each layout, and inserts convert_layout
 /// wherever else an op wants another than its operand has. No pass may change tensors afterwards.
-Layouts assign_layouts(Kernel& kernel, int warps);
+Layouts assign_layouts(Kernel& kernel, int warps, SumLayouts& sums);
 
 }  // namespace tilewright

@@ -5,6 +5,7 @@
 #include "analysis/effects.h"
 #include "layout/hardware_layouts.h"
 #include "passes/chunk_rows.h"
+#include "passes/sum_as_chunks.h"
 #include "schedule/cost_model.h"
 
 namespace tilewright {
@@ -47,13 +48,20 @@ void choose_chunks(Kernel& kernel, Team& team, Decisions& decisions) {
   std::optional<Declined> impossible = why_warps_are_fixed(kernel, decisions.options);
   if (const auto* why = std::get_if<Declined>(&guards); why != nullptr && !impossible) impossible = *why;
   if (width < 2) impossible = {"its rows are too short"};
-  if (!decisions.adopt(kChunk, kernel.location, impossible)) return;
+  if (!decisions.adopt(kChunk, kernel.location, impossible)) {
+    if (decisions.sums.chunk_width == 0) return;
+    team.warps = decisions.sums.warps;
+    decisions.note(kernel.location, "tile", "sums whole rows in the order of the first variant's chunks");
+    return sum_as_chunks(rows, decisions.sums.chunk_width);
+  }
 
   for (Guard& guard : std::get<0>(guards)) decisions.assumptions.add(std::move(guard));
   team.warps = static_cast<int>(
       std::clamp<int64_t>(width * rows.rows() / kElementsInThread / kWarpSize, kWarpsInGroup, most_warps));
   team.blocks_per_sm = decisions.options.frugal ? 1 : static_cast<int>(kWarpsInSm) / team.warps;
   decisions.spends_registers = true;
+  decisions.sums.warps = team.warps;
+  decisions.sums.chunk_width = width;
   decisions.note(kernel.location, "tile",
                  cat("rows of ", rows.extent(), " go through registers in chunks of ", width,
                      ", and are loaded again for each reduction and store"));

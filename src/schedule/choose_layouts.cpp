@@ -52,7 +52,8 @@ LinearLayout halved(const LinearLayout& layout, const Type& whole) {
 
 class Chooser {
  public:
-  Chooser(const Kernel& kernel, int warps) : alignment_(kernel), warps_(warps), ops_(all_ops(*kernel.body)) {}
+  Chooser(const Kernel& kernel, int warps, const SumLayouts& sums)
+      : alignment_(kernel), warps_(warps), sums_(sums), ops_(all_ops(*kernel.body)) {}
 
   // Twice each way, so that a wish also crosses the back edge of a loop.
   LayoutChoices run() {
@@ -112,6 +113,12 @@ class Chooser {
   }
   Wish preference_or_default(const Values& values, const Op& where) const {
     return strongest_preference(values).value_or(by_default(values[0]->type, where));
+  }
+  /// `wish`, unless `op` is a reduction or a scan whose order is already decided.
+  Wish in_order(const Op& op, const Wish& wish) const {
+    const auto fixed = op.flag("sum") ? sums_.find(op.integer("sum")) : sums_.end();
+    if (fixed == sums_.end() || fixed->second == wish.layout) return wish;
+    return {fixed->second, std::max(wish.strength, Strength::Memory)};
   }
   Wish accumulators(const Type& type, const Op& where) const {
     return {accumulator_layout(type.shape[0], type.shape[1], warps_of(where)), Strength::TensorCore};
@@ -230,7 +237,7 @@ class Chooser {
       case Opcode::Reshape: return source;
       case Opcode::Transpose:
         return carried(source, source.layout.then(transpose_map(type.shape, op.integers("order"))));
-      case Opcode::Reduce: return carried(source, source.layout.then(reduction_map(op)));
+      case Opcode::Reduce: return carried(source, in_order(op, source).layout.then(reduction_map(op)));
       case Opcode::Join: return carried(source, joined(source.layout));
       case Opcode::Split:
         return holds_pairs(source.layout) ? std::optional(carried(source, halved(source.layout, type)))
@@ -337,7 +344,7 @@ class Chooser {
                               std::max(0, source.layout.fastest_axis(results[0]->type.shape))));
       }
       case Opcode::Reduce: {
-        const Wish wish = preference_or_default(op.operands, op);
+        const Wish wish = in_order(op, preference_or_default(op.operands, op));
         if (results[0]->type.is_tensor())
           settle(results, {wish.layout.then(reduction_map(op)), wish.strength});
         return all(wish);
@@ -346,7 +353,7 @@ class Chooser {
     }
     if (results.empty() || !results[0]->type.is_tensor()) return all(preference_or_default(op.operands, op));
 
-    Wish wish = free_choice(results, op);
+    Wish wish = in_order(op, free_choice(results, op));
     if (op.opcode == Opcode::Join && !holds_pairs(wish.layout)) wish = preferred_.at(results[0]);
     settle(results, wish);
     switch (op.opcode) {
@@ -360,6 +367,7 @@ class Chooser {
 
   const Alignment alignment_;
   int warps_;
+  const SumLayouts& sums_;
   std::vector<Op*> ops_;
   std::map<std::pair<Shape, int>, int> vectors_;  ///< By shape and dense axis.
   Wishes preferred_;
@@ -387,7 +395,18 @@ BitMap reduction_map(const Op& reduce) {
   return projection_map(shape, kept);
 }
 
-LayoutChoices choose_layouts(const Kernel& kernel, int warps) { return Chooser(kernel, warps).run(); }
+LayoutChoices choose_layouts(const Kernel& kernel, int warps, SumLayouts& sums) {
+  LayoutChoices choices = Chooser(kernel, warps, sums).run();
+  // A sum's copies must agree too. The last one decides, since a loop follows its peeled iteration.
+  const std::vector<Op*> ops = all_ops(*kernel.body);
+  bool agree = true;
+  for (size_t i = ops.size(); i-- > 0;) {
+    if (!ops[i]->flag("sum")) continue;
+    if (const auto& layout = choices.operands.at(ops[i])[0])
+      agree &= sums.try_emplace(ops[i]->integer("sum"), *layout).first->second == *layout;
+  }
+  return agree ? std::move(choices) : Chooser(kernel, warps, sums).run();
+}
 
 int access_width(const Value& pointers, const Value& mask, const LinearLayout& layout,
                  const Alignment& alignment, bool ragged) {

@@ -9,7 +9,7 @@
 
 #include "analysis/alignment.h"
 #include "ir/ir.h"
-#include "layout/linear_layout.h"
+#include "schedule/sum_order.h"
 
 namespace tilewright {
 
@@ -22,8 +22,8 @@ struct LayoutChoices {
   std::unordered_map<const Op*, std::vector<std::optional<LinearLayout>>> operands;
 };
 
-/// `warps` run the code outside roles.
-LayoutChoices choose_layouts(const Kernel& kernel, int warps);
+/// `warps` run the code outside roles. It keeps to the layouts in `sums`, and adds those that are missing.
+LayoutChoices choose_layouts(const Kernel& kernel, int warps, SumLayouts& sums);
 
 /// From an element's number in the result of a shape or elementwise op to its number in the operand.
 BitMap source_map(const Op& op);

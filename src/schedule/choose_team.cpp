@@ -129,6 +129,8 @@ Team choose_team(Kernel& kernel, Decisions& decisions) {
   team.roles = wants_roles(kernel, wgmmas,
                            wgmmas.empty() && streams_through_thin_dot(dots, decisions.options), decisions);
   if (team.roles) team.warps = consumer_warps(kernel, wgmmas, team.warps);
+  if (decisions.sums.warps != 0) team.warps = decisions.sums.warps;
+  decisions.sums.warps = team.warps;
 
   const bool whole_rows = needs_whole_rows(kernel);
   for (Op* dot : dots) {

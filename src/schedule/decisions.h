@@ -3,6 +3,7 @@
 
 #include "analysis/assumptions.h"
 #include "schedule/options.h"
+#include "schedule/sum_order.h"
 #include "support/remark.h"
 
 namespace tilewright {
@@ -34,6 +35,8 @@ struct Decisions {
   const NativeOptions& options;
   Assumptions assumptions;
   Limits limits;
+  /// The first variant fills this in. Any other starts with that one's, and keeps to it.
+  SumOrder sums;
   std::vector<Remark> remarks;
   /// Whether the plan holds something that a frugal one would not.
   bool spends_registers = false;

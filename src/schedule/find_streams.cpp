@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/combiners.h"
 #include "analysis/effects.h"
 #include "analysis/slice.h"
 #include "schedule/cost_model.h"
@@ -93,6 +94,9 @@ class StreamFinder {
       return Declined{"it depends on the result of a dot"};
     if (const Op* effect = slice.find(has_effect))
       return Declined{cat("it depends on an op with effects (", effect->name(), ")")};
+    if (const Op* sum = team_.roles ? slice.find(depends_on_order) : nullptr)
+      return Declined{cat("a producer would take the ", sum->name(), " on line ", sum->location.line,
+                          " in another order")};
     // prefetch_loops repeats whole ops.
     const auto is_busy = [&](const Op& op) {
       return scope != nullptr && op.is_inside(*scope) && !holds_only(op, slice);

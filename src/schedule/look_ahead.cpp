@@ -103,7 +103,9 @@ class LaterProgram {
       Value* copy = copy_of(operand);
       copies_[operand] = copy;
     }
-    return builder_.clone(*value->op, copies_).result();
+    Op& copy = builder_.clone(*value->op, copies_);
+    make_total(copy);
+    return copy.result();
   }
 
   Builder builder_;

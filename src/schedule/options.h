@@ -14,6 +14,8 @@ struct NativeOptions {
   int max_registers = 0;     ///< For each thread, if not 0.
   bool cooperative = false;  ///< Programs may wait for each other in ways that the IR does not show.
   bool line_info = true;
+  bool fuse = true;   ///< Triton's enable_fp_fusion, for a kernel that is not yet prepared.
+  bool flush = true;  ///< Triton's enable_reflect_ftz: libdevice's functions flush subnormal f32.
   /// Do without whatever buys speed with registers, unless it is forced: ptxas spilled the first plan.
   bool frugal = false;
 

@@ -64,7 +64,9 @@ Value* copy_of(Value* launch_constant, Builder& builder) {
   if (launch_constant->op == nullptr) return launch_constant;
   ValueMap map;
   for (Value* operand : launch_constant->op->operands) map[operand] = copy_of(operand, builder);
-  return builder.clone(*launch_constant->op, map).result();
+  Op& copy = builder.clone(*launch_constant->op, map);
+  make_total(copy);
+  return copy.result();
 }
 
 /// The place of the program that runs instead of number `index`, in a rectangle of that size.

@@ -58,18 +58,6 @@ std::vector<std::string> compiler_command() {
   return words;
 }
 
-void add_fusion_flags(std::vector<std::string>& command, bool fuse_multiply_add) {
-  if (!fuse_multiply_add) {
-    command.emplace_back("-ffp-contract=off");
-    return;
-  }
-  // GCC fuses in a pass that -O1 leaves out.
-  command.insert(command.end(), {"-ffp-contract=fast", "-fexpensive-optimizations"});
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("fma")) command.emplace_back("-mfma");
-#endif
-}
-
 /// Gives its status. If `poll` throws, the child's whole group is ended.
 int wait_for(pid_t child, const std::function<void()>& poll) {
   std::future<int> ended = std::async(std::launch::async | std::launch::deferred, [child] {
@@ -115,7 +103,7 @@ bool run_compiler(std::vector<std::string> command, const std::string& log,
 
 }  // namespace
 
-std::string build_library(const std::string& cuda, const std::string& entry, bool fuse_multiply_add,
+std::string build_library(const std::string& cuda, const std::string& entry,
                           const std::function<void()>& poll) {
   const ScratchFolder folder;
   write_headers(folder);
@@ -129,11 +117,10 @@ std::string build_library(const std::string& cuda, const std::string& entry, boo
   // The time goes into the primitives, so more optimization would only slow the build.
   if (std::ranges::none_of(command, [](const std::string& word) { return word.starts_with("-O"); }))
     command.emplace_back("-O1");
-  command.insert(command.end(),
-                 {"-std=c++20", "-pipe", "-shared", "-fPIC", "-fvisibility=hidden", "-fwrapv",
-                  "-fno-strict-aliasing", "-fno-math-errno", "-fno-rtti", "-Wno-narrowing",
-                  "-DTILEWRIGHT_SIM", cat("-Werror=frame-larger-than=", Fiber::kStackBytes * 3 / 4)});
-  add_fusion_flags(command, fuse_multiply_add);
+  command.insert(command.end(), {"-std=c++20", "-pipe", "-shared", "-fPIC", "-fvisibility=hidden", "-fwrapv",
+                                 "-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno", "-fno-rtti",
+                                 "-Wno-narrowing", "-DTILEWRIGHT_SIM",
+                                 cat("-Werror=frame-larger-than=", Fiber::kStackBytes * 3 / 4)});
   command.insert(command.end(), {"-I", folder.path(), source, "-o", folder.path() / "kernel.so"});
   if (!run_compiler(command, folder.path() / "log", poll))
     throw UserError(cat("'", command[0], "' cannot compile ", entry, " for the simulator:\n",

@@ -61,6 +61,7 @@ class Machine final : public tw::sim::Hardware {
   void grow_registers(Site site, int registers) override;
   void next_trip() override;
   void fail_assert(Site site, const char* message) override;
+  void fail_division(Site site, const char* what) override;
   void run_asm(Site site, const char* code, tw::u64* registers, int count) override;
 
   void load_global(Site site, void* values, const void* address, int bytes, bool is_volatile) override;

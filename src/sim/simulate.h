@@ -13,7 +13,7 @@ namespace tilewright::sim {
 
 /// Builds `cuda` with the host's C++ compiler ($CXX, else c++), and gives the bytes of a shared library.
 /// A missing compiler is a UserError that names the fix. `poll` is as a Launch's.
-std::string build_library(const std::string& cuda, const std::string& entry, bool fuse_multiply_add,
+std::string build_library(const std::string& cuda, const std::string& entry,
                           const std::function<void()>& poll = {});
 
 struct Settings {

@@ -211,4 +211,9 @@ void Machine::fail_assert(Site site, const char* message) {
   misuse("failed: ", message);
 }
 
+void Machine::fail_division(Site site, const char* what) {
+  enter(Primitive::Division, site);
+  misuse(what, ", which is undefined. Put it under an `if`: tl.where computes both of its sides");
+}
+
 }  // namespace tilewright::sim

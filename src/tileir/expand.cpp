@@ -30,6 +30,10 @@ std::optional<Values> expand_narrow(Builder& builder, Op& op) {
                                                                     : x.to(type.scalar)};
     return std::nullopt;
   }
+  if ((op.opcode == Opcode::FToS || op.opcode == Opcode::FToU) && bits_of(type.scalar) < 32) {
+    const Op& wide = builder.create(op.opcode, op.operands, {type.with_scalar(Scalar::I32)});
+    return Values{builder.resize(saturate_to_short(builder, wide), type.scalar)};
+  }
   if (op.opcode == Opcode::Bitcast || op.opcode == Opcode::Select || !(is_fp8(x.type()) || is_fp8(type)))
     return std::nullopt;
   if (op.opcode == Opcode::FAbs) return Values{(x.bits() & 0x7f).from_bits(type)};
@@ -146,33 +150,29 @@ std::optional<Values> expand_print(Builder& builder, Op& op) {
   return Values{};
 }
 
-/// The assembler rounds after every op, so it never does this itself.
-void fuse_multiply_adds(Kernel& kernel) {
-  const Uses uses(*kernel.body);
-  for (Op* sum : all_ops(*kernel.body)) {
-    if (sum->opcode != Opcode::FAdd && sum->opcode != Opcode::FSub) continue;
-    const auto product = std::ranges::find_if(sum->operands, [&](const Value* operand) {
-      return operand->is(Opcode::FMul) && operand->op->parent == sum->parent && uses.of(operand).size() == 1;
-    });
-    if (product == sum->operands.end()) continue;
-    const bool comes_first = product == sum->operands.begin();
-    Values operands{(*product)->op->operands[0], (*product)->op->operands[1],
-                    sum->operands[comes_first ? 1 : 0]};
-    Builder builder = Builder::before(*sum);
-    Value*& negated = operands[comes_first ? 2 : 0];
-    if (sum->opcode == Opcode::FSub) negated = Term(builder, negated).apply(Opcode::FNeg);
-    sum->opcode = Opcode::Fma;
-    sum->operands = operands;
+/// In Tile IR, a lane that shifts by the width or more makes the whole program undefined.
+void clamp_shifts(Kernel& kernel) {
+  for (Op* op : all_ops(*kernel.body)) {
+    if (op->opcode != Opcode::Shl && op->opcode != Opcode::ShrU && op->opcode != Opcode::ShrS) continue;
+    const int last = bits_of(op->result()->type.scalar) - 1;
+    const int64_t known = constant_integer(*op->operands[1]).value_or(-1);
+    if (known >= 0 && known <= last) continue;
+    Builder builder = Builder::before(*op);
+    const Term x(builder, op->operands[0]);
+    const Term distance(builder, op->operands[1]);
+    if (op->opcode != Opcode::ShrS)
+      op->operands[0] = distance.compare("ule", distance.integer(last)).choose(x, x.integer(0));
+    op->operands[1] = distance.apply(Opcode::MinU, distance.integer(last));
   }
 }
 
-/// A lane that divides by zero may give any value, but in Tile IR it makes the whole program undefined. Lanes
-/// that a mask turns off often do. A divisor that all lanes share is left as the assembler can see it.
+/// So does one that divides by zero, as lanes that a mask turns off often do.
 void avoid_undefined_divisions(Kernel& kernel) {
   for (Op* op : all_ops(*kernel.body)) {
     const bool is_signed = op->opcode == Opcode::DivS || op->opcode == Opcode::RemS;
-    if (!is_signed && op->opcode != Opcode::DivU && op->opcode != Opcode::RemU) continue;
-    if (op->result()->type.is_scalar() || op->operands[1]->is(Opcode::Splat)) continue;
+    if (!is_division(*op) || op->flag("partial")) continue;
+    if (const int64_t known = constant_integer(*op->operands[1]).value_or(0); known != 0 && known != -1)
+      continue;
     Builder builder = Builder::before(*op);
     const Term dividend(builder, op->operands[0]);
     const Term divisor(builder, op->operands[1]);
@@ -188,7 +188,6 @@ void avoid_undefined_divisions(Kernel& kernel) {
 }  // namespace
 
 void expand(Kernel& kernel, const TileOptions& options) {
-  if (options.fuse_multiply_add) fuse_multiply_adds(kernel);
   const auto expansion_of = [&](Op& op) {
     Builder builder = Builder::before(op);
     for (const auto part :
@@ -217,6 +216,7 @@ void expand(Kernel& kernel, const TileOptions& options) {
     }
   };
   expand_block(*kernel.body);
+  clamp_shifts(kernel);
   avoid_undefined_divisions(kernel);
 }
 

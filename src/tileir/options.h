@@ -15,7 +15,6 @@ struct TileOptions {
   int num_stages = 3;
   bool line_info = true;
   bool raise_views = true;
-  bool fuse_multiply_add = true;
   bool approximate = false;
   bool flush_to_zero = false;
   std::set<std::string> denied;  ///< The assumptions that this variant may not make.

@@ -43,6 +43,18 @@ Values same(Source& source, Opcode opcode, Attributes attributes = {}) {
       .result_values();
 }
 
+/// Lanes that a mask turns off often divide by zero, so only a divisor that all lanes share is trusted.
+Values one_for_one(Source& source, Opcode opcode) {
+  Values results = same(source, opcode);
+  if (results.empty()) return results;
+  Op& op = *results[0]->op;
+  if (!is_division(op) || op.operands.size() != 2) return results;
+  const Value& divisor = *op.operands[1];
+  if ((divisor.type.is_scalar() || divisor.is(Opcode::Splat)) && constant_integer(divisor).value_or(0) == 0)
+    op.attributes["partial"] = int64_t{1};
+  return results;
+}
+
 Values along_axis(Source& source, Opcode opcode) {
   return same(source, opcode, {{"axis", source.integer("axis")}});
 }
@@ -148,7 +160,7 @@ Values poison(Source& source) {
 
 std::optional<Values> read_arithmetic(Source& source) {
   const std::string& name = source.op.name;
-  if (const auto opcode = renamed(name)) return same(source, *opcode);
+  if (const auto opcode = renamed(name)) return one_for_one(source, *opcode);
 
   if (name == "arith.constant") return Values{read_constant(source)};
   if (name == "ub.poison") return poison(source);

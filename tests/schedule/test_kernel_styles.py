@@ -177,3 +177,20 @@ def test_accesses_after_a_tma_store_see_it(device):
     wanted[100:] = -1
     assert_exact(c, torch.cat([wanted, wanted.diag()[None]]))
     assert by_tma(kernel) == [True] * 3
+
+
+@triton.jit
+def spare_rows_kernel(a, b, c, spare, M, T):
+    m, n, k = tl.program_id(0) * 128 + tl.arange(0, 128), tl.arange(0, 128), tl.arange(0, 64)
+    for t in range(T):
+        right = tl.load(b + t * 8192 + k[:, None] * 128 + n[None, :])
+        result = tl.dot(tl.load(a + m[:, None] * 64 + k[None, :]), right)
+        rows = tl.where(m < M, m, tl.load(spare + t * 128 + tl.arange(0, 128)))
+        tl.store(c + t * 16384 + rows[:, None] * 128 + n[None, :], result.to(tl.float16))
+
+
+def test_raising_a_store_may_remove_the_last_use_of_a_load(device):
+    a, b, c = ints(device, 128, 64), ints(device, 2, 64, 128), poisoned(device, 2, 128, 128).half()
+    kernel = spare_rows_kernel[(1,)](a, b, c, torch.zeros(256, dtype=torch.int32, device=device), 128, 2)
+    assert by_tma(kernel) == [True, True, True]
+    assert_exact(c, product(a, b))

@@ -255,7 +255,7 @@ class _Run:
 
     def sim(self) -> list[Bytes]:
         program, _ = self.variant
-        library = _C.build_for_simulator(program.cuda, program.plan["entry"], True)
+        library = _C.build_for_simulator(program.cuda, program.plan["entry"])
         variant = _C.Variant.in_simulator(library, program.plan)
         results = []
         for seed, sms in _SCHEDULES:

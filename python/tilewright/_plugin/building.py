@@ -58,8 +58,7 @@ def build(
     name = entry.removesuffix(_ENTRY_SUFFIX) if own_name else entry
     if options.tw_backend == "sim":
         report["name"] = name
-        fuse = bool(options.enable_fp_fusion)
-        return {BINARY_STAGE: _once(_C.build_for_simulator, "sim", cuda, entry, fuse)}
+        return {BINARY_STAGE: _once(_C.build_for_simulator, "sim", cuda, entry)}
 
     assembly = None
     if name != entry:
@@ -91,7 +90,6 @@ def _assemble(cuda: str, program: _C.NativeProgram, options: Options) -> _C.Asse
         cuda,
         f"{program.plan['entry']}.cu",
         sm=options.sm,
-        fuse_multiply_add=bool(options.enable_fp_fusion),
         line_info=not knobs.compilation.disable_line_info,
         entry_registers=program.entry_registers,
         max_registers=options.maxnreg or 0,

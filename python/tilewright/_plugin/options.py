@@ -96,6 +96,7 @@ class Options(Techniques, CUDAOptions):
         native.max_registers = self.maxnreg or 0
         native.cooperative = bool(self.launch_cooperative_grid)
         native.line_info = not knobs.compilation.disable_line_info
+        native.flush = bool(self.enable_reflect_ftz)
         native.denied = set(filter(None, self.tw_denied.split(",")))
         for name in TECHNIQUES:
             setattr(native, name, getattr(self, f"tw_{name}"))
@@ -117,7 +118,6 @@ class Options(Techniques, CUDAOptions):
         refusals = (
             ("warp_size", self.warp_size != 32, "a warp has 32 threads"),
             ("backend_name", self.backend_name != "cuda", "it follows Triton's CUDA semantics"),
-            ("enable_reflect_ftz", emits_cuda and not self.enable_reflect_ftz, "it flushes as stock does"),
             ("ir_override", not (self.ir_override or ".ttir").endswith(".ttir"), "it reads only .ttir"),
             ("ptx_version", emits_cuda and self.ptx_version is not None, "NVRTC chooses the version"),
             ("clc", emits_cuda and getattr(self, "clc", False), "it has its own way (tw_persistent)"),

@@ -171,12 +171,16 @@ class _Compilation:
         else:
             # A module from a file or from an override has skipped the "ttir" stage.
             ttir = _ttir.generic_text(_ttir.clean_up(source))
-            prepared = _C.prepare(_C.read_ttir(ttir, "<TTIR>"), "<tile IR>")
+            prepared = _C.prepare(
+                _C.read_ttir(ttir, "<TTIR>"), "<tile IR>", bool(self._options.enable_fp_fusion)
+            )
         return self._tile_ir("prepared", prepared)
 
     def _tile_ir(self, stage: str, ir: str) -> str:
         if (edited := self._files.edited(stage, ir)) is not None:
-            ir = _C.prepare(edited, display(self._files.overrides[stage]))
+            ir = _C.prepare(
+                edited, display(self._files.overrides[stage]), bool(self._options.enable_fp_fusion)
+            )
         self._files.dump(stage, ir)
         return ir
 

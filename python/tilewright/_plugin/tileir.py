@@ -83,7 +83,6 @@ def _tile_options(options: "Options") -> _C.TileOptions:
     tile.num_stages = options.num_stages
     tile.line_info = not knobs.compilation.disable_line_info
     tile.raise_views = options.tw_tma is not False
-    tile.fuse_multiply_add = bool(options.enable_fp_fusion)
     tile.approximate = bool(options.tw_approx)
     tile.flush_to_zero = bool(options.tw_ftz)
     tile.denied = set(filter(None, options.tw_denied.split(",")))
@@ -147,7 +146,6 @@ def _stand_in(prepared: str, options: "Options", plan: dict[str, Any]) -> tuple[
         program.cuda,
         f"{program.plan['entry']}.cu",
         sm=options.sm,
-        fuse_multiply_add=bool(options.enable_fp_fusion),
         entry_registers=program.entry_registers,
     )
     return assembly.cubin, {**program.plan, "exprs": plan["exprs"], "guards": plan["guards"]}

@@ -29,7 +29,7 @@ class ScheduledKernel(_C.Launcher):
         program = _C.compile_native(self._ir, "<tile IR>", options)
         entry = program.plan["entry"]
         if self._ordinal < 0:
-            return _C.Variant.in_simulator(_C.build_for_simulator(program.cuda, entry, True), program.plan)
+            return _C.Variant.in_simulator(_C.build_for_simulator(program.cuda, entry), program.plan)
         assembly = nvrtc().assemble(
             program.cuda, f"{entry}.cu", sm=options.sm, entry_registers=program.entry_registers
         )

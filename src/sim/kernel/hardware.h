@@ -65,6 +65,7 @@ class Hardware {
   /// A loop begins a trip. No other thread runs meanwhile.
   virtual void next_trip() = 0;
   virtual void fail_assert(Site site, const char* message) = 0;
+  virtual void fail_division(Site site, const char* what) = 0;
   /// `code` calls the registers %0, %1 and so on.
   virtual void run_asm(Site site, const char* code, u64* registers, int count) = 0;
 

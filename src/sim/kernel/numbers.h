@@ -38,7 +38,9 @@ template <class T>
   return T{static_cast<decltype(T::bits)>(kFormat<T>.encode(x, toward_zero))};
 }
 
-inline f32 flush(f32 x) { return __builtin_fabsf(x) < 0x1p-126F ? __builtin_copysignf(0, x) : x; }
+inline f32 flush(f32 x, bool wanted = true) {
+  return wanted && __builtin_fabsf(x) < 0x1p-126F ? __builtin_copysignf(0, x) : x;
+}
 
 /// Unlike the C library, the GPU puts -0 below +0.
 template <class F>
@@ -83,23 +85,32 @@ template <class T, class F>
 T to_integer(F x) {
   constexpr auto top_bit = static_cast<T>(u64{1} << (8 * sizeof(T) - 1));
   constexpr T lowest = top_bit < 0 ? top_bit : 0;
-  constexpr T highest = ~lowest;
-  if (x != x) return sizeof(T) == 4 && sizeof(F) == 4 ? 0 : top_bit;
+  constexpr auto highest = static_cast<T>(~lowest);
+  if (x != x) return sizeof(T) <= 4 && sizeof(F) == 4 ? 0 : top_bit;
   if (x <= static_cast<F>(lowest)) return lowest;
   return x >= static_cast<F>(highest) ? highest : static_cast<T>(x);
 }
 
-// ---- Integers. The host would trap on a zero divisor, and on the lowest value over -1. ----
+// ---- Integers ----
+
+namespace sim {
+template <class T>
+void check_division(T a, T b, Site site) {
+  if (b == 0) hardware->fail_division(site, "has a divisor of zero");
+  if (b < 0 && b == static_cast<T>(-1) && a == static_cast<T>(u64{1} << (8 * sizeof(T) - 1)))
+    hardware->fail_division(site, "divides the least integer by -1");
+}
+}  // namespace sim
 
 template <class T>
-T quotient(T a, T b) {
-  if (b == 0) return static_cast<T>(-1);
-  return b < 0 && b == static_cast<T>(-1) ? static_cast<T>(0 - static_cast<u64>(a)) : a / b;
+T quotient(T a, T b, TW_SITE) {
+  sim::check_division(a, b, site);
+  return a / b;
 }
 template <class T>
-T remainder(T a, T b) {
-  if (b == 0) return static_cast<T>(-1);
-  return b < 0 && b == static_cast<T>(-1) ? 0 : a % b;
+T remainder(T a, T b, TW_SITE) {
+  sim::check_division(a, b, site);
+  return a % b;
 }
 inline u32 multiply_high(u32 a, u32 b) { return u64{a} * b >> 32; }
 inline u64 multiply_high(u64 a, u64 b) { return static_cast<__uint128_t>(a) * b >> 64; }
@@ -112,20 +123,26 @@ inline u64 multiply_high(u64 a, u64 b) { return static_cast<__uint128_t>(a) * b 
 #define TW_BINARY(name, result)                    \
   inline f32 name(f32 x, f32 y) { return result; } \
   inline f64 name(f64 x, f64 y) { return result; }
+#define TW_FLUSHING(name, function)                                \
+  template <bool Flush = true>                                     \
+  f32 name(f32 x) {                                                \
+    return sim::flush(function(f64{sim::flush(x, Flush)}), Flush); \
+  }                                                                \
+  inline f64 name(f64 x) { return function(x); }
 
 TW_UNARY(abs, __builtin_fabsf(x), __builtin_fabs(x))
-TW_UNARY(floor, __builtin_floorf(x), __builtin_floor(x))
-TW_UNARY(ceil, __builtin_ceilf(x), __builtin_ceil(x))
+TW_FLUSHING(floor, __builtin_floor)
+TW_FLUSHING(ceil, __builtin_ceil)
 TW_UNARY(exp, __builtin_exp2f(1.4426950408889634F * x), __builtin_exp(x))
-TW_UNARY(exp2, sim::flush(__builtin_exp2f(x)), __builtin_exp2(x))
+TW_FLUSHING(exp2, __builtin_exp2)
 TW_UNARY(log, __builtin_logf(x), __builtin_log(x))
 TW_UNARY(log2, __builtin_log2f(x), __builtin_log2(x))
 TW_UNARY(sin, __builtin_sinf(x), __builtin_sin(x))
 TW_UNARY(cos, __builtin_cosf(x), __builtin_cos(x))
 TW_UNARY(erf, __builtin_erff(x), __builtin_erf(x))
-TW_UNARY(sqrt, __builtin_sqrtf(sim::flush(x)), __builtin_sqrt(x))
+TW_FLUSHING(sqrt, __builtin_sqrt)
 TW_UNARY(sqrt_precise, __builtin_sqrtf(x), __builtin_sqrt(x))
-TW_UNARY(rsqrt, 1 / __builtin_sqrt(sim::flush(x)), 1 / __builtin_sqrt(x))
+TW_FLUSHING(rsqrt, 1 / __builtin_sqrt)
 TW_BINARY(divide, x / y)
 TW_BINARY(divide_precise, x / y)
 TW_BINARY(modulo, __builtin_fmod(x, y))
@@ -145,10 +162,16 @@ void divide_each(f32* out, const f32* x, f32 y) {
   for (int i = 0; i < N; ++i) out[i] = divide(x[i], y);
 }
 
-inline f32 fast_exp(f32 x) { return exp2(x * 1.4426950408889634F); }
-inline f32 fast_log2(f32 x) { return log2(sim::flush(x)); }
-inline f32 fast_log(f32 x) { return log(sim::flush(x)); }
-inline f32 fast_divide(f32 x, f32 y) { return sim::flush(sim::flush(x) * sim::flush(1 / sim::flush(y))); }
+TW_FLUSHING(fast_log2, __builtin_log2)
+TW_FLUSHING(fast_log, __builtin_log)
+template <bool Flush = true>
+f32 fast_exp(f32 x) {
+  return exp2<Flush>(x * 1.4426950408889634F);
+}
+template <bool Flush = true>
+f32 fast_divide(f32 x, f32 y) {
+  return sim::flush(sim::flush(x, Flush) * sim::flush(1 / sim::flush(y, Flush), Flush), Flush);
+}
 
 template <class T>
 [[gnu::noinline]] u32 fma_halves(u32 x, u32 y, u32 z) {

@@ -33,7 +33,7 @@ TensorMapFields matrix_map(std::vector<T>& values, uint64_t rows, uint64_t colum
 struct TestKernel {
   TestKernel(const std::string& text, int threads, int shared_bytes = 0)
       : module(build_library(cat(device_prelude(), "using namespace tw;\n#line 1 \"test.py\"\n", text),
-                             "kernel", true)),
+                             "kernel")),
         plan{"kernel", {}, threads, shared_bytes} {}
 
   void run(const std::vector<Argument>& arguments, uint64_t seed = 0) {

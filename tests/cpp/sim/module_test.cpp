@@ -10,7 +10,7 @@ namespace {
 
 std::string build_error(const std::string& text) {
   try {
-    build_library(device_prelude() + text, "kernel", false);
+    build_library(device_prelude() + text, "kernel");
   } catch (const UserError& error) {
     return error.what();
   }
