@@ -26,6 +26,26 @@ sim::Settings simulator_settings() {
   return settings;
 }
 
+/// The SMs that torch's own persistent kernels leave to collectives.
+int sm_carveout() {
+  static const nb::handle ask =
+      nb::object(nb::module_::import_("torch._C").attr("_get_sm_carveout_experimental")).release();
+  const nb::object sms = ask();
+  return sms.is_none() ? 0 : nb::cast<int>(sms);
+}
+
+void start_on_gpu(const GpuFunction& function, const GpuLaunch& launch, uintptr_t stream) {
+  const int reserved_sms = function.is_persistent() ? sm_carveout() : 0;
+  {
+    const nb::gil_scoped_release unlocked;  // The driver blocks when its queue is full.
+    if (function.start(launch, reinterpret_cast<CUstream>(stream), reserved_sms)) return;
+  }
+  const char* const warning =
+      "a persistent kernel has been launched on so many streams and in so many live graphs that "
+      "its counters have run out. It runs as one block a program there, which is slower";
+  if (PyErr_WarnEx(PyExc_RuntimeWarning, warning, 1) != 0) throw nb::python_error();
+}
+
 }  // namespace
 
 Variant::Variant(LaunchPlan plan, Code code)
@@ -72,9 +92,7 @@ void Variant::prepare(ReadyLaunch& ready) const {
 
 void Variant::launch(const ReadyLaunch& ready, nb::handle stream) const {
   if (const auto* function = std::get_if<GpuFunction>(&code_)) {
-    const auto handle = nb::cast<uintptr_t>(stream);
-    const nb::gil_scoped_release unlocked;  // The driver blocks when its queue is full.
-    function->start(ready.on_gpu, reinterpret_cast<CUstream>(handle));
+    start_on_gpu(*function, ready.on_gpu, nb::cast<uintptr_t>(stream));
   } else if (const auto* module = std::get_if<SimCode>(&code_)) {
     const sim::Settings settings = simulator_settings();
     const nb::gil_scoped_release unlocked;

@@ -5,6 +5,7 @@
 
 #include "analysis/effects.h"
 #include "cuda/emitter.h"
+#include "schedule/make_persistent.h"
 #include "schedule/tensor_cores.h"
 
 namespace tilewright {
@@ -20,13 +21,20 @@ void emit_grid_query(Emitter& e, const Op& op) {
            [&](const std::string&) { return cat(index ? "block_index(" : "block_count(", axis, ")"); });
 }
 
+void emit_next_program(Emitter& e, const Op& op) {
+  if (op.flag("draws")) e.out.line(e.once(), "programs.draw(counter, ", e.name(*op.operands[0]), ");");
+  e.define(*op.result(), [&](const std::string&) {
+    return e.role->flag("one_thread") ? "programs.take_alone()" : "programs.take(thread % 32)";
+  });
+}
+
 void emit_op(Emitter& e, const Op& op) {
   switch (op.opcode) {
     case Opcode::Constant: return emit_constant(e, op);
     case Opcode::ProgramId:
     case Opcode::NumPrograms:
-    case Opcode::BlockId:
-    case Opcode::NumBlocks: return emit_grid_query(e, op);
+    case Opcode::BlockId: return emit_grid_query(e, op);
+    case Opcode::NextProgram: return emit_next_program(e, op);
     case Opcode::Iota:
     case Opcode::Splat:
     case Opcode::Broadcast:
@@ -122,7 +130,8 @@ std::vector<std::string> declare_parameters(Emitter& e, const Kernel& kernel, As
     launch.tensor_maps.push_back(recipe_for(op, *(*view)->op, host));
   });
   if (e.persistent)
-    for (const char axis : {'x', 'y', 'z'}) parameters.push_back(cat("u32 programs_", axis));
+    parameters.insert(parameters.end(),
+                      {"u32 programs_x", "u32 programs_y", "u32 programs_z", "u32 counter"});
   return parameters;
 }
 
@@ -143,6 +152,7 @@ void emit_role(Emitter& e, const Op& role) {
   enter_role(e, role);
   emit_block(e, role.region());
   leave_role(e, role);
+  if (e.persistent && first == 0) e.out.line(e.once(), "programs.close();");
   if (role.flag("one_thread")) e.out.close();
 }
 
@@ -155,11 +165,17 @@ void emit_roles(Emitter& e, const Kernel& kernel, const Plan& plan) {
   }
   e.out.line("const u32 block_warp = warp_index();");
   for (const Op* channel : channels) declare_channel(e, *channel);
+  if (plan.persistent)
+    e.out.line("ProgramQueue<", kProgramSlots, ", ", plan.paired ? 2 : 1, "> programs{shared + ",
+               e.memory.program_queue, "};");
   e.out.open("if (block_warp == 0 && elect_one())");
   walk(*kernel.body, [&](const Op& op) {
     if (e.tensor_maps.contains(&op)) e.out.line("prefetch_tensor_map(", e.tensor_maps[&op], ");");
   });
   for (const Op* channel : channels) initialize_channel(e, *channel);
+  int64_t takers = 0;
+  for (const Op* role : roles) takers += role->flag("one_thread") ? 1 : role->integer("warps");
+  if (plan.persistent) e.out.line("programs.initialize(", takers, ");");
   e.out.line("fence_barrier_init();");
   e.out.close();
   e.sync();

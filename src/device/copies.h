@@ -26,6 +26,15 @@ TW_DEVICE void barrier_arrive_expecting(u32 barrier, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
                : "memory");
 }
+// Stores a word in block `rank` of the cluster and then arrives there, both at this block's addresses.
+TW_DEVICE void send_word(u32 address, u32 word, u32 barrier, u32 rank) {
+  asm volatile(
+      "{ .reg .b32 a, b; mapa.shared::cluster.u32 a, %0, %3; mapa.shared::cluster.u32 b, %2, %3;"
+      " mbarrier.arrive.expect_tx.shared::cluster.b64 _, [b], 4;"
+      " st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.u32 [a], %1, [b]; }" ::"r"(address),
+      "r"(word), "r"(barrier), "r"(rank)
+      : "memory");
+}
 // Arrives once this thread's earlier copy_async calls have landed. It counts as one of the arrivals.
 TW_DEVICE void barrier_arrive_after_copies(u32 barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");

@@ -14,6 +14,70 @@ struct Cursor {
   }
 };
 
+// Hands each later program of a persistent block from the thread that draws it to all of the block's roles.
+// In a cluster, the first block draws for all. A block draws until the programs run out, so a launch draws
+// once for each of them, which brings its counter back to zero.
+template <int Slots, int Cluster>
+struct ProgramQueue {
+  u32 base;
+  Cursor<Slots> at;
+
+  TW_DEVICE u32 full(u32 slot) const { return base + 8 * slot; }
+  TW_DEVICE u32 empty(u32 slot) const { return base + 8 * (Slots + slot); }
+  TW_DEVICE u32 word(u32 slot) const { return base + 16 * Slots + 4 * slot; }
+
+  // `takers` counts each warp, or thread alone, that takes programs in one block.
+  TW_DEVICE void initialize(u32 takers) const {
+    TW_EACH(i, Slots) barrier_init(full(i), 1), barrier_init(empty(i), takers * Cluster);
+  }
+
+  TW_DEVICE void draw(u32 counter, u32 programs) const {
+    if (block_index(0) % Cluster != 0) return;
+    barrier_wait(empty(at.slot), at.lap ^ 1);
+    u32 next = block_count(0);
+    if (next < programs) next += Cluster * draw_ticket(counter, programs / Cluster - 1);
+    if constexpr (Cluster == 1) {
+      store_shared<1>(word(at.slot), &next, true);
+      barrier_arrive(full(at.slot));
+    } else {
+      TW_EACH(rank, Cluster) send_word(word(at.slot), next + rank, full(at.slot), rank);
+    }
+  }
+
+  TW_DEVICE u32 peek() const {
+    u32 next = 0;
+    barrier_wait(full(at.slot), at.lap);
+    load_shared<1>(&next, word(at.slot), true);
+    return next;
+  }
+  TW_DEVICE void pop(bool arrives) {
+    if constexpr (Cluster == 1) {
+      if (arrives) barrier_arrive(empty(at.slot));
+    } else {
+      if (arrives) barrier_arrive_in_block(empty(at.slot), 0);
+    }
+    at.advance();
+  }
+  TW_DEVICE u32 take_alone() {
+    const u32 next = peek();
+    pop(true);
+    return next;
+  }
+  // The shuffle shows ptxas that all lanes have the same program.
+  TW_DEVICE u32 take(u32 lane) {
+    const u32 next = shuffle_from(peek(), 0);
+    sync_warp();
+    pop(lane == 0);
+    return next;
+  }
+
+  // The first block must outlive the others' last arrivals on its barriers.
+  TW_DEVICE void close() {
+    if (Cluster > 1 && block_index(0) % Cluster == 0)
+      TW_EACH(i, Slots) barrier_wait(empty(at.slot), at.lap ^ 1), at.advance();
+  }
+};
+
 // The same value in every lane, in a form that lets ptxas see so.
 TW_DEVICE i32 warp_index() { return shuffle_from(thread_index() / 32, 0); }
 

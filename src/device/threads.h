@@ -81,6 +81,18 @@ TW_DEVICE void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
 }
 
+// The driver clears them when it loads the kernel, and each launch leaves its own at zero again.
+__device__ u32 program_counters[kProgramCounters];
+// Gives 0, 1 and so on to `last`, and then starts again.
+TW_DEVICE u32 draw_ticket(u32 counter, u32 last) {
+  u32 ticket;
+  asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(ticket)
+               : "l"(__cvta_generic_to_global(&program_counters[counter])), "r"(last)
+               : "memory");
+  return ticket;
+}
+
 // Hides a value's origin from the optimizer, and keeps its uses below the asm statements above.
 TW_DEVICE void pin(f32& value) { asm volatile("" : "+f"(value)); }
 TW_DEVICE void pin(u32& value) { asm volatile("" : "+r"(value)); }

@@ -33,6 +33,9 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
+// How many launches of one persistent kernel can draw programs at once. See runtime/program_counters.h.
+constexpr u32 kProgramCounters = 16384;
+
 // How a global access uses the caches. CA to WT are PTX's cache operators.
 enum class Hint { None, Volatile, CA, CG, WB, CS, WT, EvictFirst, EvictLast };
 enum class Atomic { And, Or, Xor, Add, Max, Min, Exchange };

@@ -420,8 +420,8 @@ void Rules::check() const {
     case Condition: return require_type(in(0), i1, "the condition");
     case Yield: return;
 
-    case BlockId:
-    case NumBlocks: return gives(i32);
+    case BlockId: return gives(i32);
+    case NextProgram: require_type(in(0), i32, "the number of programs"); return gives(i32);
     case Role:
       require(integer("first_warp") >= 0 && integer("warps") > 0, "needs a range of warps");
       return region(0, {}, {});

@@ -12,7 +12,7 @@ Driver open_driver() {
                         "). Install it, or run without a GPU by setting TILEWRIGHT=cpu or TILEWRIGHT=sim"));
   Driver driver;
   const auto find = [&](const char* name, auto& function) {
-    find_symbol(library, name, function, "update the NVIDIA driver to one for CUDA 12 or later");
+    find_symbol(library, name, function, "update the NVIDIA driver to one for CUDA 12.3 or later");
   };
   find("cuGetErrorString", driver.error_string);
   find("cuDriverGetVersion", driver.version);
@@ -28,6 +28,10 @@ Driver open_driver() {
   find("cuOccupancyMaxActiveClusters", driver.resident_clusters);
   find("cuTensorMapEncodeTiled", driver.encode_tensor_map);
   find("cuStreamIsCapturing", driver.capture_status);
+  find("cuStreamGetCaptureInfo_v3", driver.capture_info);
+  find("cuStreamGetId", driver.stream_id);
+  find("cuUserObjectCreate", driver.create_user_object);
+  find("cuGraphRetainUserObject", driver.retain_user_object);
   find("cuLaunchKernelEx", driver.launch);
   return driver;
 }

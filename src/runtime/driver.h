@@ -24,6 +24,10 @@ struct Driver {
   decltype(&cuOccupancyMaxActiveClusters) resident_clusters = nullptr;
   decltype(&cuTensorMapEncodeTiled) encode_tensor_map = nullptr;
   decltype(&cuStreamIsCapturing) capture_status = nullptr;
+  decltype(&cuStreamGetCaptureInfo) capture_info = nullptr;
+  decltype(&cuStreamGetId) stream_id = nullptr;
+  decltype(&cuUserObjectCreate) create_user_object = nullptr;
+  decltype(&cuGraphRetainUserObject) retain_user_object = nullptr;
   decltype(&cuLaunchKernelEx) launch = nullptr;
 
   /// The installed driver. A missing or old one is a UserError that names the fix.

@@ -7,6 +7,8 @@
 namespace tilewright {
 namespace {
 
+int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 // Copies only move bits, so the type's size is all that matters.
 CUtensorMapDataType data_type_of(int element_bytes) {
   switch (element_bytes) {
@@ -61,7 +63,12 @@ GpuFunction::GpuFunction(const Driver& driver, CUfunction function, int ordinal,
       attributes_(attributes) {
   if (!plan.persistent) return;
   driver.ensure_context(ordinal);
-  resident_clusters_ = count_resident_clusters(ordinal);
+  CUdevice device = 0;
+  driver.check(driver.device(&device, ordinal), "finding the GPU");
+  driver.check(driver.device_attribute(&sms_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device),
+               "counting SMs");
+  counters_ = &ProgramCounters::of(function);
+  resident_clusters_ = count_resident_clusters();
   if (resident_clusters_ == 0) throw OutOfResources("resident blocks", plan.cluster, 0);
 }
 
@@ -84,7 +91,7 @@ CUlaunchConfig GpuFunction::configure(AttributeList& list, LaunchAttributes attr
   return config;
 }
 
-int GpuFunction::count_resident_clusters(int ordinal) const {
+int GpuFunction::count_resident_clusters() const {
   int count = 0;
   if (cluster_ > 1) {
     // A cluster cannot span two groups of SMs, so this may be less than the SM count suggests.
@@ -93,21 +100,14 @@ int GpuFunction::count_resident_clusters(int ordinal) const {
     driver_->check(driver_->resident_clusters(&count, function_, &config), "counting resident clusters");
     return count;
   }
-  CUdevice device = 0;
-  int sms = 0;
-  driver_->check(driver_->device(&device, ordinal), "finding the GPU");
-  driver_->check(driver_->device_attribute(&sms, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device),
-                 "counting SMs");
   driver_->check(driver_->blocks_per_sm(&count, function_, static_cast<int>(threads_), shared_bytes_),
                  "counting resident blocks");
-  return count * sms;
+  return count * sms_;
 }
 
-int64_t GpuFunction::persistent_blocks(const Grid& grid) const {
-  const auto divide_up = [](int64_t a, int64_t b) { return (a + b - 1) / b; };
-  const int64_t resident = int64_t{resident_clusters_} * cluster_;
-  // Clamping before the last factor keeps the product inside int64.
-  const int64_t programs = std::min<int64_t>(grid[0] * grid[1], INT32_MAX) * grid[2];
+int64_t GpuFunction::persistent_blocks(int64_t programs, int reserved_sms) const {
+  const int64_t free_sms = std::clamp(sms_ - reserved_sms, 1, sms_);
+  const int64_t resident = std::max<int64_t>(resident_clusters_ * free_sms / sms_, 1) * cluster_;
   const int64_t rounds = divide_up(programs, resident);
   const bool even = rounds <= (even_rounds_ ? kMostEvenRounds : 1);
   return even ? divide_up(programs, rounds * cluster_) * cluster_ : resident;
@@ -129,23 +129,39 @@ void GpuFunction::prepare(const Launch& launch, std::span<const TensorMapFields>
     encode(*driver_, tensor_maps[i], encoded[i]);
     parameters.push_back(&encoded[i]);
   }
-  if (resident_clusters_ > 0) {
+  if (is_persistent())
     for (const int64_t& size : launch.grid) parameters.push_back(const_cast<int64_t*>(&size));
-    grid = {persistent_blocks(grid), 1, 1};
-  }
 }
 
-void GpuFunction::start(const GpuLaunch& prepared, CUstream stream) const {
-  const Grid& grid = prepared.blocks;
-  if (std::ranges::min(grid) <= 0) return;
+bool GpuFunction::start(const GpuLaunch& prepared, CUstream stream, int reserved_sms) const {
+  const Grid& grid = prepared.programs;
+  if (std::ranges::min(grid) <= 0) return true;
+  if (!is_persistent()) {
+    launch(grid, prepared.parameters.data(), stream);
+    return true;
+  }
+  // Clamping before the last factor keeps the product inside int64.
+  const int64_t programs = std::min<int64_t>(grid[0] * grid[1], INT32_MAX) * grid[2];
+  const int64_t blocks = persistent_blocks(programs, reserved_sms);
+  // With a block for each program, nothing is drawn.
+  const std::optional<uint32_t> taken = blocks < programs ? counters_->take(*driver_, stream) : 0;
+  uint32_t counter = taken.value_or(0);
+  thread_local std::vector<void*> parameters;
+  parameters = prepared.parameters;
+  parameters.push_back(&counter);
+  launch({taken ? blocks : divide_up(programs, cluster_) * cluster_, 1, 1}, parameters.data(), stream);
+  return taken.has_value();
+}
+
+void GpuFunction::launch(const Grid& blocks, void* const* parameters, CUstream stream) const {
   AttributeList list{};
   CUlaunchConfig config = configure(list, attributes_);
-  config.gridDimX = static_cast<unsigned>(grid[0]);
-  config.gridDimY = static_cast<unsigned>(grid[1]);
-  config.gridDimZ = static_cast<unsigned>(grid[2]);
+  config.gridDimX = static_cast<unsigned>(blocks[0]);
+  config.gridDimY = static_cast<unsigned>(blocks[1]);
+  config.gridDimZ = static_cast<unsigned>(blocks[2]);
   config.hStream = stream;
-  void** parameters = const_cast<void**>(prepared.parameters.data());
-  driver_->check(driver_->launch(&config, function_, parameters, nullptr), "launching a kernel");
+  driver_->check(driver_->launch(&config, function_, const_cast<void**>(parameters), nullptr),
+                 "launching a kernel");
 }
 
 }  // namespace tilewright

@@ -5,6 +5,7 @@
 
 #include "runtime/driver.h"
 #include "runtime/launch_plan.h"
+#include "runtime/program_counters.h"
 
 namespace tilewright {
 
@@ -15,7 +16,7 @@ struct LaunchAttributes {
 
 /// One launch as the driver takes it. It points into the Launch that it was made from.
 struct GpuLaunch {
-  Grid blocks{};
+  Grid programs{};
   std::vector<CUtensorMap> tensor_maps;
   std::vector<void*> parameters;
 };
@@ -29,14 +30,19 @@ class GpuFunction {
   /// Both need the function's context to be current. Neither allocates on the GPU or waits, so a graph can
   /// capture them. The driver copies the parameters, so what was prepared can be started on many streams.
   void prepare(const Launch& launch, std::span<const TensorMapFields> tensor_maps, GpuLaunch& prepared) const;
-  void start(const GpuLaunch& prepared, CUstream stream) const;
+  /// A persistent grid leaves `reserved_sms` to other work. Gives false if it found no free counter, and so
+  /// ran as one block a program.
+  bool start(const GpuLaunch& prepared, CUstream stream, int reserved_sms = 0) const;
+
+  bool is_persistent() const { return counters_ != nullptr; }
 
  private:
   using AttributeList = std::array<CUlaunchAttribute, 3>;
 
   CUlaunchConfig configure(AttributeList& list, LaunchAttributes attributes) const;
-  int count_resident_clusters(int ordinal) const;
-  int64_t persistent_blocks(const Grid& grid) const;
+  int count_resident_clusters() const;
+  int64_t persistent_blocks(int64_t programs, int reserved_sms) const;
+  void launch(const Grid& blocks, void* const* parameters, CUstream stream) const;
 
   const Driver* driver_;
   CUfunction function_;
@@ -45,7 +51,9 @@ class GpuFunction {
   unsigned cluster_;
   bool even_rounds_;
   LaunchAttributes attributes_;
-  int resident_clusters_ = 0;  ///< 0 unless the kernel is persistent.
+  ProgramCounters* counters_ = nullptr;  ///< These three are only for a persistent kernel.
+  int sms_ = 0;
+  int resident_clusters_ = 0;
 };
 
 }  // namespace tilewright

@@ -75,7 +75,7 @@ struct TensorMapRecipe {
 inline constexpr int kMostEvenRounds = 4;
 
 /// The entry point takes the user's arguments, then the tensor maps by value, then, if it is
-/// persistent, the user's grid as three i32.
+/// persistent, the user's grid as three i32 and the number of its counter (see program_counters.h).
 struct LaunchPlan {
   std::string entry;
   std::vector<std::string> parameters;  ///< The user's: "ptr", or a scalar type such as "i32" or "bf16".

@@ -7,6 +7,7 @@
 
 #include "schedule/channel_ops.h"
 #include "schedule/find_streams.h"
+#include "schedule/make_persistent.h"
 #include "schedule/scratch.h"
 
 namespace tilewright {
@@ -91,6 +92,7 @@ class Allocator {
 
   void survey(Op& op, const Layouts& layouts) {
     if (op.opcode == Opcode::MakeChannel) add_channel(op);
+    if (op.flag("draws")) fixed_.push_back({Area::Kind::Lasting, &memory_.program_queue, kProgramQueueBytes});
     if (op.opcode == Opcode::ToShared) {
       Area area{Area::Kind::Buffer,
                 &memory_.buffers[op.result()],

@@ -31,6 +31,7 @@ struct SharedMemory {
   std::unordered_set<const Value*> reused;
   int store_slots = 0;  ///< For each compute warp.
   int store_staging = 0;
+  int program_queue = 0;  ///< Of a persistent grid.
   int bytes = 0;
 };
 

@@ -7,6 +7,7 @@
 
 #include "layout/hardware_layouts.h"
 #include "schedule/channel_ops.h"
+#include "schedule/make_persistent.h"
 
 namespace tilewright {
 namespace {
@@ -30,7 +31,8 @@ uint64_t mixed(uint64_t a, uint64_t b) {
 
 bool is_event(const Op& op) {
   using enum Opcode;
-  return std::ranges::count(std::array{Acquire, Put, Get, Release, TakeTurn, PassTurn}, op.opcode) > 0;
+  return std::ranges::count(std::array{Acquire, Put, Get, Release, TakeTurn, PassTurn, NextProgram},
+                            op.opcode) > 0;
 }
 
 /// One role's events in one scenario. It checks what needs no other role.
@@ -164,6 +166,14 @@ struct Actors {
       case Opcode::Get: return earlier < puts(channel);
       case Opcode::TakeTurn:
         return groups.size() == 2 && earlier < groups[is_first].count(Opcode::PassTurn) + is_first;
+      case Opcode::NextProgram: {
+        const auto has_room = [&](const Actor& other) {
+          return earlier - other.count(op.opcode) < kProgramSlots;
+        };
+        return op.flag("draws")
+                   ? std::ranges::all_of(producers, has_room) && std::ranges::all_of(groups, has_room)
+                   : earlier < producers[0].count(op.opcode);
+      }
       default: return true;
     }
   }
@@ -177,7 +187,8 @@ void run_together(Actors actors) {
     for (Actor* actor : all) {
       for (; actor->next < actor->events->size(); ++actor->next, progress = true) {
         const Op& op = *(*actor->events)[actor->next];
-        const Value* channel = op.operands.empty() ? nullptr : op.operands[0];
+        const Value* channel =
+            op.operands.empty() || op.opcode == Opcode::NextProgram ? nullptr : op.operands[0];
         if (!actors.may_run(*actor, op, channel)) break;
         ++actor->done[{op.opcode, channel}];
       }
@@ -188,7 +199,7 @@ void run_together(Actors actors) {
   const Actor& group = actors.groups[0];
   for (const Actor& producer : actors.producers)
     for (const auto& [event, count] : producer.done)
-      if (group.count(Opcode::Get, event.second) != count)
+      if (event.second != nullptr && group.count(Opcode::Get, event.second) != count)
         fail(*event.second->op, "is filled more often than it is read");
   if (group.count(Opcode::TakeTurn) != group.count(Opcode::PassTurn))
     throw ChannelFault{"turns are not taken and passed equally often"};

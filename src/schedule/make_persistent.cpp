@@ -5,51 +5,45 @@
 namespace tilewright {
 namespace {
 
-/// Gives the block that runs one program, and that program's index.
-std::pair<Block*, Value*> add_loop(Builder& builder, Value* count, bool balanced) {
+/// Gives the loop's body, whose argument is the program's index.
+Block& add_loop(Builder& builder, Value* count) {
   const Type index = Type::of(Scalar::I32);
-  Value* block = builder.value(Opcode::BlockId, {}, index);
-  Value* blocks = builder.value(Opcode::NumBlocks, {}, index);
-  const Attributes site{{"site", int64_t{0}}};
-  if (!balanced) {
-    Block& body = builder.create(Opcode::For, {block, count, blocks}, {}, site).add_region();
-    return {&body, body.add_argument(index, "program")};
-  }
-  // Where lengths rise or fall along the grid, a block's place in one round offsets that in the next.
-  Value* last = builder.binary(Opcode::Sub, blocks, builder.i32(1));
-  Block& round =
-      builder.create(Opcode::For, {builder.i32(0), count, blocks, block}, {index}, site).add_region();
-  Value* first = round.add_argument(index, "round");
-  Value* place = round.add_argument(index, "place");
-  Builder inside(round, builder.location);
-  Value* program = inside.binary(Opcode::Add, first, place);
-  Op& branch = inside.create(Opcode::If, {inside.compare("slt", program, count)}, {}, site);
-  Block& body = branch.add_region();
-  Builder(branch.add_region()).create(Opcode::Yield, {});
-  inside.create(Opcode::Yield, {inside.binary(Opcode::Sub, last, place)});
-  return {&body, program};
+  Op& loop = builder.create(Opcode::While, {builder.value(Opcode::BlockId, {}, index)}, {index},
+                            {{"site", int64_t{0}}});
+  Block& test = loop.add_region();
+  Value* program = test.add_argument(index, "next");
+  Builder in_test(test, builder.location);
+  in_test.create(Opcode::Condition, {in_test.compare("ult", program, count), program});
+  Block& body = loop.add_region();
+  body.add_argument(index, "program");
+  return body;
 }
 
-void loop_over_programs(Block& role, const Location& location, bool balanced) {
+void loop_over_programs(Block& role, const Location& location, bool draws) {
   OpList program;
   program.splice(program.end(), role.ops);
   Builder builder(role, location);
   Values grid;
   for (int64_t axis = 0; axis < 3; ++axis)
     grid.push_back(builder.value(Opcode::NumPrograms, {}, Type::of(Scalar::I32), {{"axis", axis}}));
-  const auto loop = add_loop(
-      builder, builder.binary(Opcode::Mul, builder.binary(Opcode::Mul, grid[0], grid[1]), grid[2]), balanced);
-  Block& body = *loop.first;
-  Value* program_index = loop.second;
+  Value* count = builder.binary(Opcode::Mul, builder.binary(Opcode::Mul, grid[0], grid[1]), grid[2]);
+  Block& body = add_loop(builder, count);
+  Value* program_index = body.argument(0);
   builder.create(Opcode::Yield, {});
   body.ops.splice(body.ops.end(), program);
   for (const auto& op : body.ops) op->parent = &body;
+
+  Builder end = Builder::before(body.terminator());
+  end.location = location;
+  Value* next = end.value(Opcode::NextProgram, {count}, count->type);
+  if (draws) next->op->attributes["draws"] = int64_t{1};
+  body.terminator().operands = {next};
 
   ValueMap ids;
   walk(body, [&](Op& op) {
     if (op.opcode != Opcode::ProgramId) return;
     Builder at = Builder::before(op);
-    // A pair's blocks are neighbours and the stride is even, so their programs are neighbours too.
+    // A pair's blocks are neighbours, and draw their programs in pairs.
     Value* id = op.flag("partner") ? at.binary(Opcode::Xor, program_index, at.i32(1)) : program_index;
     const int64_t axis = op.integer("axis");
     for (int64_t inner = 0; inner < axis; ++inner) id = at.binary(Opcode::DivU, id, grid[inner]);
@@ -65,7 +59,8 @@ void loop_over_programs(Block& role, const Location& location, bool balanced) {
 void make_persistent(Kernel& kernel, const Plan& plan) {
   if (!plan.persistent) return;
   for (const auto& op : kernel.body->ops)
-    if (op->opcode == Opcode::Role) loop_over_programs(op->region(), kernel.location, plan.balanced);
+    if (op->opcode == Opcode::Role)
+      loop_over_programs(op->region(), kernel.location, op->integer("first_warp") == 0);
 }
 
 }  // namespace tilewright

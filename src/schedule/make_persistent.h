@@ -1,12 +1,20 @@
 // make_persistent.h: each block loops over many of the user's programs.
+//
+// A block starts with the program of its own id, and draws each later one from a counter. Fixed shares would
+// not do: where other work holds some SMs, the blocks that start late would run theirs as a second wave.
 #pragma once
 
 #include "schedule/plan.h"
 
 namespace tilewright {
 
-/// Wraps each role in a loop that takes every num_blocks-th program, counting along x first, and computes
-/// program ids from its index. Channels keep their state, so the producer fetches into the next program.
+/// How many programs the producer may draw before the other roles have taken the first of them.
+constexpr int kProgramSlots = 2;
+/// Each slot has two mbarriers and a word. See ProgramQueue in device/portable.h.
+constexpr int kProgramQueueBytes = 24 * kProgramSlots;
+
+/// Wraps each role in that loop, and computes program ids from the index, which counts along x first.
+/// Channels keep their state, so the producer fetches into the next program.
 void make_persistent(Kernel& kernel, const Plan& plan);
 
 }  // namespace tilewright

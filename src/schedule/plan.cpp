@@ -12,8 +12,6 @@
 namespace tilewright {
 namespace {
 
-/// From here on, all SMs together ask about as much of L2 as it gives.
-constexpr int64_t kBusyBytesPerCycle = 32;
 constexpr int64_t kMostCopiesInHalf = 4;
 constexpr int64_t kMaxPrograms = int64_t{1} << 30;
 
@@ -58,9 +56,9 @@ class Planner {
     const Location& where = kernel_.location;
     plan_.persistent =
         decisions_.adopt(kPersistent, where, why_not_persistent(), why_hardware_should_schedule());
-    plan_.balanced = plan_.persistent && lengths_vary_with(is_program_id);
     plan_.even_rounds = evens_rounds();
-    plan_.paired = decisions_.adopt(kMulticast, where, why_not_paired(), why_pairs_lose());
+    plan_.paired = decisions_.adopt(kMulticast, where, why_not_paired(),
+                                    Declined{"pairs leave SMs idle when other work holds some"});
     plan_.least_depth = std::clamp(decisions_.options.num_stages, plan_.least_depth, 4);
     plan_.copiers = splits_producer();
     share_registers();
@@ -112,7 +110,8 @@ class Planner {
 
   std::optional<Declined> why_hardware_should_schedule() const {
     if (!lengths_vary_with(reads_memory)) return std::nullopt;
-    return Declined{"the lengths of its programs are loaded, and no fixed order balances them"};
+    return Declined{
+        "the lengths of its programs are loaded, and a block would draw its next before it is free"};
   }
 
   bool evens_rounds() {
@@ -121,7 +120,8 @@ class Planner {
       return false;
     }
     std::optional<Declined> unwise;
-    if (plan_.balanced) unwise = Declined{"its programs differ in length"};
+    if (lengths_vary_with(is_program_id) || lengths_vary_with(reads_memory))
+      unwise = Declined{"its programs differ in length"};
     if (!decisions_.adopt(kEvenRounds, kernel_.location, std::nullopt, unwise)) return false;
     decisions_.note(
         kernel_.location, "grid",
@@ -150,18 +150,6 @@ class Planner {
     if (control_.find(per_program) != nullptr || carried.find(per_program) != nullptr)
       return Declined{"programs may differ in which loads they run"};
     return std::nullopt;
-  }
-
-  // Pairs wait for each other, which only a loop that strains L2 wins back.
-  std::optional<Declined> why_pairs_lose() const {
-    if (plan_.team.warps == kWarpsInGroup) return Declined{"small tiles gain nothing from it"};
-    int64_t bytes = 0;
-    for (const Stream& stream : streams_) {
-      const Type& tile = stream.staged->result()->type;
-      if (stream.copy_bytes == 0 && in_loop(stream.load())) bytes += tile.elements() * tile.element_bytes();
-    }
-    if (bytes >= kBusyBytesPerCycle * cycles_of(*kernel_.body).tensor) return std::nullopt;
-    return Declined{"its dots are long enough for L2 to keep up"};
   }
 
   /// How many copies each of that many warps' threads makes, to fill one slot of every ring.
@@ -315,7 +303,6 @@ std::string Plan::str() const {
   return cat("producer: ", kProducerWarps, " warps", trade(producer_registers), "\nconsumers: ", team.warps,
              " warps", trade(consumer_registers),
              "\ngrid: ", persistent ? "persistent" : "one block a program",
-             balanced ? ", taking programs back and forth" : "",
              paired ? ", in pairs that share tiles by multicast" : "", "\nepilogue: ",
              defer_store ? "deferred under the next tile's dots" : "after the tile's last dot", "\n");
 }

@@ -47,7 +47,6 @@ struct Plan {
   int least_depth =
       3;  ///< A ring whose dots stay in flight keeps this many slots, even at the cost of a second block.
   bool persistent = false;   ///< A block runs many programs, and the producer fetches across them.
-  bool balanced = false;     ///< Programs differ in length, so blocks take them back and forth.
   bool even_rounds = false;  ///< See LaunchPlan.
   bool paired = false;       ///< Two blocks run in step, and share the tiles that both load.
   bool defer_store = false;  ///< A finished tile leaves during the next one's dots.

@@ -5,6 +5,7 @@
 #include "analysis/alignment.h"
 #include "analysis/effects.h"
 #include "schedule/channel_ops.h"
+#include "schedule/make_persistent.h"
 #include "schedule/options.h"
 #include "schedule/scratch.h"
 
@@ -109,6 +110,9 @@ class MemoryMapper {
  private:
   void visit(const Op& op) {
     if (op.opcode == Opcode::MakeChannel) add_ring(op);
+    if (op.flag("draws"))
+      regions_.push_back(
+          {"barriers", memory_.program_queue, kProgramQueueBytes, 1, "the queue of programs", op.location});
     if (op.opcode == Opcode::ToShared) {
       const Type& tile = op.result()->type;
       const int slots = op.flag("alternates") ? 2 : 1;

@@ -71,7 +71,7 @@ void take_turns(Kernel& kernel, const Plan& plan, const Layouts& layouts, Decisi
   for (Op* loop : all_ops(compute_block(kernel))) {
     if (loop->opcode != Opcode::For) continue;
     const std::vector<Gap> gaps = gaps_in(loop->region());
-    if (gaps.empty() || loop->integer("site") == 0) continue;
+    if (gaps.empty()) continue;
     if (!decisions.adopt(kPingPong, loop->location, why_no_turns(*loop, plan, layouts),
                          why_turns_lose(*loop, gaps.size())))
       continue;

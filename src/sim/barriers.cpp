@@ -1,5 +1,7 @@
 // barriers.cpp: mbarriers and proxy fences, from src/device/copies.h.
 
+#include <cstring>
+
 #include "sim/machine.h"
 
 namespace tilewright::sim {
@@ -89,6 +91,14 @@ void Machine::barrier_arrive_in_block(Site site, uint32_t address, uint32_t rank
   barrier.arrived.join(thread.clock);
   thread.tick();
   arrive(barrier);
+}
+
+void Machine::send_word(Site site, uint32_t address, uint32_t word, uint32_t barrier, uint32_t rank) {
+  const Thread& thread = enter(Primitive::SendWord, site);
+  const uint32_t offset = thread.block->shared->offset_of(address, sizeof word, sizeof word);
+  std::memcpy(find_block(rank).shared->write(offset, sizeof word, thread.access(), thread.clock), &word,
+              sizeof word);
+  barrier_arrive_in_block(site, barrier, rank);
 }
 
 void Machine::barrier_wait(Site site, uint32_t address, uint32_t parity) {

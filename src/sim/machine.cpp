@@ -64,6 +64,9 @@ void Machine::run() {
       report_deadlock("deadlock, spinning on global memory that nothing changes");
     if (round % 64 == 0) poll_if_due();
   }
+  if (next_ticket_ != 0)
+    throw KernelFault(
+        cat("the launch leaves its counter of programs at ", next_ticket_, ", so the next would skip some"));
 }
 
 void Machine::take_turn(Thread& thread) {

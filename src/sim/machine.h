@@ -60,6 +60,7 @@ class Machine final : public tw::sim::Hardware {
   void shrink_registers(Site site, int registers) override;
   void grow_registers(Site site, int registers) override;
   void next_trip() override;
+  uint32_t draw_ticket(Site site, uint32_t counter, uint32_t last) override;
   void fail_assert(Site site, const char* message) override;
   void fail_division(Site site, const char* what) override;
   void run_asm(Site site, const char* code, tw::u64* registers, int count) override;
@@ -76,6 +77,7 @@ class Machine final : public tw::sim::Hardware {
   void fence_barrier_init() override;
   void barrier_arrive(Site site, uint32_t address, uint32_t expected_bytes) override;
   void barrier_arrive_in_block(Site site, uint32_t address, uint32_t rank) override;
+  void send_word(Site site, uint32_t address, uint32_t word, uint32_t barrier, uint32_t rank) override;
   void barrier_wait(Site site, uint32_t address, uint32_t parity) override;
   void fence_for_async() override;
 
@@ -169,6 +171,7 @@ class Machine final : public tw::sim::Hardware {
   std::vector<Seat> seats_;
   int64_t started_clusters_ = 0;
   bool has_free_seat_ = true;
+  uint32_t next_ticket_ = 0;  ///< The launch's counter of programs.
 
   std::map<const char*, ptx::Program> ptx_programs_;  ///< By the address of their text.
 

@@ -87,10 +87,12 @@ void Module::run(const LaunchPlan& plan, const Launch& launch,
   if (programs == 0) return;
 
   Job job{&entry, {}, tensor_maps, launch.grid, plan.threads, plan.shared_bytes, starting_registers(entry)};
-  job.resident_clusters =
-      std::min(resident_clusters(plan, entry, settings.sms), (programs + plan.cluster - 1) / plan.cluster);
+  const int64_t clusters = (programs + plan.cluster - 1) / plan.cluster;
+  job.resident_clusters = std::min(resident_clusters(plan, entry, settings.sms), clusters);
   job.poll = launch.poll;
-  if (plan.persistent) job.grid = {job.resident_clusters * plan.cluster, 1, 1};
+  // Under an odd seed the card is shared: one more cluster is launched than can start at once.
+  const auto late = static_cast<int64_t>(settings.seed % 2);
+  if (plan.persistent) job.grid = {std::min(job.resident_clusters + late, clusters) * plan.cluster, 1, 1};
   require(job.grid[0] % plan.cluster == 0, plan, job.grid[0], " blocks along x are not whole clusters");
 
   // The kernel reads the low bytes of each integer.
@@ -101,8 +103,11 @@ void Module::run(const LaunchPlan& plan, const Launch& launch,
     handles[i] = tensor_map_handle(i);
     job.arguments.push_back(&handles[i]);
   }
-  if (plan.persistent)
+  const uint32_t counter = 0;
+  if (plan.persistent) {
     for (const int64_t& size : launch.grid) job.arguments.push_back(&size);
+    job.arguments.push_back(&counter);
+  }
   require(entry.parameters == std::ssize(job.arguments), plan, "it has ", entry.parameters,
           " parameters, but the plan passes ", job.arguments.size());
   for (size_t i = 0; i < job.arguments.size(); ++i) {

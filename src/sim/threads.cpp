@@ -206,6 +206,15 @@ void Machine::grow_registers(Site site, int registers) {
   release(warp);
 }
 
+uint32_t Machine::draw_ticket(Site site, uint32_t counter, uint32_t last) {
+  enter(Primitive::DrawTicket, site);
+  if (counter != 0) misuse("uses counter ", counter, ", which the launch was not given");
+  yield();
+  const uint32_t ticket = next_ticket_;
+  next_ticket_ = ticket >= last ? 0 : ticket + 1;
+  return ticket;
+}
+
 void Machine::fail_assert(Site site, const char* message) {
   enter(Primitive::Assert, site);
   misuse("failed: ", message);

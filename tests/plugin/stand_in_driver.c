@@ -37,6 +37,19 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   GIVE(status, (intptr_t)stream == 9);
 }
+CUresult cuStreamGetId(CUstream stream, unsigned long long* id) { GIVE(id, (uintptr_t)stream); }
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                CUgraph* graph, const CUgraphNode** nodes, const CUgraphEdgeData** edges,
+                                size_t* count) {
+  return cuStreamIsCapturing(stream, status);
+}
+CUresult cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn destroy, unsigned count,
+                            unsigned flags) {
+  GIVE(object, (CUuserObject)data);
+}
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count, unsigned flags) {
+  return CUDA_SUCCESS;
+}
 CUresult cuModuleUnload(CUmodule module) { return CUDA_SUCCESS; }
 CUresult cuCtxGetLimit(size_t* value, CUlimit limit) { GIVE(value, 0); }
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return CUDA_SUCCESS; }

@@ -47,7 +47,7 @@ def test_tile_shapes(device, tile, warps, order):
     assert all(by_tma(check_matmul(a, b, tile, num_warps=warps, tw_specialize=True)))
 
 
-@pytest.mark.parametrize("option", ["tw_specialize", "tw_persistent", "tw_multicast", "tw_defer_store"])
+@pytest.mark.parametrize("option", ["tw_specialize", "tw_persistent", "tw_defer_store"])
 def test_each_technique_can_be_switched_off(device, option):
     a, b = operands(device)
     assert (
@@ -74,7 +74,8 @@ def test_pairs_share_whichever_operand_they_have_in_common(device, seed, monkeyp
     """With three tile rows, some pairs share B and some nothing; with one, all share A."""
     monkeypatch.setenv("TILEWRIGHT_SIM_SEED", str(seed))
     for M in (384, 128):
-        assert "in pairs" in check_matmul(*operands(device, M, 512), TILE).metadata.tw_schedule
+        kernel = check_matmul(*operands(device, M, 512), TILE, tw_multicast=True)
+        assert "in pairs" in kernel.metadata.tw_schedule
 
 
 def test_a_grid_wider_than_a_band(device):
@@ -96,12 +97,11 @@ def test_a_column_major_result_is_stored_from_registers(device):
 def test_each_failed_guard_costs_only_its_own_assumption(device, launches):
     a, b = operands(device, 256, 256, 128)
     check_matmul(a, b, TILE)
-    check_matmul(a[:128], b[:, :128], TILE)
     check_matmul(a[:1].expand(256, 128), b, TILE)
     check_matmul(a, b[:1].expand(128, 256), TILE)
     check_matmul(a, b, TILE)
     variants = [launch["variant"] for launch in launches()]
-    assert variants == ["default", "without:pairs", "without:view0", "without:view1", "default"]
+    assert variants == ["default", "without:view0", "without:view1", "default"]
 
 
 def test_a_pitch_of_8_elements_still_gets_tma(device, launches):

@@ -64,6 +64,7 @@ class Hardware {
   virtual void grow_registers(Site site, int registers) = 0;
   /// A loop begins a trip. No other thread runs meanwhile.
   virtual void next_trip() = 0;
+  virtual u32 draw_ticket(Site site, u32 counter, u32 last) = 0;
   virtual void fail_assert(Site site, const char* message) = 0;
   virtual void fail_division(Site site, const char* what) = 0;
   /// `code` calls the registers %0, %1 and so on.
@@ -80,6 +81,7 @@ class Hardware {
   virtual void fence_barrier_init() = 0;
   virtual void barrier_arrive(Site site, u32 barrier, u32 expected_bytes) = 0;
   virtual void barrier_arrive_in_block(Site site, u32 barrier, u32 rank) = 0;
+  virtual void send_word(Site site, u32 address, u32 word, u32 barrier, u32 rank) = 0;
   virtual void barrier_wait(Site site, u32 barrier, u32 parity) = 0;
   virtual void fence_for_async() = 0;
 

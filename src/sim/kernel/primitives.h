@@ -191,6 +191,10 @@ inline void pin(u32& /*value*/) {}
 inline void pin(i64& /*value*/) {}
 inline u32 hidden(u32 value) { return value; }
 
+inline u32 draw_ticket(u32 counter, u32 last, TW_SITE) {
+  return sim::hardware->draw_ticket(site, counter, last);
+}
+
 inline void fail_assert(const char* message, const char* file, int line) {
   sim::hardware->fail_assert({file, line}, message);
 }
@@ -276,6 +280,9 @@ inline void barrier_arrive_in_block(u32 barrier, u32 rank, TW_SITE) {
 }
 inline void barrier_arrive_expecting(u32 barrier, u32 bytes, TW_SITE) {
   sim::hardware->barrier_arrive(site, barrier, bytes);
+}
+inline void send_word(u32 address, u32 word, u32 barrier, u32 rank, TW_SITE) {
+  sim::hardware->send_word(site, address, word, barrier, rank);
 }
 inline void barrier_arrive_after_copies(u32 barrier, TW_SITE) {
   sim::hardware->barrier_arrive_after_copies(site, barrier);

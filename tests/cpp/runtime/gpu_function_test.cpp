@@ -5,7 +5,10 @@
 
 #include <cstring>
 #include <map>
+#include <set>
+#include <utility>
 
+#include "device/types.h"
 #include "support/error.h"
 
 namespace tilewright {
@@ -21,9 +24,12 @@ struct Recording {
   std::map<CUlaunchAttributeID, CUlaunchAttributeValue> attributes;
   size_t parameter_count = 0;
   std::vector<int32_t> parameters;  ///< The first four bytes of each.
+  bool capturing = false;
 };
 
 Recording seen;
+/// The user objects that graphs hold, with their destructors.
+std::vector<std::pair<void*, CUhostFn>> held_by_graphs;
 
 CUresult record_launch(const CUlaunchConfig* config, CUfunction /*function*/, void** parameters,
                        void** /*extra*/) {
@@ -73,6 +79,18 @@ Driver stand_in() {
     EXPECT_EQ(config->gridDimX % config->attrs[0].value.clusterDim.x, 0U);
     return give(clusters, seen.clusters_that_fit);
   };
+  driver.capture_status = [](CUstream, CUstreamCaptureStatus* status) {
+    return give(status, seen.capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
+  };
+  driver.capture_info = [](auto...) { return CUDA_SUCCESS; };
+  driver.stream_id = [](CUstream stream, unsigned long long* id) {
+    return give<unsigned long long>(id, reinterpret_cast<uintptr_t>(stream));
+  };
+  driver.create_user_object = [](CUuserObject*, void* data, CUhostFn destroy, unsigned, unsigned) {
+    held_by_graphs.emplace_back(data, destroy);
+    return CUDA_SUCCESS;
+  };
+  driver.retain_user_object = [](auto...) { return CUDA_SUCCESS; };
   driver.encode_tensor_map = encode;
   driver.launch = record_launch;
   return driver;
@@ -85,15 +103,28 @@ void launch_with(const GpuFunction& function, const Launch& launch, std::span<co
   function.start(prepared, stream);
 }
 
+void destroy_graphs() {
+  for (const auto& [data, destroy] : std::exchange(held_by_graphs, {})) destroy(data);
+}
+
 class Launching : public testing::Test {
  protected:
   Launching() { seen = {}; }
+  ~Launching() override { destroy_graphs(); }
 
   GpuFunction load(LaunchAttributes attributes = {}) const { return {driver, nullptr, 1, plan, attributes}; }
 
   static Grid blocks_for(const GpuFunction& function, Grid programs) {
     launch_with(function, Launch{programs}, {}, nullptr);
     return {seen.config.gridDimX, seen.config.gridDimY, seen.config.gridDimZ};
+  }
+
+  /// That of a launch with more programs than blocks, by a new GpuFunction for the same loaded kernel.
+  int32_t counter_on(uintptr_t stream) {
+    plan.persistent = true;
+    seen.parameter_count = 4;
+    launch_with(load(), Launch{{1000, 1, 1}}, {}, reinterpret_cast<CUstream>(stream));
+    return seen.parameters.back();
   }
 
   Driver driver = stand_in();
@@ -131,6 +162,35 @@ TEST_F(Launching, AFewRoundsAreEvenedOut) {
   plan.cluster = 2;
   EXPECT_EQ(blocks_for(load(), {122, 1, 1}), (Grid{62, 1, 1}));
   EXPECT_EQ(blocks_for(load(), {358, 1, 1}), (Grid{120, 1, 1}));
+}
+
+TEST_F(Launching, ReservedSmsGetNoBlocks) {
+  plan.persistent = true;
+  const Launch launch{{5000, 1, 1}};
+  GpuLaunch prepared;
+  load().prepare(launch, {}, prepared);
+  for (const auto& [reserved, blocks] : {std::pair{8, 248U}, {0, 264U}, {500, 2U}}) {
+    load().start(prepared, nullptr, reserved);
+    EXPECT_EQ(seen.config.gridDimX, blocks);
+  }
+}
+
+TEST_F(Launching, LaunchesThatMayOverlapHaveDifferentCounters) {
+  const int32_t first = counter_on(1);
+  EXPECT_EQ(counter_on(1), first);
+  std::set counters{first, counter_on(2)};
+  seen.capturing = true;
+  counters.insert({counter_on(1), counter_on(1)});
+  EXPECT_EQ(counters.size(), 4U);
+}
+
+TEST_F(Launching, WithoutAFreeCounterEachProgramGetsABlock) {
+  seen.capturing = true;
+  for (uint32_t i = 0; i <= tw::kProgramCounters; ++i) counter_on(1);
+  EXPECT_EQ(seen.config.gridDimX, 1000U);
+  destroy_graphs();
+  counter_on(1);
+  EXPECT_EQ(seen.config.gridDimX, 264U);
 }
 
 TEST_F(Launching, ClustersAreWhole) {

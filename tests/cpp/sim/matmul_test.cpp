@@ -19,7 +19,7 @@ constexpr int STAGES = 3, A_BYTES = 128 * 128, STAGE_BYTES = A_BYTES + BN * 128;
 constexpr int SLOTS_AT = STAGES * STAGE_BYTES, BARRIERS_AT = SLOTS_AT + 8 * 2048;
 
 TW_KERNEL(384, 1) void TW_CLUSTER(CLUSTER) kernel(bf16* a, i32 M, i32 N, i32 K, i32 mistake, bf16*, bf16*, TW_GRID_CONSTANT TensorMap map_a,
-    TW_GRID_CONSTANT TensorMap map_b, TW_GRID_CONSTANT TensorMap map_c, i32 tiles, i32, i32) {
+    TW_GRID_CONSTANT TensorMap map_b, TW_GRID_CONSTANT TensorMap map_c, i32 tiles, i32, i32, u32) {
   const u32 smem = shared_base(), full = smem + BARRIERS_AT, empty = full + 8 * STAGES;
   const i32 warp = warp_index(), lane = thread_index() % 32, rank = block_index(0) % CLUSTER;
   const i32 tile_rows = tiles / ((N + BN - 1) / BN);

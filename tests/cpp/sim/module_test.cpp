@@ -57,7 +57,7 @@ class Persistent : public testing::Test {
 
   static TestKernel& kernel() {
     static TestKernel kernel(R"(
-      TW_KERNEL(32, 2) void TW_CLUSTER(2) kernel(i32* out, i32 x, i32 y, i32 z) {
+      TW_KERNEL(32, 2) void TW_CLUSTER(2) kernel(i32* out, i32 x, i32 y, i32 z, u32) {
         const i32 values[] = {block_count(0), x, y, z};
         store_global<4>(out, values, block_index(0) == 0 && thread_index() == 0);
       })",
@@ -101,7 +101,7 @@ TEST_F(Persistent, RefusesAPlanThatDoesNotMatchTheKernel) {
   (plan = good).persistent = false;
   EXPECT_TRUE(kernel().faults({pointer(out_)}, {"not whole clusters"}));
   plan = good;
-  EXPECT_TRUE(kernel().faults({pointer(out_), number(0)}, {"has 4 parameters, but the plan passes 5"}));
+  EXPECT_TRUE(kernel().faults({pointer(out_), number(0)}, {"has 5 parameters, but the plan passes 6"}));
   plan.shared_bytes = 228 * 1024;
   EXPECT_THROW(blocks(), OutOfResources);
 }
