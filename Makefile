@@ -13,6 +13,7 @@ NEWEST_TESTS := $(addprefix tests/language/test_,arithmetic.py control_flow.py d
   tests/bench/test_scripts.py tests/cli/test_older_ttir.py tests/differential/test_fuzzer.py tests/manual/test_examples.py \
   tests/study/test_operators.py tests/trials/test_verify.py
 SANITIZED := $(BUILD)/sanitized
+KERNELS ?= 20
 FUZZERS := $(BUILD)/fuzzers
 PARSERS ?= ttir ir bytecode cubin julia
 FUZZ_SECONDS ?= 900
@@ -38,11 +39,12 @@ test: configure-tests
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS)
 
-# The C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer.
-test-sanitized: $(VENV)/.ready $(BUILD)/googletest/.ready
+# The C++ tests, and the passes on the fuzzer's kernels, under AddressSanitizer and UndefinedBehaviorSanitizer.
+test-sanitized: install $(BUILD)/googletest/.ready
 	cmake -S . -B $(SANITIZED) -G Ninja --log-level=WARNING -DTILEWRIGHT_TESTS=ON -DTILEWRIGHT_SANITIZE=ON
-	cmake --build $(SANITIZED) --target tests
+	cmake --build $(SANITIZED) --target tests run_passes
 	ctest --test-dir $(SANITIZED) --output-on-failure --parallel $(JOBS)
+	$(BIN)/python tests/differential/sanitize_passes.py $(SANITIZED)/run_passes --count $(KERNELS) --jobs $(JOBS)
 
 # libFuzzer on each parser in turn, from what the tests give to it. It needs Clang and its runtime libraries.
 fuzz-parsers: install

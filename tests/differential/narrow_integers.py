@@ -9,6 +9,7 @@ import sys
 from ptx_reader import run_block
 
 from tilewright._fuzz.case import ELEMENTS, Case, Pointer, Storage
+from tilewright._fuzz.compilation import arguments_of
 from tilewright._fuzz.executors import _Run
 from tilewright._nvrtc import nvrtc
 
@@ -78,10 +79,10 @@ def random_case(seed):
 def difference(case, edit=str):
     """Where the PTX, after `edit`, and the reference disagree, if anywhere."""
     run = _Run(case)
-    program, _ = run.variant
+    program = run.variants[0].program
     ptx = edit(nvrtc().assemble(program.cuda, "kernel.cu", sm=90, line_info=False, entry_registers=0).ptx)
-    got = run_block(ptx, program.plan["threads"], [x.address for x in run.arguments(0)], run.initial)
-    return case.difference(run.reference()[0], got)
+    got = run_block(ptx, program.plan["threads"], [x.address for x in arguments_of(case, 0)], run.initial[0])
+    return case.difference(run.wanted, got)
 
 
 if __name__ == "__main__":

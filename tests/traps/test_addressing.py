@@ -8,6 +8,7 @@ from trap_tools import (
     BK,
     NAN,
     Matrix,
+    aims_at,
     indices,
     ints,
     mm,
@@ -28,6 +29,7 @@ def rotate_kernel(a, lda, b, ldb, c, ldc, M, K, shift, T: tl.constexpr):
     tl.store(tile(c, ldc, rm, rn), acc, mask=rm[:, None] < M)
 
 
+@aims_at("roles", "raising", "a later variant")
 def test_wrapped_rows_are_stored(T):
     """`% M` is a rotation here, not a stand-in for a mask."""
     M, K, shift = 2 * T + 16, 192, 48
@@ -44,6 +46,7 @@ def wrapped_sum_kernel(a, lda, b, ldb, c, ldc, sums, lds, N, K, T: tl.constexpr)
     tl.store(sums + tl.program_id(0) * lds + rm, tl.sum(acc, axis=1))
 
 
+@aims_at("roles", "raising", "a later variant")
 def test_wrapped_columns_reach_a_reduction(T):
     """The tile store hides the wrapped columns, but the row sums include them."""
     N, K = T + 16, 192
@@ -66,6 +69,7 @@ def jump_kernel(a, lda, b, ldb, c, ldc, blocks, count, T: tl.constexpr):
     tl.store(tile(c, ldc, r, r), acc)
 
 
+@aims_at("roles", "raising", declines="a value that the host cannot bound")
 def test_pointer_step_is_loaded(T):
     """Block-sparse traversal: the pointers move forwards, backwards or not at all."""
     blocks = [3, 0, 0, 5, 1, 2]
@@ -86,6 +90,7 @@ def routed_kernel(a, lda, b, ldb, c, ldc, slots, valid, K, T: tl.constexpr):
     tl.store(tile(c, ldc, slot, rn), acc, mask=live)
 
 
+@aims_at("roles", "raising", declines="not a base plus a stride")
 def test_gathered_and_scattered_rows(T):
     """One operand is a gather with repeats and scattered padding; the other is a plain tile."""
     tokens, K = T + 11, 192
@@ -108,6 +113,7 @@ def int4_kernel(a, lda, q, ldq, scales, lds, c, ldc, M, K, T: tl.constexpr):
     tl.store(tile(c, ldc, rm, rn), acc, mask=rm[:, None] < M)
 
 
+@aims_at("prefetching without roles")
 def test_packed_weights_and_few_rows(T):
     """Rows are addressed through `//` and unpacked before the dot; M is below any wgmma shape."""
     M, N, K = 5, 2 * T, 192
@@ -132,6 +138,7 @@ def filled_kernel(a, lda, b, ldb, c, ldc, K, fill, T: tl.constexpr):
     tl.store(tile(c, ldc, r, r), acc)
 
 
+@aims_at("roles", "raising", declines="not filled with zero")
 def test_other_is_not_zero(T):
     """One fill value is a constant and one is an argument; TMA fills with zero."""
     K, fill = 144, -3.0
@@ -152,6 +159,7 @@ def band_kernel(a, lda, b, ldb, c, ldc, K, width, T: tl.constexpr):
     tl.store(tile(c, ldc, rm, rn), acc)
 
 
+@aims_at("roles", "raising", declines="its mask is not a bound")
 def test_mask_is_a_diagonal_band(T):
     """The mask couples rows to columns and changes with every iteration."""
     K, width = 2 * T, 80
@@ -177,6 +185,7 @@ def lagged_kernel(a, lda, b, ldb, c, ldc, M, K, lag, T: tl.constexpr, MASK_PAST:
 
 
 @pytest.mark.parametrize("mask_past", [False, True])
+@aims_at("roles", "raising")
 def test_negative_row_offsets(T, mask_past):
     """Unmasked, rows before the base pointer are real data. Masked, they are zero in every batch."""
     M, K, lag = T + 16, 128, 3
@@ -208,6 +217,7 @@ def varlen_kernel(x, ldx, c, ldc, starts, lengths, T: tl.constexpr):
         tl.store(tile(c, ldc, rt, rn), tl.dot(q, state.to(tl.float16)), mask=rt[:, None] < length)
 
 
+@aims_at("roles", declines="a bound is not the same throughout", on_tileir=())
 def test_packed_sequences(T):
     """Past a sequence's end, for loads and stores, lies another sequence or a gap inside the tensor."""
     starts, lengths = [0, 70, 70, 80, 215, 279], [70, 0, 1, 130, 64, 37]
@@ -234,6 +244,7 @@ def late_mask_kernel(q, ldq, k, ldk, v, ldv, c, ldc, used, capacity, T: tl.const
     tl.store(tile(c, ldc, rm, rd), acc)
 
 
+@aims_at("roles", "raising")
 def test_nan_and_inf_are_masked_after_the_load(T):
     """A select is not a multiplication by zero, and the dot may not bypass it."""
     used, capacity = 100, 192
@@ -287,11 +298,13 @@ LAYOUTS = {  # row stride, column stride, misalignment of the base; all in eleme
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@aims_at("roles", "raising")
 def test_unusual_strides(T, layout, device):
     arena = torch.empty(1 << 18, dtype=torch.float16, device=device)
     check_layout(arena, T, T + 16, 144, *LAYOUTS[layout])
 
 
+@aims_at("roles", "raising", "a later variant")
 def test_relaunch_with_the_same_base_pointer(T, device):
     """All these launches share one specialization, so guards and tensor maps must be redone."""
     arena = torch.empty(1 << 18, dtype=torch.float16, device=device)
@@ -309,6 +322,7 @@ def test_relaunch_with_the_same_base_pointer(T, device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=["fp16", "fp32"])
+@aims_at("roles", "raising", "a later variant")
 def test_row_ends_inside_a_16_byte_chunk(T, dtype):
     """Base and pitch are aligned but the width is not; a TMA store writes whole chunks."""
     M, N, K = T + 7, T + 6, 131
@@ -325,6 +339,7 @@ def grouped_kernel(table, b, ldb, c, ldc, T: tl.constexpr):
     tl.store(tile(c, ldc, span(tl.program_id(0), T), r), acc)
 
 
+@aims_at("roles", "raising", declines="not a kernel argument")
 def test_pointers_loaded_from_memory(T):
     """The host never sees these bases and pitches, and only some of them are aligned."""
     groups = [ints(T, K) for K in (128, 64, 192)]
@@ -344,6 +359,7 @@ def offset_rows_kernel(a, lda, b, ldb, c, ldc, first_row, K, T: tl.constexpr):
     tl.store(tile(c, ldc, r, r), product(a, lda, first_row + r, b, ldb, r, K))
 
 
+@aims_at("roles", "raising", "a later variant")
 def test_int32_offset_wraps_around(T):
     """(2**24 + 16) * 256 is row 16 in int32. As a tensor coordinate it is 8 GiB away."""
     K = 192
@@ -359,6 +375,7 @@ def far_batch_kernel(a, batch_stride, b, ldb, c, ldc, K, T: tl.constexpr):
     tl.store(tile(c, ldc, span(batch, T), r), acc)
 
 
+@aims_at("roles", "raising")
 def test_int64_offset_past_2_to_the_31(T, device):
     """The offset does not fit a 32-bit coordinate. Reserves 4 GiB and touches almost none of it."""
     K, stride = 128, 2**30 + 1024

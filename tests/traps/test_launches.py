@@ -8,6 +8,7 @@ from trap_tools import (
     BK,
     NAN,
     Matrix,
+    aims_at,
     indices,
     ints,
     mm,
@@ -42,6 +43,7 @@ def dependent_kernel(a, lda, b, ldb, c, ldc, K, safe, T: tl.constexpr):
     tl.store(tile(c, ldc, rm, rn), acc)
 
 
+@aims_at(declines="not prefetched, because it may not pass")
 def test_loads_stay_behind_a_dependency_wait_in_the_loop(T, device):
     """Only a GPU overlaps the two launches. Its second round has nothing to compile, so they do overlap."""
     K, safe = 384, 128
@@ -69,6 +71,7 @@ def two_phase_kernel(a, lda, b, ldb, middle, ldm, c, ldc, arrived, T: tl.constex
 
 
 @pytest.mark.parametrize("cooperative", [False, True])
+@aims_at(declines="each program needs a block of its own")
 def test_grid_wide_barrier(cooperative, backend, monkeypatch):
     """Stock keeps two of these programs on each SM, so all of them must run at once here too."""
     monkeypatch.setenv("TILEWRIGHT_SIM_SMS", "4")
@@ -92,6 +95,7 @@ def thread_id_kernel(a, lda, b, ldb, c, ldc, ids, K, T: tl.constexpr):
     tl.store(ids + at, block * threads + thread)
 
 
+@aims_at(declines="each program needs a block of its own")
 def test_asm_sees_the_threads_and_blocks_that_were_asked_for(T, backend):
     """No producer warps come before the user's four, and no block runs two programs."""
     if backend == "tileir":
@@ -111,6 +115,7 @@ def normalized_kernel(a, lda, b, ldb, c, ldc, M, K, T: tl.constexpr):
     tl.store(tile(c, ldc, rm, rn), acc / tl.sum(acc * acc, 1)[:, None], mask=rm[:, None] < M)
 
 
+@aims_at("roles", "persistence", "raising")
 def test_a_row_has_the_same_bits_alone_and_in_any_batch(T, device):
     """The numbers are not exact, so any change in the order of a sum shows."""
     K, rows = 320, (301 if device == "cuda" else 5) * T - 3
@@ -137,6 +142,7 @@ def any_pitch_kernel(a, lda, b, ldb, c, ldc, K, T: tl.constexpr):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("backend", ["native"], indirect=True)
+@aims_at("roles", "raising", "a later variant")
 def test_a_guard_first_fails_while_a_graph_is_captured(T, launches):
     """Triton sees nothing new, yet a variant must be compiled and loaded without ending the capture."""
     K = 192

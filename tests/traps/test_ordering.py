@@ -3,7 +3,7 @@
 import torch
 import triton
 import triton.language as tl
-from trap_tools import BK, POISON, Matrix, indices, ints, mm, output, poisoned, product, span, tile
+from trap_tools import BK, POISON, Matrix, aims_at, indices, ints, mm, output, poisoned, product, span, tile
 
 # ---- Order of memory operations ----
 
@@ -31,6 +31,7 @@ def recurrence_kernel(x, ldx, w, ldw, steps, T: tl.constexpr):
         tl.debug_barrier()
 
 
+@aims_at("roles", declines="may change what it reads")
 def test_iteration_reads_what_the_last_one_stored(T):
     """No load may be prefetched across the store and its barrier."""
     steps, first, w = 6, ints(T, T), signed_permutation(T)
@@ -51,6 +52,7 @@ def relay_kernel(x, ldx, w, ldw, ready, K, T: tl.constexpr):
     tl.atomic_xchg(ready + pid + 1, 1, sem="release")
 
 
+@aims_at("prefetching without roles", declines="each program needs a block of its own")
 def test_program_waits_for_its_predecessor(T):
     """Loads stay behind the acquire, stores land before the release, and no pair runs in lockstep.
 
@@ -75,6 +77,7 @@ def split_k_kernel(a, lda, b, ldb, c, ldc, M, K, T: tl.constexpr):
     tl.atomic_add(tile(c, ldc, rm, rn), acc + tl.num_programs(0), mask=rm[:, None] < M, sem="relaxed")
 
 
+@aims_at("roles", "persistence")
 def test_split_k_steps_by_num_programs(T):
     """num_programs is the user's grid, and each program runs once even if the grid is padded."""
     grid = (7, 5, 9)
@@ -92,11 +95,14 @@ def trips_kernel(a, lda, b, ldb, c, ldc, trips, T: tl.constexpr):
     tl.store(tile(c, ldc, span(pid, T), r), acc)
 
 
+@aims_at("roles", "persistence")
 def test_trip_counts_differ_and_may_be_zero(T):
     """Neighbours disagree on the trip count, and an empty loop must not see an old accumulator."""
     trips = torch.tensor([0, 0, 1, 2, 5])[torch.randint(0, 5, (281,))].tolist()
     a, b, c = ints(3 * T, 320), ints(320, T), output(len(trips) * T, T)
-    trips_kernel[(len(trips),)](*Matrix(a).args, *Matrix(b).args, *c.args, indices(trips), T)
+    trips_kernel[(len(trips),)](
+        *Matrix(a).args, *Matrix(b).args, *c.args, indices(trips), T, tw_persistent=True
+    )
     c.expect(torch.cat([mm(a.split(T)[p % 3][:, : 64 * n], b[: 64 * n]) for p, n in enumerate(trips)]))
 
 
@@ -109,6 +115,7 @@ def expert_kernel(a, lda, b, ldb, c, ldc, experts, K, T: tl.constexpr):
     tl.store(tile(c, ldc, rm, rn), product(a, lda, rm, b + expert * K * ldb, ldb, rn, K))
 
 
+@aims_at("roles", "persistence", declines="does without multicast")
 def test_early_return_in_an_odd_grid(T):
     """A return ends one program, not its worker or its partner; neighbours use different weights."""
     experts, K = torch.randint(-1, 3, (95,)).tolist(), 128

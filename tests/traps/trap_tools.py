@@ -4,6 +4,8 @@ persistent grid or cluster pairing is applied without its precondition.
 Every comparison is exact. Inputs are surrounded by NaN and outputs by a poison value.
 """
 
+from types import SimpleNamespace
+
 import torch
 import triton
 import triton.language as tl
@@ -13,6 +15,18 @@ NAN = float("nan")
 POISON = -30000.0  # exact in fp16, and larger than any correct result
 GUARD_ROWS = 128
 BK = tl.constexpr(64)
+
+
+def aims_at(*uses, declines="", on_tileir=("raising",)):
+    """On `sim` and `native`, the trap's launches must use these optimizations, and give `declines` as a
+    reason for doing without another. `on_tileir` is what they must use there.
+    """
+
+    def mark(test):
+        test.aim = SimpleNamespace(uses=uses, declines=declines, on_tileir=on_tileir)
+        return test
+
+    return mark
 
 
 class Matrix:

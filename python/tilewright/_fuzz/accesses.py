@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 
+from tilewright._fuzz import partial
 from tilewright._fuzz.case import ELEMENTS
 from tilewright._fuzz.choices import Choices
 from tilewright._fuzz.draft import Axes, Axis, Buffer, Draft, Int, Memory, Tile, along, shape_of
@@ -66,7 +67,7 @@ def condition(draft: Draft, c: Choices, axes: Axes) -> str:
     return f"({a} {relation} {draft.number(c, 'limit', limit)})"
 
 
-def _side(draft: Draft, c: Choices, axis: Axis, writes: bool) -> Side:
+def _side(draft: Draft, c: Choices, axis: Axis, writes: bool, spare: float = 0.01) -> Side:
     index, bound = axis.index, axis.bound
     bounded = bound is not None and not draft.rarely(c, "unmasked", 0.1)
     masks = []
@@ -80,6 +81,7 @@ def _side(draft: Draft, c: Choices, axis: Axis, writes: bool) -> Side:
         others |= {"repeated": 0.04, "rotated": 0.03 if bound else 0}
     if bound is not None:
         others["wrapped"] = (0.05 if writes or axis.loop else 0.2) / draft.wildness * (bounded or not writes)
+        others["spare indices"] = spare / draft.wildness * (bounded or not writes)
     kind = draft.mostly(c, "index", "plain", others)
     if kind == "shifted":
         index += draft.number(c, "shift", c.pick("by", [16, -16, 8, 1, -3, 64]))
@@ -94,6 +96,11 @@ def _side(draft: Draft, c: Choices, axis: Axis, writes: bool) -> Side:
         by = c.pick("by", [2, 8, 32])
         index -= draft.number(c, "shift", 32) if c.chance("negative", 0.3) else 0
         index = Int(f"({index} // {by})", index.low // by, -(-index.high // by))
+    elif kind == "spare indices" and bound is not None:
+        # Raising this access leaves the load without a use.
+        at = axis.lanes + draft.scope.parts[-1 if writes else 0].index * axis.size
+        spares = loaded(draft, c, at, 0, bound.high - 1)
+        index = Int(f"tl.where({axis.index} < {bound}, {axis.index}, {spares})", 0, bound.high - 1)
     elif kind in ("wrapped", "rotated") and bound is not None:
         start = axis.index + (draft.number(c, "shift", c.pick("by", [16, -16])) if kind == "rotated" else 0)
         forms = [f"({start} % {bound})", f"tl.minimum({start}, {bound} - 1)"]
@@ -171,6 +178,9 @@ def load(draft: Draft, c: Choices, axes: Axes, dtype: str) -> Tile:
         if draft.rarely(c, "loaded offset", 0.2):
             base = loaded(draft, c / "offset", base, 0, 2)
         base *= draft.number(c, "stride", min(reach, 4096) + _skew(draft, c / "batch"))
+    if draft.scope.nonzero and c.chance("partial offset", 0.4):
+        offset = partial.number(draft, c / "partial", c.pick("by", draft.scope.nonzero[::-1]))
+        base, is_fixed = base + offset * 16, False
     pointers = _pointers(c, buffer, [base, *_offsets(sides, axes)])
     if (text := _windowed(draft, c, buffer, base, sides)) is not None:
         return draft.tile(c, text, axes, dtype, 2)
@@ -277,12 +287,14 @@ def store_in_slab(draft: Draft, c: Choices, tile: Tile) -> None:
         draft.write(f"tl.store({_in_slab(draft, c, tile.axes)}, {tile})")
 
 
-def _owned(draft: Draft, c: Choices, axes: Axes, always: bool) -> tuple[list[Side], Int, list[str]]:
+def _owned(
+    draft: Draft, c: Choices, axes: Axes, always: bool, spare: float = 0
+) -> tuple[list[Side], Int, list[str]]:
     """Addresses that no other program has: the sides, a scalar offset, and scalar masks.
 
     Unless `always`, iterations may overwrite each other, and only the first of some programs may write.
     """
-    sides = [_side(draft, c / n, axis, writes=True) for n, axis in enumerate(axes)]
+    sides = [_side(draft, c / n, axis, writes=True, spare=spare) for n, axis in enumerate(axes)]
     pitch = _lay_out(draft, c / "layout", sides, writes=True)
     base, masks = Int.of(0), []
     for number, part in enumerate(draft.scope.parts):
@@ -300,10 +312,11 @@ def _output(draft: Draft, c: Choices, dtype: str) -> Buffer:
     return draft.buffer(c, "out", Memory(dtype), _skew(draft, c))
 
 
-def store(draft: Draft, c: Choices, tile: Tile) -> None:
+def store(draft: Draft, c: Choices, tile: Tile, spare: float) -> None:
+    """`spare` is the chance that lanes past a bound take their indices from a table."""
     axes, buffer = tile.axes, _output(draft, c, tile.dtype)
     in_place = ELEMENTS[tile.dtype].exact >= tile.most + 2 and draft.rarely(c, "in place", 0.15)
-    sides, base, masks = _owned(draft, c, axes, always=in_place)
+    sides, base, masks = _owned(draft, c, axes, always=in_place, spare=spare)
     terms = [base, *_offsets(sides, axes)]
     pointers = _pointers(c, buffer, terms)
     mask = _mask(draft, c, sides, axes, masks)

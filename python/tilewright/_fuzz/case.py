@@ -40,13 +40,14 @@ _PERIOD = 65521
 
 @dataclasses.dataclass(frozen=True)
 class Storage:
-    """Starts out holding random whole numbers from `low` to `high`, or each of them once if `shuffled`."""
+    """Starts out holding random numbers from `low` to `high`, or each of them once if `shuffled`."""
 
     dtype: str
     size: int
     low: int = -2
     high: int = 2
     shuffled: bool = False
+    fractions: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,18 +56,89 @@ class Pointer:
     offset: int = 0
 
 
+Argument = int | float | Pointer
+ROWS = "M"
+"""The argument that counts the rows of each matrix."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Matrix:
+    kind: str
+    """An "input", or an output: "exact" if all executors of one IR round it alike, "rounded" if they come
+    close, and "marks" or "checksum" if they need not."""
+    columns: int
+    pitch: str
+    """The argument that holds it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Claim:
+    """Two outputs whose rows have the same "bits", "maximum" or "checksum", or that both have "marks"."""
+
+    fold: str
+    one: str
+    other: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Twin:
+    """Another launch, on the rows from `first_row` on, that must give them the same bits."""
+
+    change: str
+    grid: tuple[int, int, int]
+    arguments: dict[str, Argument]
+    """Those that differ."""
+    first_row: int = 0
+    denies: int = 0
+
+
 @dataclasses.dataclass(frozen=True)
 class Case:
     source: str
     """Defines `kernel`, with no decorator."""
     grid: tuple[int, int, int]
     storages: list[Storage]
-    arguments: dict[str, int | Pointer]
+    arguments: dict[str, Argument]
     options: dict[str, Any]
     unspecialized: tuple[str, ...] = ()
     """As Triton's `do_not_specialize`."""
     portable: bool = True
-    """False if it leans on an order of accesses that Tilewright promises and stock Triton does not."""
+    """False if it leans on what Tilewright promises and stock Triton does not."""
+    denies: int = 0
+    """Bit n denies the nth of the first variant's assumptions, as if its guard had failed."""
+    matrices: dict[str, Matrix] = dataclasses.field(default_factory=dict)
+    """Only if values round: the pointer arguments that have a row for each member of the batch."""
+    claims: list[Claim] = dataclasses.field(default_factory=list)
+    twins: list[Twin] = dataclasses.field(default_factory=list)
+
+    def launched_as(self, twin: Twin) -> "Case":
+        arguments = self.arguments | twin.arguments
+        return dataclasses.replace(self, grid=twin.grid, arguments=arguments, denies=twin.denies, twins=[])
+
+    def _pointer(self, name: str) -> Pointer:
+        pointer = self.arguments[name]
+        assert isinstance(pointer, Pointer)
+        return pointer
+
+    def dtype_of(self, name: str) -> str:
+        return self.storages[self._pointer(name).storage].dtype
+
+    def rows_of(self, memory: Bytes, name: str) -> Bytes:
+        """A view of a matrix's bytes."""
+        pointer, matrix, size = self._pointer(name), self.matrices[name], ELEMENTS[self.dtype_of(name)].bytes
+        rows, pitch = self.arguments[ROWS], self.arguments[matrix.pitch]
+        assert isinstance(rows, int) and isinstance(pitch, int)
+        data = memory[self.spans()[pointer.storage]][pointer.offset * size :][: rows * pitch * size]
+        return data.reshape(rows, -1)[:, : matrix.columns * size]
+
+    def memory_for(self, twin: Twin, first: Bytes) -> Bytes:
+        """`first`, with the inputs where the twin looks for them."""
+        other, memory = self.launched_as(twin), aligned_copy(first)
+        for name, matrix in self.matrices.items():
+            if matrix.kind == "input":
+                rows = other.rows_of(memory, name)
+                rows[:] = self.rows_of(first, name)[twin.first_row :][: len(rows)]
+        return memory
 
     def spans(self) -> list[slice]:
         """Where each storage lies in the memory. The gaps between them show overruns."""
@@ -83,7 +155,7 @@ class Case:
             if storage.shuffled:
                 values = _encode(np.random.RandomState(number).permutation(storage.size), storage.dtype)
             else:
-                noise = _noise(storage.dtype, storage.low, storage.high)
+                noise = _noise(storage.dtype, storage.low, storage.high, storage.fractions)
                 values = np.resize(np.roll(noise, 977 * number), storage.size)
             memory[span] = values.view(np.uint8)
         return memory
@@ -94,9 +166,10 @@ class Case:
             return None
         outside = wanted != got
         for number, (storage, span) in enumerate(zip(self.storages, self.spans(), strict=True)):
+            differs = outside[span].reshape(storage.size, -1).any(1)
             outside[span] = False
-            a, b = (_decode(memory[span], storage.dtype) for memory in (wanted, got))
-            if (wrong := np.flatnonzero(a != b)).size:
+            a, b = (decode(memory[span], storage.dtype) for memory in (wanted, got))
+            if (wrong := np.flatnonzero((a != b) & differs)).size:
                 at = wrong[0]
                 return (
                     f"{wrong.size} of {a.size} in storage {number} differ: at {at}, {b[at]} and not {a[at]}"
@@ -112,9 +185,11 @@ def aligned_copy(memory: Bytes) -> Bytes:
 
 
 @functools.lru_cache(256)
-def _noise(dtype: str, low: int, high: int) -> NDArray[Any]:
+def _noise(dtype: str, low: int, high: int, fractions: bool) -> NDArray[Any]:
     # RandomState, because its stream is the same in every release of NumPy.
-    return _encode(np.random.RandomState(0).randint(low, high + 1, _PERIOD), dtype)
+    random = np.random.RandomState(0)
+    values = random.uniform(low, high, _PERIOD) if fractions else random.randint(low, high + 1, _PERIOD)
+    return _encode(values, dtype)
 
 
 def _encode(values: NDArray[Any], dtype: str) -> NDArray[Any]:
@@ -129,7 +204,7 @@ def _encode(values: NDArray[Any], dtype: str) -> NDArray[Any]:
     return values.astype(dtype)
 
 
-def _decode(data: Bytes, dtype: str) -> NDArray[Any]:
+def decode(data: Bytes, dtype: str) -> NDArray[Any]:
     if dtype == "bfloat16":
         return (data.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     if dtype.startswith("float8"):

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from tilewright._fuzz.case import ELEMENTS, Case, Pointer, Storage
+from tilewright._fuzz.case import ELEMENTS, Argument, Case, Pointer, Storage
 from tilewright._fuzz.choices import Choices, Path
 
 
@@ -167,6 +167,8 @@ class Scope:
     """How often a program may get here."""
     depth: int = 0
     in_loop: bool = False
+    nonzero: list[Int] = dataclasses.field(default_factory=list)
+    """Scalars that are positive wherever a program gets here, and may be 0 where it does not."""
 
 
 def shape_of(axes: Axes) -> tuple[int, ...]:
@@ -245,6 +247,7 @@ class Draft:
             outer.repeats * max(trips or 1, 1),
             outer.depth + 1,
             outer.in_loop or trips is not None,
+            [*outer.nonzero],
         )
         self.lines = self.hole("    ")
         yield
@@ -283,7 +286,7 @@ class Draft:
         words = set(re.findall(r"\w+", body))
         numbers: dict[int, int] = {}
         storages: list[Storage] = []
-        arguments: dict[str, int | Pointer] = {}
+        arguments: dict[str, Argument] = {}
         for name, value in self.arguments.items():
             if name not in words:
                 continue

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tilewright._fuzz import accesses, values
+from tilewright._fuzz import accesses, partial, rounding, values
 from tilewright._fuzz.case import ELEMENTS, Case
 from tilewright._fuzz.choices import Choices
 from tilewright._fuzz.draft import Axes, Axis, Draft, Int, Lines, Loop, Part, Sum, Tile, along, shape_of
@@ -26,7 +26,18 @@ class Generated(NamedTuple):
 
 def generate(c: Choices, crowded: bool = False) -> Generated:
     """If `crowded`, some grids have more programs than a GPU holds at once."""
-    has_dots = not c.chance("no dots", 0.18)
+    if c.chance("rounds", 0.2):
+        batch = rounding.write(c / "rounding", crowded)
+        draft = batch.draft
+        case = batch.finish(c / "twins", _options(draft, c / "options", crowded))
+    else:
+        draft, case = _exact(c, crowded)
+    warps = max(case.options["num_warps"], 16 * bool(case.matrices and draft.rowwise))  # Chunks have more.
+    return Generated(case, draft.features, draft.elements // (32 * warps))
+
+
+def _exact(c: Choices, crowded: bool) -> tuple[Draft, Case]:
+    has_dots = not c.chance("no dots", 0.15)
     dtype = (
         c.weighted("type", _FACTOR_TYPES) if has_dots else c.pick("type", ["float32"] * 4 + list(ELEMENTS))
     )
@@ -40,9 +51,9 @@ def generate(c: Choices, crowded: bool = False) -> Generated:
         else:
             _store(draft, c / "main")
         _statements(draft, c / "after", 2, 0.2 if has_dots else 0.6)
-    options = _options(draft, c / "options", crowded)
-    return Generated(
-        draft.finish(grid, options), draft.features, draft.elements // (32 * options["num_warps"])
+    denies = c.between("denies", 1, 255) if c.chance("denied assumptions", 0.1) else 0
+    return draft, dataclasses.replace(
+        draft.finish(grid, _options(draft, c / "options", crowded)), denies=denies
     )
 
 
@@ -182,6 +193,8 @@ def _loop(draft: Draft, c: Choices, size: int) -> Iterator[Axis]:
         loop = Loop(step, first, before, Lines(draft.lines.indent), outside)
         trip = Part(Int(k if form == "counted" else f"({k} // {size})", 0, last // size), is_trip=True)
         draft.scope.parts.append(trip)
+        if kind in ("loaded trips", "empty loop"):
+            draft.scope.nonzero.append(high)
         axis = _axis(draft, c, "ks", start, size, bound=bound, part=trip, loop=loop)
         if draft.rarely(c, "true hint", 0.1):
             draft.write(f"{axis.index} = tl.max_contiguous(tl.multiple_of({axis.index}, {size}), {size})")
@@ -193,6 +206,14 @@ def _loop(draft: Draft, c: Choices, size: int) -> Iterator[Axis]:
         draft.lines.items.append(loop.after)
         if form == "while":
             draft.write(f"{k} += {size}")
+
+
+@contextlib.contextmanager
+def _branch(draft: Draft, c: Choices) -> Iterator[None]:
+    d = partial.divisor(draft, c / "divisor") if c.chance("on a divisor", 0.3) else None
+    with draft.block(f"if {d} != 0" if d else f"if {accesses.condition(draft, c / 'test', ())}"):
+        draft.scope.nonzero += [d] if d else []
+        yield
 
 
 def _some_axes(draft: Draft, c: Choices) -> Axes:
@@ -245,7 +266,7 @@ def _statement(draft: Draft, c: Choices) -> None:
             _statements(draft, c, 1, 0.2)
             draft.write("return")
     elif kind == "if":
-        with draft.block(f"if {accesses.condition(draft, c / 'test', ())}"):
+        with _branch(draft, c):
             _statement(draft, c / "then")
         if c.chance("else", 0.3):
             with draft.block("else"):
@@ -257,11 +278,11 @@ def _statement(draft: Draft, c: Choices) -> None:
             _statement(draft, c / "body")
 
 
-def _store(draft: Draft, c: Choices, tile: Tile | None = None) -> None:
+def _store(draft: Draft, c: Choices, tile: Tile | None = None, spare: float = 0.05) -> None:
     tile = tile or values.value(draft, c / "x", _some_axes(draft, c), 3)
     dtype = c.weighted("type", {"float32": 5, "float16": 3, "bfloat16": 1, "same": 1, "any": 0.5})
     dtype = {"same": tile.dtype, "any": c.pick("any type", list(ELEMENTS))}.get(dtype, dtype)
-    accesses.store(draft, c / "to", values.converted(draft, c, tile, dtype))
+    accesses.store(draft, c / "to", values.converted(draft, c, tile, dtype), spare)
 
 
 def _store_in_slab(draft: Draft, c: Choices) -> None:
@@ -316,9 +337,13 @@ def _accumulate(draft: Draft, c: Choices, axes: Axes) -> None:
                 with contextlib.ExitStack() as branch:
                     own = body / sums.index(total)
                     if draft.rarely(own, "branch in loop", 0.08):
-                        branch.enter_context(draft.block(f"if {accesses.condition(draft, own / 'test', ())}"))
+                        branch.enter_context(_branch(draft, own))
                     _update(draft, own, total, inner)
             _statements(draft, body / "after", 2, 0.15)
+            if values.dot_axes(draft, axes) and draft.rarely(body, "product stored in the loop", 0.15):
+                _store(
+                    draft, body / "product", values.dot(draft, body / "product" / "x", axes, -1), spare=0.5
+                )
             if draft.slab and body.chance("feeds back", 0.6):
                 _store_in_slab(draft, body / "feedback")
     for number, total in enumerate(sums):
@@ -328,6 +353,8 @@ def _accumulate(draft: Draft, c: Choices, axes: Axes) -> None:
 
 
 def _finish(draft: Draft, c: Choices, tile: Tile) -> None:
+    if draft.rarely(c, "partial op", 0.1):
+        tile = values.with_partial_op(draft, c / "partial", tile)
     if c.chance("epilogue", 0.3):
         tile = values.combined(draft, c, tile, values.narrower(draft, c / "with", tile.axes, 1))
     kind = draft.mostly(c, "finish", "store", {"atomic": 0.08, "reduce": 0.08 * bool(tile.axes)})

@@ -5,13 +5,18 @@ import pprint
 import re
 import textwrap
 import time
+from collections.abc import Sequence
+from typing import Protocol
 
 from tilewright._fuzz import executors
 from tilewright._fuzz.case import Case
 from tilewright._fuzz.choices import Choices, Path
-from tilewright._fuzz.executors import Failure
+from tilewright._fuzz.executors import Failure, Outcome
 from tilewright._fuzz.generate import generate
-from tilewright._fuzz.worker import Worker
+
+
+class Runner(Protocol):
+    def run(self, case: Case, names: Sequence[str], /) -> Outcome: ...
 
 
 def _symptom(failure: Failure) -> tuple[str, str, list[str]]:
@@ -21,7 +26,7 @@ def _symptom(failure: Failure) -> tuple[str, str, list[str]]:
 
 
 def shrink(
-    seed: int, crowded: bool, failure: Failure, worker: Worker, seconds: float
+    seed: int, crowded: bool, failure: Failure, worker: Runner, seconds: float
 ) -> tuple[Case, Failure]:
     """Makes choices plain, whole statements before their details, for as long as the kernel still fails."""
     deadline = time.monotonic() + seconds
@@ -49,15 +54,20 @@ def shrink(
 
 
 def as_test(case: Case, failure: Failure) -> str:
+    blank = Case("", (0, 0, 0), [], {"": 0}, {})
     fields = "".join(
         f"    {field.name}={pprint.pformat(getattr(case, field.name), compact=True, sort_dicts=False)},\n"
         for field in dataclasses.fields(case)[1:]
+        if getattr(case, field.name) != getattr(blank, field.name)
     )
+    types = [
+        x for x in ("Case", "Claim", "Matrix", "Pointer", "Storage", "Twin") if f"{x}(" in f"Case({fields}"
+    ]
     symptom = textwrap.shorten(f"{failure.executor}, {failure.kind}: {failure.message}", 300)
     return (
         f"{textwrap.fill(symptom, 100, initial_indent='# ', subsequent_indent='# ')}\n"
         "# ruff: noqa: E501\n"
-        "from tilewright._fuzz.case import Case, Pointer, Storage\n"
+        f"from tilewright._fuzz.case import {', '.join(types)}\n"
         "from tilewright._fuzz.executors import run\n\n"
         f'CASE = Case(\n    """\\\n{case.source}""",\n{fields})\n\n\n'
         f"def test_it():\n    assert not run(CASE, [{failure.executor!r}]).failures\n"

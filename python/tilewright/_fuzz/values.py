@@ -3,10 +3,10 @@
 import dataclasses
 import math
 
-from tilewright._fuzz import accesses
+from tilewright._fuzz import accesses, partial
 from tilewright._fuzz.case import ELEMENTS
 from tilewright._fuzz.choices import Choices
-from tilewright._fuzz.draft import Axes, Axis, Draft, Loop, Tile, along, shape_of
+from tilewright._fuzz.draft import Axes, Axis, Draft, Int, Loop, Tile, along, shape_of
 
 MOST = ELEMENTS["float32"].exact
 MOST_IN_FP8_SUMS = 2**13
@@ -22,7 +22,7 @@ def value(draft: Draft, c: Choices, axes: Axes, budget: int) -> Tile:
         known = [tile for tile in known if tile.axes == axes]
     weights = {"load": 3.0, "known": 3.0 * bool(known), "index": 0.3}
     if budget > 0:
-        weights |= {"binary": 3, "unary": 0.7, "where": 1.5, "branch": 0.3}
+        weights |= {"binary": 3, "unary": 0.7, "where": 1.5, "branch": 0.3, "partial": 0.5, "shift": 0.2}
         weights |= {"reduce": (3 if len(axes) < 2 else 0.3) * bool(_inner_axes(draft, axes, 1))}
         weights |= {"dot": 1.0 * bool(dot_axes(draft, axes)), "transpose": 0.5 * (len(axes) > 1)}
         weights |= {"move": (0.3 if draft.has_dots else 1.5) * bool(axes)}
@@ -141,6 +141,32 @@ def _branch(draft: Draft, c: Choices, axes: Axes, budget: int) -> Tile:
         draft.write(f"{result} = {second}")
     result.most = max(first.most, second.most)
     return result
+
+
+def _partial(draft: Draft, c: Choices, axes: Axes, budget: int) -> Tile:
+    return with_partial_op(draft, c, value(draft, c / "x", axes, budget))
+
+
+def with_partial_op(draft: Draft, c: Choices, x: Tile) -> Tile:
+    x = converted(draft, c, x, "int32", MOST - 2)
+    if c.chance("whole tile", 0.3) and not draft.rowwise:
+        result = draft.tile(c, x.name, x.axes, x.dtype, x.most)
+        with partial.unless_zero(draft, c / "guard"):
+            draft.write(f"{result} = {x} {c.pick('op', ['//', '%'])} {draft.scope.nonzero[-1]}")
+        return result
+    term = draft.variable("q", Int.of(0))
+    with partial.unless_zero(draft, c / "guard"):
+        draft.write(f"{term} = {partial.number(draft, c, c.pick('by', draft.scope.nonzero[::-1]))}")
+    return draft.tile(c, f"{x} + {term}", x.axes, x.dtype, x.most + 2)
+
+
+def _shift(draft: Draft, c: Choices, axes: Axes, budget: int) -> Tile:
+    """By as much as the width or more, which stock Triton leaves undefined."""
+    draft.portable = False
+    x = converted(draft, c, value(draft, c / "x", axes, budget), c.pick("type", ["int32", "int64"]), MOST - 4)
+    by = draft.argument(c, "by", c.pick("by", [64, 65, 33, 32, 256, -1]))
+    text = c.pick("op", ["{0} >> {1}", "({0} << {1}) % 4 + {0}"]).format(x, f"{by}.to(tl.{x.dtype})")
+    return draft.tile(c, text, axes, x.dtype, x.most + 4)
 
 
 def _inner_axes(draft: Draft, axes: Axes, least: int) -> list[Axis]:
@@ -269,6 +295,8 @@ _WRITERS = {
     "unary": _unary,
     "where": _where,
     "branch": _branch,
+    "partial": _partial,
+    "shift": _shift,
     "reduce": _reduce,
     "dot": dot,
     "transpose": _transpose,

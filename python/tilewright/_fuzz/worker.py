@@ -2,7 +2,6 @@
 
 import gc
 import multiprocessing
-import os
 import signal
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
@@ -20,8 +19,6 @@ _SECONDS = 1200
 
 
 def _serve(pipe: Connection) -> None:
-    # The simulator's build is the dearest step, and takes half as long without optimization.
-    os.environ["CXX"] = f"{os.environ.get('CXX') or 'c++'} -O0"
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     knobs.compilation.disable_line_info = True
     gc.freeze()
