@@ -6,6 +6,7 @@ One build serves all, because the copy turns on the fault that a variable names.
 """
 
 import argparse
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -13,7 +14,6 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-KERNELS = 2000
 
 # Name: the file under src, its text, the faulty text if ON, and the executor that runs that pass's work.
 FAULTS = {
@@ -86,6 +86,37 @@ FAULTS = {
         "if (!first.writes && (ON || !second.writes))",
         "tileir",
     ),
+    "toolchain-fuses": (
+        "sim/build_library.cpp",
+        'command.insert(command.end(), {"-I",',
+        'if (ON) command.insert(command.end(), {"-ffp-contract=fast", "-fexpensive-optimizations", "-mfma"});'
+        'command.insert(command.end(), {"-I",',
+        "sim",
+    ),
+    "variant-reorders-sums": ("compile.cpp", "&& has_sums(kernel)", "&& !ON && has_sums(kernel)", "passes"),
+    "variant-changes-layouts": (
+        "compile.cpp",
+        "sums = std::move(first.decisions.sums);",
+        "sums = std::move(first.decisions.sums); if (ON) sums.layouts.clear();",
+        "sim",
+    ),
+    "hoisted-division": ("passes/simplify.cpp", "make_total(*op);", "if (!ON) make_total(*op);", "sim"),
+    "hoisted-load": ("ir/ir.cpp", 'return op.text("code")', 'return ON || op.text("code")', "cpu"),
+    "unclamped-shift": ("cuda/emit_elementwise.cpp", "if (known >= 0 &&", "if (ON || known >= 0 &&", "sim"),
+    "deleted-load-is-kept": (
+        "compile.cpp",
+        "std::erase_if(c.loads,",
+        "if (!ON) std::erase_if(c.loads,",
+        "passes",
+    ),
+}
+# The other places that a fault changes.
+MORE = {
+    "toolchain-fuses": (
+        "compile.cpp",
+        "if (c.decisions.options.fuse)",
+        "if (c.decisions.options.fuse && !ON)",
+    )
 }
 
 
@@ -93,7 +124,7 @@ def build(folder):
     for name in ("src", "cmake", "python"):
         shutil.copytree(ROOT / name, folder / name, dirs_exist_ok=True)
     shutil.copy(ROOT / "CMakeLists.txt", folder)
-    for name, (file, text, faulty, _) in FAULTS.items():
+    for name, (file, text, faulty, *_) in [*FAULTS.items(), *MORE.items()]:
         source = (folder / "src" / file).read_text()
         if source.count(text) != 1:
             sys.exit(f"{name} is out of date: src/{file} has `{text}` {source.count(text)} times")
@@ -113,41 +144,50 @@ def build(folder):
         shutil.copy(extension, folder / "python/tilewright")
 
 
-def search(faults):
+def search(faults, kernels):
     """A failure counts only if the same kernel passes without the fault."""
     from tilewright._fuzz.choices import Choices
-    from tilewright._fuzz.executors import _Run, run
+    from tilewright._fuzz.compilation import Compilation
+    from tilewright._fuzz.executors import run
     from tilewright._fuzz.generate import generate
 
-    def under(fault, work, *arguments):
-        os.environ["SEEDED_FAULT"] = fault
-        return work(*arguments)
-
-    def native_code(case, prepared):
-        compilation = _Run(case)
-        compilation.prepared = prepared
+    def code_of(case, ir):
+        compilation = Compilation(case)
+        compilation.unoptimized = ir
         try:
-            return compilation.variant[0].cuda, compilation.variant[0].plan["tensor_maps"]
+            return [(x.program.cuda, x.program.plan["tensor_maps"]) for x in compilation.variants]
         except Exception as error:
             return str(error)
 
-    os.environ["CXX"] = f"{os.environ.get('CXX') or 'c++'} -O0"
-    for seed in range(KERNELS):
+    def look(fault, case, ir, sound):
+        """Exits with 1 at a failure."""
+        os.environ["SEEDED_FAULT"] = fault
+        executors = [FAULTS[fault][3]]
+        # Only to save time: the same code gives the same result.
+        if executors == ["tileir"] or code_of(case, ir) != sound:
+            for failure in run(case, executors).failures:
+                print(f"  {failure.kind}: {failure.message[:150]}", flush=True)
+                sys.exit(1)
+
+    os.environ["SEEDED_FAULT"] = "none"
+    for seed in range(kernels):
         case = generate(Choices(seed)).case
-        prepared = under("none", getattr, _Run(case), "prepared")
-        sound = under("none", native_code, case, prepared)
+        ir = Compilation(case).unoptimized
+        sound = code_of(case, ir)
         for fault in list(faults):
-            executors = [FAULTS[fault][3]]
-            # Only to save time: the same code gives the same result.
-            if executors != ["tileir"] and under(fault, native_code, case, prepared) == sound:
-                continue
-            found = under(fault, run, case, executors).failures
-            if found and not under("none", run, case, executors).failures:
-                print(f"{fault}: kernel {seed + 1}, {found[0].kind}: {found[0].message[:100]}", flush=True)
+            # In a process of its own, since a fault may crash the compiler.
+            child = multiprocessing.get_context("fork").Process(target=look, args=(fault, case, ir, sound))
+            child.start()
+            child.join()
+            if child.exitcode and not run(case, [FAULTS[fault][3]]).failures:
+                print(
+                    f"{fault}: {'crashed on' if child.exitcode < 0 else 'found by'} kernel {seed + 1}",
+                    flush=True,
+                )
                 faults.remove(fault)
         if not faults:
             return
-    sys.exit(f"{KERNELS} kernels missed {', '.join(faults)}")
+    sys.exit(f"{kernels} kernels missed {', '.join(faults)}")
 
 
 if __name__ == "__main__":
@@ -155,10 +195,11 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("faults", nargs="*", default=list(FAULTS))
     parser.add_argument("--built", action="store_true", help="FOLDER already holds the copy")
+    parser.add_argument("--kernels", type=int, default=2000, help="give up after this many")
     arguments = parser.parse_args()
     if not arguments.built:
         build(arguments.folder)
     # An editable install's finder comes before the path, and would give the sound compiler.
     sys.meta_path = [finder for finder in sys.meta_path if "tilewright" not in type(finder).__module__]
     sys.path.insert(0, str(arguments.folder / "python"))
-    search(arguments.faults)
+    search(arguments.faults, arguments.kernels)

@@ -7,6 +7,7 @@
 
 #include "compile.h"
 #include "compile_tile.h"
+#include "ir/builder.h"
 #include "schedule/decisions.h"
 #include "triton/read_ttir.h"
 
