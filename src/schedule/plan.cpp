@@ -58,7 +58,7 @@ class Planner {
         decisions_.adopt(kPersistent, where, why_not_persistent(), why_hardware_should_schedule());
     plan_.even_rounds = evens_rounds();
     plan_.paired = decisions_.adopt(kMulticast, where, why_not_paired(),
-                                    Declined{"pairs leave SMs idle when other work holds some"});
+                                    Declined{"pairs gain too little, and can leave SMs idle on a shared card"});
     plan_.least_depth = std::clamp(decisions_.options.num_stages, plan_.least_depth, 4);
     plan_.copiers = splits_producer();
     share_registers();

@@ -261,13 +261,13 @@ def test_floats_to_integers(run, name):
     def convert(value, bits, is_signed):
         low = -(1 << bits - 1) if is_signed else 0
         if math.isnan(value):
-            return 0 if (name, bits) == ("f32", 32) else low or 1 << bits - 1
+            return 0 if name == "f32" and bits <= 32 else low or 1 << bits - 1
         return int(min(max(value, low), low + (1 << bits) - 1))
 
     expected = {
         f"to_integer<{kind}{bits}>(x)": to_i64([convert(value, bits, kind == "i") for value in x.tolist()])
         for kind in "iu"
-        for bits in (32, 64)
+        for bits in (16, 32, 64)
     }
     check_expressions(run, expected, x, x, name, "i64")
 
@@ -283,10 +283,11 @@ def test_integer_arithmetic(run):
     )
     pairs = [(a % (1 << 64), b % (1 << 64)) for a, b in zip(x.tolist(), y.tolist(), strict=True)]
     expected = {
-        "quotient(x, y)": x.div(y, rounding_mode="trunc"),
-        "tw::remainder(x, y)": x.fmod(y),
-        "quotient(i32(x), i32(y))": x.int().div(y.int(), rounding_mode="trunc"),
-        "quotient(u64(x), u64(y))": to_i64([a // b for a, b in pairs]),
+        "any_quotient(x, y)": x.div(y, rounding_mode="trunc"),
+        "any_remainder(x, y)": x.fmod(y),
+        "any_quotient(i32(x), i32(y))": x.int().div(y.int(), rounding_mode="trunc"),
+        "any_quotient(x, i64(-1))": -x,
+        "any_quotient(u64(x), u64(y))": to_i64([a // b for a, b in pairs]),
         "multiply_high(u64(x), u64(y))": to_i64([a * b >> 64 for a, b in pairs]),
         "multiply_high(u32(x), u32(y))": to_i64([a % (1 << 32) * (b % (1 << 32)) >> 32 for a, b in pairs]),
     }

@@ -53,7 +53,7 @@ def test_the_default_schedule(device):
     assert by_tma(kernel) == [True] * 6
     assert "convert_layout" not in kernel.asm["tir"]
     assert "its last dot runs during the next iteration's arithmetic" in remarks(kernel, "loop")
-    assert "back and forth" in kernel.metadata.tw_schedule
+    assert "runs its longest programs first" in remarks(kernel, "grid")
     # One for the queries, and one each for the keys and the values of both loops.
     assert kernel.metadata.tw_schedule.count("ring:") == 3
 
