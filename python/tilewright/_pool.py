@@ -4,8 +4,8 @@ import contextlib
 import contextvars
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import ParamSpec, TypeVar
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from typing import Any, ParamSpec, TypeVar
 
 from tilewright import _C
 
@@ -18,22 +18,28 @@ class Pool(ThreadPoolExecutor):
 
     def __init__(self, threads: int) -> None:
         super().__init__(threads, "tilewright-compile")
+        self._futures: list[Future[Any]] = []
         self._stopped = threading.Event()
         self._context = contextvars.copy_context()
         self._context.run(_C.stop_event.set, self._stopped)
 
     def submit(self, task: Callable[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> Future[T]:
         def run() -> T:
-            _C.check_for_interrupt()
-            return task(*arguments, **keywords)
+            try:
+                _C.check_for_interrupt()
+                return task(*arguments, **keywords)
+            except KeyboardInterrupt:  # Triton forgets a compilation only if it ends in an Exception.
+                raise CancelledError from None
 
-        return super().submit(self._context.copy().run, run)
+        self._futures.append(future := super().submit(self._context.copy().run, run))
+        return future
 
     @contextlib.contextmanager
-    def stopping_on_error(self) -> Iterator[None]:
-        """Only the main thread gets Ctrl-C. This passes it on to the tasks, for which it must wait."""
+    def finishing(self) -> Iterator[None]:
+        """Waits for the tasks at its end. Only the main thread gets Ctrl-C, so this passes it on to them."""
         try:
             yield
+            wait(self._futures)
         except BaseException:
             self._stopped.set()
             raise
@@ -41,6 +47,5 @@ class Pool(ThreadPoolExecutor):
 
 @contextlib.contextmanager
 def pool_of(threads: int) -> Iterator[Pool]:
-    with Pool(threads) as pool, pool.stopping_on_error():
+    with Pool(threads) as pool, pool.finishing():
         yield pool
-        pool.shutdown()

@@ -103,7 +103,7 @@ void bind_stages(nb::module_& module) {
   module.def("build_for_simulator", [](Text cuda, Text entry) {
     const std::string library = [&] {
       const nb::gil_scoped_release unlocked;
-      return sim::build_library(cuda, entry, check_for_interrupt);
+      return sim::build_library(cuda, entry, can_be_interrupted() ? check_for_interrupt : nullptr);
     }();
     return bytes_of(library);
   });

@@ -1,6 +1,7 @@
 #include "bindings/interrupt.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -18,6 +19,12 @@ using Task = std::packaged_task<void()>;
 nb::handle stop_event() {
   static PyObject* const variable = PyContextVar_New("stop_event", Py_None);
   return variable;
+}
+
+nb::object own_stop_event() {
+  PyObject* found = nullptr;
+  PyContextVar_Get(stop_event().ptr(), nullptr, &found);
+  return own(found);
 }
 
 /// False if the system has no thread to give.
@@ -52,19 +59,23 @@ void exit_at_once_if_running(int status, void* work) {
 void check_for_interrupt() {
   const nb::gil_scoped_acquire locked;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  PyObject* found = nullptr;
-  PyContextVar_Get(stop_event().ptr(), nullptr, &found);
-  if (const nb::object event = own(found);
+  if (const nb::object event = own_stop_event();
       !event.is_none() && call_method(event, TW_NAME("is_set")).is(Py_True)) {
     PyErr_SetNone(PyExc_KeyboardInterrupt);
     throw nb::python_error();
   }
 }
 
+bool can_be_interrupted() {
+  if (syscall(SYS_gettid) == getpid()) return true;
+  const nb::gil_scoped_acquire locked;
+  return !own_stop_event().is_none();
+}
+
 void wait_interruptibly(std::function<void()> work) {
   auto task = std::make_unique<Task>(std::move(work));
   auto done = std::make_unique<std::future<void>>(task->get_future());
-  if (!start_detached(task)) (*task)();
+  if (!can_be_interrupted() || !start_detached(task)) (*task)();
   try {
     while (done->wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) check_for_interrupt();
   } catch (...) {

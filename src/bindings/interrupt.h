@@ -11,6 +11,10 @@ namespace tilewright::python {
 /// Throws if Python has a signal to handle, or the pool for which this thread works has been stopped.
 void check_for_interrupt();
 
+/// Whether that can ever throw in this thread. Others should not poll: a daemon thread that takes the GIL
+/// while Python exits is killed in the middle of our code.
+bool can_be_interrupted();
+
 /// Runs `work` on a thread of its own. If the wait for it is interrupted it runs on to its end, unheeded, so
 /// it must own all that it uses. The caller has released the GIL.
 void wait_interruptibly(std::function<void()> work);

@@ -232,6 +232,9 @@ nb::object run(const MethodCall& call) {
   if (nb::object kernel = launch.try_to_run()) return kernel;
   nb::object kernel = call.pass_to(triton.stock_run);
   launch.learn(kernel);
+  // A warm-up may give a kernel that is still being compiled, and any of its attributes would wait for that.
+  for (size_t i = 0; i < call.names().size(); ++i)
+    if (call.names()[i] == TW_NAME("warmup") && call.values()[i] == Py_True) return kernel;
   return as_launched(kernel);
 }
 

@@ -104,8 +104,7 @@ def test_an_autotuners_threads(stuck_tool, monkeypatch, cache):
         with monkeypatch.context() as patch, interrupted(has_started):
             patch.setenv("CXX", str(tool))
             check_add_one(kernel)
-        kernel.configs = configs[:1]
-        check_add_one(kernel)
+        check_add_one(kernel.fn, BLOCK=64)
 
 
 def test_an_assembler_on_a_pools_thread(stuck_tool, monkeypatch, tmp_path):

@@ -62,7 +62,7 @@ def _compile_all(
     tuner: Any, configs: Sequence[Any], arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> None:
     """Only saves time. A config that fails here fails again when it is timed, where Triton deals with it."""
-    from tilewright._pool import pool_of  # Not at the top: it loads the extension.
+    from tilewright._pool import Pool  # Not at the top: it loads the extension.
 
     threads = _settings.compile_threads()
     if threads == 1 or active_mode.get() is not None or not _honours_warmup(tuner.fn):
@@ -70,8 +70,8 @@ def _compile_all(
     # With auto, each config's trial will ask for stock Triton's kernel too, and then finds it in the cache.
     is_auto = keywords.get(_BACKEND, selection.current()) == _settings.AUTO and not selection.on_host()
     compilers = [{}, {_BACKEND: _settings.STOCK, "tw_trial": True}] if is_auto else [{}]
-    # Leaving the mode waits for the tasks, so they must be stopped before that.
-    with pool_of(threads) as pool, AsyncCompileMode(pool, ignore_errors=True), pool.stopping_on_error():
+    # Leaving the mode waits for the tasks, but would not stop them at Ctrl-C.
+    with Pool(threads) as pool, AsyncCompileMode(pool, ignore_errors=True), pool.finishing():
         for config in configs:
             with contextlib.suppress(Exception):
                 chosen = dict(**keywords, **config.all_kwargs())

@@ -29,7 +29,8 @@ class _DriversByContext(_Drivers):
 
     @property
     def _active(self) -> Any:
-        block = selection.nearest_block()
+        if (block := entered.get()) is None or not block.is_open:
+            block = selection.nearest_block()
         return block.driver if block else vars(self)["_active"]
 
     @_active.setter

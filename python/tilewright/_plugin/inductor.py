@@ -94,10 +94,8 @@ def follow_blocks() -> None:
     """Called whenever a `with` block begins or ends."""
     config: Any = importlib.import_module("torch.compiler.config")
     blocks = selection.open_blocks
-    if selection.blocks_disagree():
-        config.cache_key_tag = _TagByContext(_retag(config.cache_key_tag, "several"))
-    else:
-        config.cache_key_tag = _tag_in_block(config.cache_key_tag, blocks[-1].name if blocks else None)
+    tag = _tag_in_block(config.cache_key_tag, blocks[-1].name if blocks else None)
+    config.cache_key_tag = _TagByContext(tag) if blocks else tag
     _forget_backend(keep_forgetting=selection.blocks_disagree())
     # Compile workers know only the environment, so they may have to sit a block out.
     if all(selection.is_default(block.name) for block in blocks):
@@ -106,6 +104,8 @@ def follow_blocks() -> None:
     elif not _benched:
         _benched.append(contextlib.ExitStack())
         _benched[0].enter_context(_without_workers())
+    elif (inductor := _loaded("torch._inductor.config")) is not None:
+        inductor.compile_threads = 1  # Newer releases of torch keep their settings for each context.
 
 
 def _tag_in_block(tag: str, name: str | None) -> str:
@@ -113,7 +113,7 @@ def _tag_in_block(tag: str, name: str | None) -> str:
 
 
 class _TagByContext(str):
-    """The process has one tag. Inductor pickles it into a graph's key, on the thread that compiles."""
+    """Others may see it than the block that set it. Inductor pickles it into a key where it compiles."""
 
     def __reduce__(self) -> tuple[type[str], tuple[str]]:
         return str, (_tag_in_block(self, selection.applying_name()),)

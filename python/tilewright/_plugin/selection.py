@@ -27,6 +27,10 @@ class Block:
     """The one that its thread or task was in."""
     is_open: bool = True
 
+    def __post_init__(self) -> None:
+        self.unless_default = selection.unless_default(self.name)
+        self.is_ours = self.name != _settings.STOCK
+
 
 entered: ContextVar[Block | None] = ContextVar("tilewright_block", default=None)
 
@@ -62,7 +66,7 @@ class Selection:
             self.__class__ = _SelectionByContext
             return
         name = blocks[-1].name if blocks else None
-        vars(self).update(block=self._unless_default(name), is_ours=self._is_ours(name))
+        vars(self).update(block=self.unless_default(name), is_ours=self._is_ours(name))
         self.__class__ = Selection
         self.open_blocks = blocks
 
@@ -100,7 +104,7 @@ class Selection:
             )
         return names.pop() if names else None
 
-    def _unless_default(self, name: str | None) -> str | None:
+    def unless_default(self, name: str | None) -> str | None:
         return None if name is None or self.is_default(name) else name
 
     def _is_ours(self, name: str | None) -> bool:
@@ -110,12 +114,15 @@ class Selection:
 class _SelectionByContext(Selection):
     @property
     def block(self) -> str | None:  # type: ignore[override]
-        return self._unless_default(self.applying_name())
+        if (block := entered.get()) and block.is_open:
+            return block.unless_default
+        return self.unless_default(self.applying_name())
 
     @property
     def is_ours(self) -> bool:  # type: ignore[override]
-        block = self.nearest_block()
-        return self._is_ours(block.name if block else None)
+        if (block := entered.get()) is None or not block.is_open:
+            block = self.nearest_block()
+        return block.is_ours if block else self._is_ours(None)
 
 
 def is_on_host(name: str | None) -> bool:
