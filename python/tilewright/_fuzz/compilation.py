@@ -19,6 +19,8 @@ from tilewright._errors import UserError
 from tilewright._fuzz.case import ELEMENTS, Case, Pointer
 
 FILE = "<fuzz>"
+_FITS = "registers suffice"
+"""Denied like an assumption, it selects the frugal plan, as a spill would in any one variant."""
 
 
 @dataclasses.dataclass
@@ -132,9 +134,10 @@ class Compilation:
 
     def native_options(self, denied: frozenset[str]) -> _C.NativeOptions:
         options = _C.NativeOptions()
-        options.denied, options.fuse = set(denied), False  # It is prepared.
+        options.denied, options.fuse = set(denied - {_FITS}), False  # It is prepared.
         for name, value in self.options.items():
             setattr(options, name.removeprefix("tw_"), value)
+        options.frugal |= _FITS in denied
         return options
 
     def _compile(self, denied: frozenset[str]) -> Variant:
@@ -145,7 +148,9 @@ class Compilation:
 
     def _choose(self, launch: Case) -> Variant:
         """The first whose guards hold. Memory is aligned alike everywhere, so one serves all executors."""
-        assumed = sorted({guard["assumption"] for guard in self._compile(frozenset()).program.plan["guards"]})
+        first = self._compile(frozenset()).program
+        assumed = sorted({guard["assumption"] for guard in first.plan["guards"]})
+        assumed += [_FITS] * first.has_frugal_plan
         denied = frozenset(name for bit, name in enumerate(assumed) if launch.denies >> bit & 1)
         while True:
             variant = self._compile(denied)

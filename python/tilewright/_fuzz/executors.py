@@ -2,10 +2,11 @@
 
 import dataclasses
 import functools
+import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from unittest import mock
 
 from triton.backends.compiler import Language
@@ -54,11 +55,11 @@ class Outcome:
     failures: list[Failure] = dataclasses.field(default_factory=list)
 
 
-class _Binary(NamedTuple):
-    cubin: bytes
-    plan: dict[str, Any]
-    scratch_bytes: int | None = None
-    """Stock's kernels take two more pointers, the first to this much memory for each program."""
+def _load_on_gpu(cubin: bytes, plan: dict[str, Any]) -> _C.Variant:
+    import torch
+
+    torch.cuda.synchronize()  # Makes the context current.
+    return _C.Variant.on_gpu(_cuda().load_binary(plan["entry"], cubin, plan["shared_bytes"], 0)[1], 0, plan)
 
 
 class _Launcher(_C.Launcher):
@@ -94,20 +95,16 @@ class _Run(Compilation):
         launcher(*launch.grid, *[None] * 6, *arguments_of(launch, memory.ctypes.data))
         return memory
 
-    def on_gpu(self, number: int, binary: _Binary) -> Bytes:
+    def on_gpu(self, number: int, loaded: _C.Variant, scratch_bytes: int | None = None) -> Bytes:
+        """Stock's kernels take two more pointers, the first to `scratch_bytes` for each program."""
         import torch
 
-        cubin, plan, scratch_bytes = binary
         launch, memory = self.launches[number], torch.from_numpy(self.initial[number]).cuda()
         arguments, signature = arguments_of(launch, memory.data_ptr()), list(self.signature.values())
         if scratch_bytes is not None:
-            x, y, z = launch.grid
-            scratch = memory.new_empty(x * y * z * scratch_bytes)
+            scratch = memory.new_empty(math.prod(launch.grid) * scratch_bytes)
             arguments, signature = [*arguments, scratch.data_ptr(), 0], [*signature, "*i8", "*i8"]
-            kinds = ["ptr" if kind.startswith("*") else kind for kind in signature]
-            plan["parameters"] = [kind.replace("fp32", "f32") for kind in kinds]
-        function = _cuda().load_binary(plan["entry"], cubin, plan["shared_bytes"], 0)[1]
-        launcher = _Launcher(signature, 0, lambda _: _C.Variant.on_gpu(function, 0, plan))
+        launcher = _Launcher(signature, 0, lambda _: loaded)
         launcher(*launch.grid, torch.cuda.current_stream().cuda_stream, *[None] * 5, *arguments)
         result: Bytes = memory.cpu().numpy()
         return result
@@ -148,11 +145,11 @@ class _Run(Compilation):
 
     def native(self, number: int) -> list[Bytes]:
         program, denied = self.variants[number]
-        binary = self._once("native", denied, lambda: self._assembled(program))
-        return [self.on_gpu(number, binary) for _ in range(2)]
+        loaded = self._once("native", denied, lambda: self._assembled(program))
+        return [self.on_gpu(number, loaded) for _ in range(2)]
 
     def stock(self, number: int) -> list[Bytes]:
-        return [self.on_gpu(number, self._stock_binary)]
+        return [self.on_gpu(number, *self._from_stock)]
 
     def _unscheduled(self, variant: Variant) -> str:
         # The variant may be a second plan, which has no guards for what the first assumes.
@@ -169,14 +166,14 @@ class _Run(Compilation):
             library = _C.build_for_simulator(program.cuda, program.plan["entry"])
         return _C.Variant.in_simulator(library, program.plan)
 
-    def _assembled(self, program: _C.NativeProgram) -> _Binary:
+    def _assembled(self, program: _C.NativeProgram) -> _C.Variant:
         assembly = nvrtc().assemble(
             program.cuda, "kernel.cu", sm=90, line_info=False, entry_registers=program.entry_registers
         )
-        return _Binary(assembly.cubin, program.plan)
+        return _load_on_gpu(assembly.cubin, program.plan)
 
     @functools.cached_property
-    def _stock_binary(self) -> _Binary:
+    def _from_stock(self) -> tuple[_C.Variant, int]:
         if not self.case.portable:
             raise UnsupportedError("it promises less than the kernel needs")
         stages: dict[str, Any] = {}
@@ -186,12 +183,14 @@ class _Run(Compilation):
             product = stage(product, metadata)
         if metadata["shared"] > _MOST_SHARED_BYTES:
             raise UnsupportedError("it runs out of shared memory")
+        kinds = [{"i32": "i32", "fp32": "f32"}.get(kind, "ptr") for kind in self.signature.values()]
         plan = {
+            "parameters": [*kinds, "ptr", "ptr"],
             "entry": metadata["name"],
             "threads": 32 * metadata["num_warps"],
             "shared_bytes": metadata["shared"],
         }
-        return _Binary(product, plan, metadata["global_scratch_size"])
+        return _load_on_gpu(product, plan), metadata["global_scratch_size"]
 
     @functools.cached_property
     def wanted(self) -> Bytes:
