@@ -155,3 +155,27 @@ def test_a_bad_destination_is_named(name, tmp_path):
         reports.check_writable(tmp_path / name)
     with pytest.raises(tilewright.UserError, match="cannot write"):
         reports.save_json(tmp_path / name, "bench", 1, {})
+
+
+def test_a_column_with_nothing_in_it_is_left_out():
+    columns = ["case", Column("a", group="µs"), Column("b", group="µs"), "remark"]
+    table = Table(columns, [["x", 0, None, ""], ["y", None, math.nan, None]]).filled()
+    assert (table.rows, table.groups()) == ([["x", 0], ["y", None]], [("", 1), ("µs", 1)])
+
+
+def test_a_benchmark_on_a_cpu_has_no_ratio_to_a_vendor():
+    from tilewright._bench import report
+    from tilewright._bench.results import Point, Result, Row
+
+    def texts(card):
+        result = Result(card, {"add": Row("memory", {"vendor": Point(ms=1.0), "cpu": Point(ms=4.0)})})
+        return repr(
+            [
+                report.report(result, "page"),
+                report.chart(result),
+                report.points_table(result, whole=True).rows,
+            ]
+        )
+
+    assert "ratio to vendor" in texts("H100") and "0.25" in texts("H100")
+    assert "ratio to vendor" not in texts("cpu") and "0.25" not in texts("cpu")

@@ -140,6 +140,14 @@ def test_bad_arguments_are_named(tmp_path, monkeypatch, capsys, words, cause):
     assert cause in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
+def test_the_page_of_a_cards_study_opens_with_its_conclusion(tmp_path):
+    (tmp_path / "study.jsonl").write_bytes(SCRIPT.with_suffix(".jsonl").read_bytes())
+    assert main(["study", str(tmp_path), "--show"]) == 0
+    page = (tmp_path / "study.html").read_text().partition("</h1>")[2]
+    assert "native runs at 0.95 times stock" in page.partition("</p>")[0]
+    assert '<th colspan="2" class="group">µs</th>' in page and page.count(">remark<") == 1
+
+
 @pytest.mark.gpu
 def test_a_script_is_timed_on_the_card(tmp_path, capsys):
     assert main(["study", str(SCRIPT), str(tmp_path), "--backends", "triton,native", "--json"]) == 0

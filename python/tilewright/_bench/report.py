@@ -197,10 +197,6 @@ def _conclusion(result: Result) -> list[str]:
         if excluded
         else f"All {total} points count."
     )
-    if not _has_rivals(result):
-        sentences.append(
-            "These are small sizes on a CPU. They check results, and say nothing of speed on a GPU."
-        )
     return sentences
 
 

@@ -61,7 +61,7 @@ def outcome(kernel: Data) -> str:
     shape = f"Split into {roles}" if len(kernel["roles"]) > 1 else f"{kernel['threads']} threads in one role"
     spills = f"spills {size(kernel['spill_bytes'])}" if kernel["spill_bytes"] else "no spills"
     declined = sum(bool(remark["declined"]) for remark in kernel["remarks"])
-    return f"{shape}; {spills}" + f"; {declined} declined, with reasons below" * bool(declined) + "."
+    return f"{shape}; {spills}" + f"; optimizations declined: {declined}" * bool(declined) + "."
 
 
 def warps(role: Data) -> str:

@@ -63,7 +63,7 @@ _SECTIONS = {
     "ladder": (
         "Register pressure",
         "A case is the live values of each of 128 threads. FLOPs and bytes are the same on every rung.",
-        ("µs", *_SPILLS, "global loads run", "TFLOP/s"),
+        ("µs", *_SPILLS, "global loads run", "threads", "TFLOP/s", "GB/s"),
     ),
     "calibration": (
         "Calibration of the spill classifier",
@@ -209,6 +209,9 @@ def _subjects(found: Findings, step: str, rows: Sequence[Row]) -> Iterator[Table
             for k in kernels
         ]
         yield Table(["case", "category", Column("launches", ","), Column("MiB", ",.1f"), "settings"], cells)
+    elif step == "ladder":
+        work = {tuple(_figures(row, ["FLOPs", "bytes"])) for row in rows if row["static"]}
+        yield Table([Column("FLOPs", ".4g"), Column("bytes", ".4g")], list(work))
     elif step == "operators":
         yield Table(["case", "kernel"], list({r["case"]: r["subject"] for r in rows if r["static"]}.items()))
 

@@ -130,7 +130,7 @@ class Worker:
 
     def _time_together(self, points: list[Point], chance: random.Random) -> None:
         """Each round takes them in a new order, so that heat and clocks favour none."""
-        entrants: list[tuple[Point, Measurable, dict[str, Any], list[float]]] = []
+        entrants: list[tuple[Point, Subject | Repeated, dict[str, Any], list[float]]] = []
         for point in points:
             with self._attempt(point):
                 subject = self._subject(point)
