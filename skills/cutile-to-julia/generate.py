@@ -40,7 +40,8 @@ def julia_of(example):
     if refusal := translation.kernels[0].refusal:
         raise ValueError(f"{example}: {refusal.text}")
     body = translation.julia.partition("# The examples.\n")[2].partition("    return\n")[0]
-    return "; ".join(re.sub(r",\n +", ", ", re.sub(r";\n +", "; ", body)).strip().split("\n    "))
+    body = re.sub(r"(?<=\()\n +|,?\n +(?=\))", "", body)
+    return "; ".join(re.sub(r"([,;]|begin)\n +|\n +(?=end)", r"\1 ", body).strip().split("\n    "))
 
 
 def table(heading, rows):

@@ -110,7 +110,8 @@ nb::dict lower_julia(const julia::Program& program, const std::string& kernel, c
   // Both versions of cuTile drop a load whose result is unused, so it must not fault here.
   if (has_ir) remove_dead_code(*lowered.kernel);
   nb::list names;
-  for (const julia::ArgumentType& type : lowered.arguments) names.append(type.type);
+  for (const julia::ArgumentType& type : lowered.arguments)
+    names.append(type.form == "Val" ? type.form : type.type);
   nb::dict data;
   data["ir"] = has_ir ? print(*lowered.kernel) : "";
   data["diagnostics"] = diagnostics_data(lowered.diagnostics);
@@ -146,7 +147,7 @@ void bind_translator(nb::module_& module) {
                nb::list names;
                for (const julia::Node& parameter : (*kernel.function)[0].children)
                  names.append(julia::parameter_name(parameter));
-               kernels.append(nb::make_tuple(kernel.function->text, kernel.function->line, names));
+               kernels.append(nb::make_tuple(kernel.name, kernel.function->line, names));
              }
              return kernels;
            })

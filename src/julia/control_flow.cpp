@@ -39,6 +39,15 @@ void become(Object& leaf, Value* value) {
   leaf.value = value;
   leaf.lowest.reset();
   leaf.is_guess = false;
+  if (leaf.is(Kind::Pointer) && leaf.text.empty()) leaf.text = "chosen";
+}
+
+/// Whether both hold the very same arrays. cuTile.jl cannot give an array from a branch, or carry one.
+bool same_arrays(const Object& a, const Object& b, bool in_array = false) {
+  in_array |= a.is(Kind::Array);
+  if (in_array && (a.value != b.value || a.integer != b.integer)) return false;
+  return std::equal(a.items.begin(), a.items.end(), b.items.begin(), b.items.end(),
+                    [&](const Object& x, const Object& y) { return same_arrays(x, y, in_array); });
 }
 
 }  // namespace
@@ -150,7 +159,8 @@ void Lowering::branch(const Object& condition, const Work& if_true, const Work& 
   for (int i = 0; i < 2; ++i) {
     const Scoped<Builder> inside(builder_, Builder(op.add_region(), builder_.location));
     const Scoped<Variables> copy(frame_.variables, frame_.variables);
-    const Scoped<int> deeper(run_time_branches_, run_time_branches_ + 1);
+    const Scoped<std::vector<size_t>> outside(branches_, branches_);
+    branches_.push_back(++steps_);
     (i == 0 ? if_true : if_false)();
     sides[i] = std::move(frame_.variables);
   }
@@ -166,6 +176,10 @@ void Lowering::branch(const Object& condition, const Work& if_true, const Work& 
     if (!same_type(mine, other)) {
       mine = broken(
           cat("is ", describe(mine), " on one side of a branch and ", describe(other), " on the other"));
+      continue;
+    }
+    if (!same_arrays(mine, other)) {
+      mine = broken("is another array on each side of a run-time branch");
       continue;
     }
     std::vector<Object*> leaves[2];
@@ -233,6 +247,7 @@ bool Lowering::try_loop(const Node& node, const Object& range, std::vector<std::
   };
 
   Variables changed;
+  const auto uses_before = first_used_in_;
   {
     const Scoped<Frame> frame(frame_, frame_);
     const Scoped<Builder> inside(builder_, Builder(op.add_region(), builder_.location));
@@ -266,11 +281,14 @@ bool Lowering::try_loop(const Node& node, const Object& range, std::vector<std::
       else if (!same_type(before, after))
         changed[name] = broken(
             cat("is ", describe(before), " before a loop and ", describe(after), " after an iteration"));
+      else if (!same_arrays(before, after))
+        changed[name] = broken("is another array after each iteration of a loop");
     }
     if (changed.empty()) builder_.create(Opcode::Yield, carried_values(frame_.variables));
   }
   for (const auto& [name, object] : changed) frame_.variables[name] = object;
   if (!changed.empty()) {
+    first_used_in_ = uses_before;
     op.erase();
     return false;
   }

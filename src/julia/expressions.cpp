@@ -139,18 +139,20 @@ Object Lowering::lookup(const std::string& name) {
     const bool is_missing = object.text.find(" set ") != std::string::npos;
     fail(is_missing ? "undefined" : "unstable-type", cat("`", name, "` ", object.text),
          is_missing ? "give it a value beforehand"
-                    : "give it one type and shape throughout, as in Int32(0), 0f0 or zeros(Float32, shape)");
+         : object.text.starts_with("is another array")
+             ? "load from each array where it is known, and choose between the tiles"
+             : "give it one type and shape throughout, as in Int32(0), 0f0 or zeros(Float32, shape)");
   }
   if (frame_.locals.contains(name))
     fail("undefined", cat("`", name, "` is a variable of this function, and is not set yet"),
          library_name(name) ? "rename the variable, which hides the function" : "set it first");
   if (program_.functions.contains(name)) return {.kind = Kind::Function, .text = name};
-  if (const auto found = program_.constants.find(name); found != program_.constants.end()) {
+  if (program_.constants.contains(name)) {
     if (globals_.contains(name)) return globals_.at(name);
     if (call_depth_ > 100) fail("undefined", cat("`", name, "` is defined by itself"), "give it a value");
     const Scoped<int> deeper(call_depth_, call_depth_ + 1);
     const Scoped<Frame> top(frame_, {});
-    Object value = evaluate(*found->second);
+    Object value = evaluate(*nearest_first(program_.constants, name, kernel_->line)[0]);
     if (value.is_constant()) globals_[name] = value;
     return value;
   }
@@ -165,6 +167,8 @@ Object Lowering::field(const Object& object, const std::string& name) {
   if (object.is_name("ct") || object.is_name("Base")) {
     const std::string full = object.is_name("ct") ? "ct." + name : name;
     if (const std::optional<Object> member = library_name(full)) return *member;
+    // Every module sees the names of Base.
+    if (const std::optional<Object> member = library_name(name)) return *member;
     unknown_name(full);
   }
   if (const auto members = kEnums.find(object.text); object.is(Kind::Name) && members != kEnums.end()) {
@@ -173,7 +177,15 @@ Object Lowering::field(const Object& object, const std::string& name) {
     fail("python-name", cat(object.text, " has no member ", name),
          "use one of:" + members->second.substr(0, members->second.size() - 1));
   }
-  if (name != "ptr" && name != "sizes" && name != "strides") unknown_name("." + name);
+  if (name != "ptr" && name != "sizes" && name != "strides") {
+    try {
+      unknown_name("." + name);
+    } catch (const Diagnostic& diagnostic) {
+      if (diagnostic.rule != "undefined" || !is_untyped(object)) throw;
+      fail("unsupported", "a struct is outside the subset of Julia that can be checked",
+           "pass its fields one by one");
+    }
+  }
   return need_array(object).items[name == "ptr" ? 0 : name == "sizes" ? 1 : 2];
 }
 
@@ -187,6 +199,8 @@ Object Lowering::subscript(const Object& object, Objects indices) {
     return object.items.at(std::max<int64_t>(index, 1) - 1);
   }
   if (indices.empty() && object.is(Kind::Number)) return object;
+  if (indices.empty() && object.is(Kind::Pointer) && object.text == "tile")
+    return {.kind = Kind::Pointer, .type = object.type, .value = object.value, .parameter = object.parameter};
   if (object.is(Kind::Type))
     fail("unsupported", "an array literal is outside the subset of Julia that can be checked",
          "build it with fill and cat");

@@ -29,6 +29,9 @@ constexpr Rule kRules[] = {
     {"undefined", "A name that is not defined, or is gone after a loop"},
     {"argument", "A missing, extra or mistyped argument"},
     {"signature", "Parameters that do not accept the launch's arguments"},
+    {"view",
+     "A view whose first access is inside a branch and a later one outside it, which cuTile.jl 1.0 "
+     "miscompiles"},
     {"unsupported", "Julia that the validator cannot check, which cuTile.jl may still accept"},
 };
 
@@ -73,6 +76,33 @@ std::string element_for(const Node& annotation, const Node& function, const std:
   return "";
 }
 
+/// What a launch passes, without its `ct.Constant`. Null if there is none.
+const Node* passed_for(const KernelSite& kernel, size_t index) {
+  const Node* passed = index < kernel.passed.size() ? kernel.passed[index] : nullptr;
+  const bool is_marked = passed != nullptr && passed->is(Syntax::Call) && passed->children.size() == 2 &&
+                         (*passed)[0].text == "Constant";
+  return is_marked ? &(*passed)[1] : passed;
+}
+
+/// The ArgumentType::form of what a launch passes.
+std::string form_of(const Node& passed) {
+  if (passed.is(Syntax::Call) && passed[0].is_name("Val")) return "Val";
+  if (passed.is_name("nothing")) return "Nothing";
+  return !passed.is(Syntax::String) && number_type(passed.text) != nullptr ? "Type" : "";
+}
+
+/// Whether `node` or something in it is `inner`. If so, it adds the variables of the scopes between them.
+bool add_enclosing(const Node& node, const Node& inner, std::set<std::string>& names) {
+  if (&node == &inner) return true;
+  if (std::none_of(node.children.begin(), node.children.end(),
+                   [&](const Node& child) { return add_enclosing(child, inner, names); }))
+    return false;
+  if (node.is(Syntax::Block)) add_assigned(node, names);
+  if (node.is(Syntax::For) || node.is(Syntax::Function))
+    visit(node[0], [&](const Node& part) { names.insert(part.text); });
+  return true;
+}
+
 /// One way to choose what the annotations leave open.
 struct Trial {
   std::string floats;
@@ -101,15 +131,42 @@ void guess(const KernelSite& kernel, size_t index, const Trial& trial, ArgumentT
     if (doubts.type) type.type = trial.floats;
     return;
   }
+  const Node* passed = passed_for(kernel, index);
+  const std::string form = annotation == nullptr && passed != nullptr ? form_of(*passed) : head;
+  if (form == "Val" || form == "Type" || form == "Nothing") {
+    const bool is_given = annotation != nullptr && annotation->is(Syntax::Curly);
+    const Node& inner = is_given ? annotation->children.back() : function[2];
+    type = {.kind = Constant,
+            .type = form == "Type" ? element_for(inner, function, trial.floats) : "Int64",
+            .form = form};
+    if (type.type.empty() && passed != nullptr && form_of(*passed) == "Type") type.type = passed->text;
+    doubts.type = type.type.empty() || form == "Val";
+    if (type.type.empty()) type.type = trial.floats;
+    const Node* value =
+        form == "Val" && passed != nullptr && form_of(*passed) == "Val" ? &passed->children.back() : nullptr;
+    if (value != nullptr && value->is(Syntax::Tuple)) type.count = static_cast<int>(value->children.size());
+    doubts.value = form == "Val";
+    return;
+  }
+  if (passed != nullptr && passed->is(Syntax::Tuple) && passed != kernel.passed[index] &&
+      (annotation == nullptr || head.ends_with("Tuple"))) {
+    type = {Constant, "Int64", 0, static_cast<int>(passed->children.size())};
+    doubts.value = true;
+    return;
+  }
   if (head == "NTuple" && annotation->children.size() == 3 && (*annotation)[2].is_name("Int")) {
     type = {Constant, "Int64", 0, std::clamp(std::atoi((*annotation)[1].text.c_str()), 1, 8)};
     doubts.value = true;
     return;
   }
-  type = {.type = annotation == nullptr ? "" : element_for(*annotation, function, "Float32")};
-  doubts.kind = annotation == nullptr;
+  const bool is_struct = annotation != nullptr && annotation->is(Syntax::Curly) && head != "Union";
+  type = {.type = annotation == nullptr || is_struct ? "" : element_for(*annotation, function, "Float32")};
+  const bool is_variable = std::any_of(function[2].children.begin(), function[2].children.end(),
+                                       [&](const Node& variable) { return variable.is_name(head); });
+  doubts.kind = annotation == nullptr || (type.type.empty() && head != "Real" && head != "Number" &&
+                                          !is_variable && head != "Constant");
   doubts.type = type.type.empty();
-  const bool is_wide = doubts.kind || head == "Integer" || head == "Int" || head == "Int64" ||
+  const bool is_wide = annotation == nullptr || head == "Integer" || head == "Int" || head == "Int64" ||
                        head == "Bool" || head == "Float64";
   const bool is_marked = index < kernel.marked_constant.size() ? kernel.marked_constant[index] : is_wide;
   type.kind = is_marked ? Constant : Scalar;
@@ -140,7 +197,13 @@ std::vector<Diagnostic> run_trial(const Program& program, const KernelSite& kern
       types[i].real = 0.5;
       if (number_type(types[i].type)->is_float()) continue;
       types[i].integer = int64_t{4} << (count++ % 12);
-      values += cat(values.empty() ? "" : ", ", parameter_name(parameters[i]), " = ", types[i].integer);
+      const Node* annotation = annotation_of(parameters[i]);
+      const std::string& name = parameter_name(parameters[i]);
+      values += cat(values.empty() ? "" : ", ",
+                    name.empty() && annotation != nullptr && !annotation->children.empty()
+                        ? annotation->children.back().text
+                        : name,
+                    " = ", types[i].integer);
     }
     try {
       std::vector<Diagnostic> found = Lowering(program, types, doubts).run(*kernel.function).diagnostics;
@@ -153,7 +216,9 @@ std::vector<Diagnostic> run_trial(const Program& program, const KernelSite& kern
     } catch (const BetterGuess& better) {
       ArgumentType& type = types[better.parameter];
       Doubts& doubt = doubts[better.parameter];
-      if (better.type.kind != type.kind)
+      if (better.type.form != type.form)
+        doubt = {.type = true};
+      else if (better.type.kind != type.kind)
         doubt = {.rank = true, .type = true};
       else if (better.type.rank != type.rank)
         doubt.rank = ++rank_changes[better.parameter] < 4;
@@ -186,9 +251,21 @@ Program::Program(std::string_view text, std::string file_name)
   find_kernels();
 }
 
-void Program::collect(const Node& node) {
-  if (node.is(Syntax::Function) && !node.text.empty()) functions.emplace(node.text, &node);
-  if (node.is(Syntax::Assign) && node[0].is(Syntax::Name)) constants[node[0].text] = &node[1];
+void Program::collect(const Node& node, bool in_function) {
+  if (node.is(Syntax::Function) && !node.text.empty())
+    (in_function ? inner_functions_ : functions).emplace(node.text, &node);
+  if (node.is(Syntax::Assign) && node[0].is(Syntax::Name) && !in_function)
+    constants.emplace(node[0].text, &node[1]);
+  if (node.is(Syntax::Import) && node.text != "export")
+    for (const Node& word : node.children) foreign_names_.insert(word.text);
+  if (node.is(Syntax::Other) && (node.text == "`struct`" || node.text == "`mutable`")) {
+    // The first word of its head names it.
+    const Node* head = &node;
+    while (!head->children.empty())
+      head = &(*head)[head->is(Syntax::Call) && head->children.size() > 1 ? 1 : 0];
+    foreign_names_.insert(head->text);
+    return;
+  }
   if (node.is(Syntax::Import) && node.children.size() > 2 && node[0].is_name("cuTile")) {
     if (node[1].is_name("as")) imports[node[2].text] = "ct";
     for (size_t i = 2; node[1].is_name(":") && i < node.children.size(); ++i) {
@@ -197,16 +274,46 @@ void Program::collect(const Node& node) {
       imports[node[i].text] = name == "cuTile" ? "ct" : "ct." + name;
     }
   }
-  if (node.is(Syntax::Block) || node.is(Syntax::Macro))
-    for (const Node& child : node.children) collect(child);
+  if (node.is(Syntax::Function)) return collect(node[1], /*in_function=*/true);
+  if (node.is(Syntax::Macro) && !node.children.empty()) return collect(node.children.back(), in_function);
+  if (node.is(Syntax::Block) || node.is(Syntax::If) || node.is(Syntax::For) || node.is(Syntax::Call) ||
+      (node.is(Syntax::Other) && (node.text == "`let`" || node.text == "`try`")))
+    for (const Node& child : node.children) collect(child, in_function);
+}
+
+bool Program::is_host_name(const std::string& name, const Node& kernel) const {
+  std::set<std::string> names;
+  add_enclosing(root_, kernel, names);
+  return foreign_names_.contains(name) || inner_functions_.contains(name) || names.contains(name);
+}
+
+std::vector<const Node*> nearest_first(const std::multimap<std::string, const Node*>& definitions,
+                                       const std::string& name, int line) {
+  std::vector<const Node*> found;
+  const auto [first, last] = definitions.equal_range(name);
+  for (auto entry = first; entry != last; ++entry) found.push_back(entry->second);
+  std::reverse(found.begin(),
+               std::find_if(found.begin(), found.end(), [&](const Node* node) { return node->line > line; }));
+  return found;
 }
 
 void Program::find_kernels() {
-  std::map<std::string, std::vector<bool>> launched;
+  std::map<const Node*, KernelSite> launched;
+  std::multimap<std::string, const Node*> launchable = functions;
+  launchable.insert(inner_functions_.begin(), inner_functions_.end());
   visit(root_, [&](const Node& node) {
     const std::vector<const Node*> parts = launch_parts(node);
     if (parts.empty()) return;
-    std::vector<bool>& marked = launched.try_emplace(parts[0]->text, parts.size() - 1, true).first->second;
+    std::vector<const Node*> methods = nearest_first(launchable, parts[0]->text, node.line);
+    std::stable_partition(methods.begin(), methods.end(), [&](const Node* method) {
+      return (*method)[0].children.size() == parts.size() - 1;
+    });
+    if (methods.empty()) return;
+    const KernelSite site{.function = methods[0],
+                          .passed = {parts.begin() + 1, parts.end()},
+                          .marked_constant = std::vector<bool>(parts.size() - 1, true)};
+    KernelSite& kernel = launched.try_emplace(methods[0], site).first->second;
+    std::vector<bool>& marked = kernel.marked_constant;
     // A plain name may hold a ct.Constant, and a splat may hold several.
     for (size_t i = 1; i < parts.size() && i <= marked.size(); ++i) {
       const Node& argument = *parts[i];
@@ -217,7 +324,9 @@ void Program::find_kernels() {
                        other[1].is(Syntax::Call) && other[1][0].text == "Constant";
         });
       marked[i - 1] = marked[i - 1] && is_marked;
-      if (argument.is(Syntax::Splat)) marked.resize(i - 1);
+      if (!argument.is(Syntax::Splat)) continue;
+      marked.resize(i - 1);
+      kernel.passed.resize(std::min(i - 1, kernel.passed.size()));
     }
   });
 
@@ -242,17 +351,23 @@ void Program::find_kernels() {
   }
   for (const auto& [name, names] : callees)
     if (!on_host.contains(name)) called.insert(names.begin(), names.end());
-  for (const auto& [name, function] : functions)
-    if (launched.contains(name) ||
-        (on_device.contains(name) && !on_host.contains(name) && !called.contains(name)))
-      kernels_.push_back({function, launched[name]});
-  std::sort(kernels_.begin(), kernels_.end(),
-            [](auto& a, auto& b) { return a.function->line < b.function->line; });
+  for (const auto& [name, function] : launchable)
+    if (launched.contains(function))
+      kernels_.push_back(launched.at(function));
+    else if (on_device.contains(name) && !on_host.contains(name) && !called.contains(name))
+      kernels_.push_back({function});
+  std::stable_sort(kernels_.begin(), kernels_.end(),
+                   [](auto& a, auto& b) { return a.function->line < b.function->line; });
+  std::map<std::string, int> counts;
+  for (KernelSite& kernel : kernels_) {
+    const int count = ++counts[kernel.function->text];
+    kernel.name = count == 1 ? kernel.function->text : cat(kernel.function->text, "#", count);
+  }
 }
 
 const KernelSite& Program::kernel_named(const std::string& name) const {
   for (const KernelSite& kernel : kernels_)
-    if (kernel.function->text == name) return kernel;
+    if (kernel.name == name) return kernel;
   throw UserError(cat(file, " has no kernel `", name, "`"));
 }
 
@@ -268,7 +383,9 @@ std::vector<Diagnostic> Program::validate(const KernelSite& kernel,
   };
   const std::vector<Node>& parameters = (*kernel.function)[0].children;
   const bool has_flags = std::any_of(parameters.begin(), parameters.end(), [](const Node& parameter) {
-    return annotation_of(parameter) == nullptr || annotation_of(parameter)->text == "Bool";
+    const Node* annotation = annotation_of(parameter);
+    return annotation == nullptr || annotation->text == "Bool" ||
+           (annotation->is(Syntax::Curly) && (*annotation)[0].is_name("Val"));
   });
   std::vector<Diagnostic> all;
   for (const bool flags : {true, false}) {

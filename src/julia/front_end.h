@@ -4,6 +4,7 @@
 // src/translate, so that it can judge that folder's output.
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "ir/ir.h"
@@ -37,6 +38,8 @@ struct ArgumentType {
   int count = 0;  ///< Of the tuple, for Arrays or for a guessed tuple of constants.
   int64_t integer = 0;
   double real = 0;
+  /// A constant that is no plain number: "Val" around it, "Type" for `type` itself, or "Nothing".
+  std::string form;
 };
 
 struct Lowered {
@@ -51,6 +54,8 @@ struct Lowered {
 
 struct KernelSite {
   const Node* function = nullptr;
+  std::string name;  ///< The function's, with `#2`, `#3` and so on if the file defines it again.
+  std::vector<const Node*> passed;  ///< The arguments of its first launch.
   /// For each parameter, whether every launch in the file marks it ct.Constant. Empty with no launch.
   std::vector<bool> marked_constant;
 };
@@ -72,19 +77,28 @@ class Program {
   std::vector<Diagnostic> validate(const KernelSite& kernel,
                                    const std::map<std::string, ArgumentType>& given) const;
 
+  /// Whether host code gives `name` a meaning: by an import, a struct, or a scope around `kernel`.
+  bool is_host_name(const std::string& name, const Node& kernel) const;
+
   std::string file;
   std::multimap<std::string, const Node*> functions;
-  std::map<std::string, const Node*> constants;
+  std::multimap<std::string, const Node*> constants;
   /// What each imported name stands for: `ct` for cuTile itself, or `ct.load`.
   std::map<std::string, std::string> imports;
 
  private:
-  void collect(const Node& node);
+  void collect(const Node& node, bool in_function = false);
   void find_kernels();
 
   Node root_;
+  std::set<std::string> foreign_names_;
+  std::multimap<std::string, const Node*> inner_functions_;
   std::vector<KernelSite> kernels_;
 };
+
+/// The definitions of `name`, with those that a kernel on `line` sees first: the last before it, and so on.
+std::vector<const Node*> nearest_first(const std::multimap<std::string, const Node*>& definitions,
+                                       const std::string& name, int line);
 
 /// The name of a parameter of a function, and its annotation or null.
 const std::string& parameter_name(const Node& parameter);

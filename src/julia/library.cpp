@@ -27,7 +27,7 @@ constexpr std::pair<Handler, std::string_view> kFunctions[] = {
   {&L::atomic_store, " ct.atomic_store_add ct.atomic_store_max ct.atomic_store_min ct.atomic_store_and"
                      " ct.atomic_store_or ct.atomic_store_xor "},
   {&L::view, " view "}, {&L::eachtile, " eachtile ct.eachtile "}, {&L::num_tiles, " ct.num_tiles "},
-  {&L::inquire, " size length ndims eltype typeof sizeof "}, {&L::convert_call, " convert oftype promote promote_type float "},
+  {&L::inquire, " size length ndims eltype typeof sizeof "}, {&L::convert_call, " convert oftype promote promote_type float signed unsigned "},
   {&L::limit, " zero one typemin typemax floatmax eps "}, {&L::map, " map "}, {&L::ntuple, " ntuple "},
   {&L::on_tuple, " tail first last reverse tuple Val "}, {&L::range, " : "}, {&L::identical, " === !== ≡ ≢ <: isa isnothing "},
   {&L::divmod, " ct.divmod divrem fldmod "},
@@ -36,26 +36,26 @@ constexpr std::pair<Handler, std::string_view> kFunctions[] = {
 };
 
 constexpr std::string_view kPlainNames =
-    " ct Base ct.PaddingMode ct.Rounding ct.MemoryOrder ct.MemScope ct.TileArray RoundNearest RoundToZero RoundDown"
-    " RoundUp RoundNearestTiesAway Integer Signed Unsigned AbstractFloat Real Number ";
+    " ct Base ct.PaddingMode ct.Rounding ct.MemoryOrder ct.MemScope ct.TileArray ct.ArraySpec RoundNearest"
+    " RoundToZero RoundDown RoundUp RoundNearestTiesAway Integer Signed Unsigned AbstractFloat Real Number ";
+
+/// Names that cuTile.jl or Base has, and that the front end does not model.
+constexpr std::string_view kUnchecked =
+    " rand randn randexp error throw round clamp sign copysign setindex ct.rand ct.randn ct.randexp ct.DeviceRNG"
+    " ct.Intrinsics ct.mul_hi ct.similar_type ct.indextype ct.AbstractTileArray ct.Constant ";
 
 /// What to write for names that cuTile Python has.
 constexpr std::pair<std::string_view, std::string_view> kPythonNames[] = {
   {" ct.mma ", "muladd(a, b, acc)"}, {" ct.matmul ", "a * b"}, {" ct.mma_scaled ", "ct.muladd_scaled"},
   {" ct.where ", "ifelse.(mask, a, b)"}, {" ct.astype .astype ", "convert(ct.Tile{T}, tile)"},
-  {" ct.full ", "fill(value, shape)"}, {" ct.zeros ", "zeros(T, shape)"}, {" ct.ones ", "ones(T, shape)"},
+  {" ct.full ", "fill(value, shape)"}, 
   {" ct.cdiv cdiv ", "cld(a, b)"}, {" ct.floordiv // ", "fld(a, b)"}, {" ct.truediv ", "a ./ b"}, {" ct.pow ", "a .^ b"},
   {" ct.add ct.sub ct.mul ct.negative ct.equal ct.not_equal ct.less ct.less_equal ct.greater ct.greater_equal"
    " ct.bitwise_and ct.bitwise_or ct.bitwise_not ct.bitwise_lshift ct.bitwise_rshift ", "the dotted operator"},
-  {" ct.bitwise_xor ", "xor.(a, b)"}, {" ct.max ", "maximum(tile; dims)"}, {" ct.min ", "minimum(tile; dims)"},
-  {" ct.maximum ", "max.(a, b)"}, {" ct.minimum ", "min.(a, b)"},
-  {" ct.sum ct.prod ct.argmax ct.argmin ct.cumsum ct.cumprod ct.reshape ct.transpose ct.cat ct.reduce .reshape .transpose ",
-   "Base's function of that name, without `ct.`"},
-  {" ct.exp ct.exp2 ct.log ct.log2 ct.sqrt ct.sin ct.cos ct.tan ct.sinh ct.cosh ct.tanh ct.abs ct.floor ct.ceil ct.mod"
-   " ct.isnan ", "Base's function of that name with a dot, as in exp.(tile)"},
+  {" ct.bitwise_xor ", "xor.(a, b)"}, {" .reshape .transpose ", "Base's function of that name"},
   {" ct.permute .permute ", "permutedims(tile, order)"}, {" ct.expand_dims ", "reshape"}, {" ct.bitcast ", "reinterpret(T, tile)"},
   {" ct.float16 ct.float32 ct.float64 ct.int8 ct.int16 ct.int32 ct.int64 ct.uint8 ct.uint16 ct.uint32 ct.uint64 ct.bool_"
-   " ct.Float16 ct.Float32 ct.Float64 ct.Int32 np torch ", "Julia's type, such as Float32 or Int32"},
+   " np torch ", "Julia's type, such as Float32 or Int32"},
   {" ct.bfloat16 ", "ct.BFloat16"}, {" ct.tfloat32 ", "ct.TFloat32"}, {" ct.RoundingMode ", "ct.Rounding"},
   {" ct.MemoryScope ", "ct.MemScope"}, {" ct.printf ", "println"}, {" ct.assert_ ", "ct.@assert"},
   {" .shape ", "size(x, axis)"}, {" .dtype ", "eltype(x)"}, {" .ndim ", "ndims(x)"}, {" .item ", "tile[1]"},
@@ -102,9 +102,12 @@ void Lowering::unknown_name(const std::string& name) {
   for (const auto& [names, instead] : kPythonNames)
     if (lists(names, name))
       fail("python-name", cat("cuTile.jl has no `", name, "` with Python's meaning"), cat("use ", instead));
-  if (lists(" rand randn randexp error throw round clamp sign copysign setindex  ", name))
+  if (lists(kUnchecked, name))
     fail("unsupported", cat("`", name, "` is outside the subset of Julia that can be checked"),
          "rewrite it with tile operations");
+  if (program_.is_host_name(name, *kernel_))
+    fail("unsupported", cat("`", name, "` comes from host code, which is not checked"),
+         "pass it to the kernel, or define it as a `const`");
   fail("undefined",
        cat("`", name, "` is not defined in this file, nor among the names that a kernel can use"),
        "define it, or correct its spelling");
@@ -128,7 +131,12 @@ Object Lowering::call_library(const Object& callee, Arguments in) {
     result = {.kind = Kind::Array,
               .type = in.positional[0].type,
               .items = in.positional,
+              .text = callee.items.size() < 4             ? ""
+                      : callee.items[3].is(Kind::Nothing) ? "no spec"
+                                                          : callee.items[3].text,
               .parameter = in.positional[0].parameter};
+  } else if (callee.is_name("ct.ArraySpec")) {
+    result = name_object(constant(argument(in, 1), "whether an array is dense") != 0 ? "" : "strided");
   } else if (const Handler handler = callee.is(Kind::Name) ? handler_of(callee.text) : nullptr) {
     result = (this->*handler)(in);
   } else if (callee.is(Kind::Name) && is_scalar_function(callee.text)) {
@@ -136,6 +144,7 @@ Object Lowering::call_library(const Object& callee, Arguments in) {
         std::any_of(in.positional.begin(), in.positional.end(), [](auto& o) { return o.is(Kind::Tile); });
     result = has_tile ? on_tiles(callee.text, in.positional) : scalar(callee.text, in.positional);
   } else {
+    if (is_untyped(callee) && in.positional.size() == 1) need(callee, Kind::Type, "what is called");
     fail("argument", cat(describe(callee), " cannot be called"),
          "if a variable hides a function, rename the variable");
   }
@@ -168,6 +177,11 @@ Object Lowering::need(const Object& object, Kind kind, const std::string& what) 
                                                      {Kind::Tuple, "a tuple"},
                                                      {Kind::Type, "a type"}};
   if (object.is(kind)) return object;
+  if (is_untyped(object) && kind == Kind::Type)
+    throw BetterGuess{object.parameter, {.kind = ArgumentType::Kind::Constant, .form = "Type"}};
+  if (is_untyped(object) && kind == Kind::Tuple)
+    fail("unsupported", cat(what, " is a parameter whose length is not known"),
+         "annotate it, as in NTuple{2,Int}");
   const bool wraps = object.is(Kind::Number) && (kind == Kind::Tile || kind == Kind::Tuple);
   fail("argument", cat(what, " must be ", kNames.at(kind), ", but is ", describe(object)),
        !wraps               ? "pass " + kNames.at(kind)
@@ -281,6 +295,13 @@ Object Lowering::convert_call(Arguments& in) {
     return need(first, Kind::Number, "float's argument").type->is_float()
                ? first
                : convert(first, number_type("Float64"));
+  if (in.name == "signed" || in.name == "unsigned") {
+    if (first.type == nullptr || !first.type->is_integer())
+      fail("types", cat("`", in.name, "` needs an integer or its type, but has ", describe(first)),
+           "convert it first");
+    const Object type = type_object(number_type(cat(in.name == "signed" ? "Int" : "UInt", first.type->bits)));
+    return first.is(Kind::Type) ? type : call("reinterpret", {type, first});
+  }
   const Object second = argument(in, 1);
   if (in.name == "promote") {
     const NumberType* type = number_type("Bool");

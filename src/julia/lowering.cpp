@@ -25,6 +25,22 @@ bool is_subtype_sign(const Node& node) {
   return node.is(Syntax::Call) && node.children.size() > 1 && node[0].is_name("<:");
 }
 
+int specificity(const Node& annotation, const Node& function) {
+  if (annotation.is(Syntax::Curly) && !annotation[0].is_name("Union")) {
+    int total = 0;
+    for (const Node& part : annotation.children) total += specificity(part, function);
+    return total;
+  }
+  if (is_subtype_sign(annotation)) return specificity(annotation.children.back(), function);
+  const std::string& name = annotation.text;
+  for (const Node& variable : function[2].children)
+    if ((is_subtype_sign(variable) ? variable[1] : variable).text == name)
+      return is_subtype_sign(variable) ? specificity(variable, {.children = {{}, {}, {}}}) : 0;
+  if (name == "Any") return 0;
+  if (name == "Number" || name == "Real") return 1;
+  return name == "Integer" ? 2 : in_abstract_type(*number_type("Bool"), name) ? 3 : 4;
+}
+
 }  // namespace
 
 std::optional<Object> Arguments::take(const std::string& keyword) {
@@ -113,24 +129,49 @@ Object Lowering::parameter_object(const Node& parameter, int index, Block& body)
 
   if (argument.kind == ArgumentType::Kind::Scalar) return add(Kind::Number, type);
   if (argument.kind == ArgumentType::Kind::Array) return add_array();
+  if (is_number) return constant_object(annotation, index);
+  Object arrays = tuple_object({});
+  for (int i = 0; i < argument.count; ++i) arrays.items.push_back(add_array());
+  arrays.parameter = index;
+  return arrays;
+}
+
+Object Lowering::constant_object(const Node* annotation, int index) {
+  ArgumentType& argument = result_.arguments[index];
+  const NumberType* type = number_type(argument.type);
+  const bool is_curly = annotation != nullptr && annotation->is(Syntax::Curly);
+  if (annotation != nullptr && (is_curly ? (*annotation)[0] : *annotation).is_name("Val"))
+    argument.form = "Val";
+  if (argument.form == "Nothing") return {};
+  if (argument.form == "Type") return {.kind = Kind::Type, .type = type, .parameter = index};
+
   Object object = tuple_object({});
   for (int i = 0; i < argument.count; ++i) {
-    object.items.push_back(is_number ? integer_object(argument.integer) : add_array());
-    object.items.back().is_guess = object.items.back().is_derived = is_number;
+    object.items.push_back(integer_object(argument.integer));
+    object.items.back().is_guess = object.items.back().is_derived = true;
   }
-  if (is_number && argument.count == 0)
+  if (argument.count == 0)
     object = type->is_float() ? convert(real_object(argument.real), type)
                               : integer_object(argument.integer, type->name);
   object.parameter = index;
   object.is_guess = !doubts_.empty() && doubts_[index].value;
-  return object;
+  if (argument.form != "Val") return object;
+  // A method for one value, such as `::Val{true}`, is checked with that.
+  const Node* only = is_curly ? &annotation->children.back() : nullptr;
+  if (only != nullptr && !doubts_.empty() &&
+      (only->is(Syntax::Number) || only->is(Syntax::String) || only->is_name("true") ||
+       only->is_name("false")))
+    object = evaluate(*only);
+  return call("Val", {object});
 }
 
 Lowered Lowering::run(const Node& kernel) {
   Kernel lowered{.name = "kernel", .location = {program_.file, kernel.line}};
   builder_ = Builder(*lowered.body);
-  at_ = &kernel;
+  at_ = kernel_ = &kernel;
   attempt(kernel, [&] {
+    if (kernel.text == "$")
+      fail("unsupported", "a kernel that @eval puts together cannot be checked", "write it out");
     if (kernel[0].children.size() != result_.arguments.size())
       fail("signature",
            cat(kernel.text, " has ", kernel[0].children.size(), " parameters, but gets ",
@@ -153,8 +194,10 @@ Lowered Lowering::run(const Node& kernel) {
     }
     const Object returned = invoke(kernel, std::move(bound));
     at_ = kernel[1].children.empty() ? &kernel : &kernel[1].children.back();
+    const bool is_unchecked = std::any_of(result_.diagnostics.begin(), result_.diagnostics.end(),
+                                          [](const Diagnostic& each) { return each.rule == "unsupported"; });
     if (!returned.is(Kind::Nothing) &&
-        !(returned.is(Kind::Broken) && returned.text.empty() && at_->is(Syntax::Return)))
+        !(returned.is(Kind::Broken) && returned.text.empty() && (at_->is(Syntax::Return) || is_unchecked)))
       fail("missing-return",
            cat(kernel.text, " gives the value of its last statement, but a kernel must give `nothing`"),
            "end it with a bare `return`");
@@ -175,6 +218,10 @@ Lowered Lowering::run(const Node& kernel) {
 bool Lowering::matches(const Object& object, const Node& annotation, const Node& function, Variables& bound) {
   const Scoped<size_t> deeper = descend();
   if (is_subtype_sign(annotation)) return matches(object, annotation.children.back(), function, bound);
+  if (annotation.is_name("true") || annotation.is_name("false"))
+    return object.is_constant() && object.type->is_bool() &&
+           (object.integer != 0) == annotation.is_name("true");
+  if (annotation.is(Syntax::String)) return object.is_name(annotation.text);
   if (annotation.is(Syntax::Number))
     return object.is_constant() && annotation.text == std::to_string(object.integer);
   const std::string& name = annotation.is(Syntax::Curly) ? annotation[0].text : annotation.text;
@@ -188,7 +235,7 @@ bool Lowering::matches(const Object& object, const Node& annotation, const Node&
       return false;
     const Object meant = object.is(Kind::Number) && object.text.empty() ? type_object(object.type) : object;
     const auto [entry, is_new] = bound.try_emplace(name, meant);
-    entry->second.text.clear();
+    if (entry->second.is(Kind::Number)) entry->second.text.clear();
     return is_new || (entry->second.type == meant.type && entry->second.integer == meant.integer);
   }
   if (const NumberType* type = number_type(name)) return is_number && object.type == type;
@@ -205,7 +252,7 @@ bool Lowering::matches(const Object& object, const Node& annotation, const Node&
 
   // The text marks a number that a type variable stands for itself, and not for its type.
   const auto as_parameter = [](Object number) {
-    number.text = "itself";
+    if (number.is(Kind::Number)) number.text = "itself";
     return number;
   };
   if (name == "Val")
@@ -258,11 +305,14 @@ Object Lowering::call(const Object& callee, Arguments in) {
   if (!callee.is(Kind::Function)) return call_library(callee, std::move(in));
   std::vector<const Node*> methods;
   if (callee.node != nullptr) methods.push_back(callee.node);
-  const auto [first, last] = program_.functions.equal_range(callee.text);
-  for (auto method = first; method != last; ++method) methods.push_back(method->second);
-  // The method with the most annotations stands in for the most specific one.
+  for (const Node* method : nearest_first(program_.functions, callee.text, kernel_->line))
+    methods.push_back(method);
+  // The method whose annotations say most stands in for the most specific one.
   const auto annotations = [](const Node* method) {
-    return std::count_if((*method)[0].children.begin(), (*method)[0].children.end(), annotation_of);
+    int total = 0;
+    for (const Node& parameter : (*method)[0].children)
+      if (const Node* annotation = annotation_of(parameter)) total += specificity(*annotation, *method);
+    return total;
   };
   std::stable_sort(methods.begin(), methods.end(),
                    [&](auto* a, auto* b) { return annotations(a) > annotations(b); });
@@ -297,6 +347,11 @@ Object Lowering::need_array(const Object& object, int rank) {
     doubts.rank &= rank == 0;
   }
   return need(object, Kind::Array, "the first argument");
+}
+
+bool Lowering::is_untyped(const Object& object) const {
+  return object.is(Kind::Number) && object.parameter >= 0 && !doubts_.empty() &&
+         doubts_[object.parameter].kind;
 }
 
 void Lowering::need_type(const Object& object, std::string_view type) {

@@ -94,6 +94,7 @@ class Lowering {
   Scoped<size_t> descend();
   void warn(std::string rule, std::string message, std::string fix);
   Object parameter_object(const Node& parameter, int index, Block& body);
+  Object constant_object(const Node* annotation, int index);
   bool matches(const Object& object, const Node& annotation, const Node& function, Variables& bound);
   bool bind(const Node& function, Arguments in, Variables& bound);
   Object invoke(const Node& function, Variables bound);
@@ -101,6 +102,7 @@ class Lowering {
   Object call(const std::string& name, Objects positional, Variables keywords = {});
   /// These overturn a guess if they can, and otherwise fail or do nothing.
   Object need_array(const Object& object, int rank = 0);
+  bool is_untyped(const Object& object) const;
   void need_type(const Object& object, std::string_view type);
 
   // ---- control_flow.cpp ----
@@ -146,6 +148,8 @@ class Lowering {
   Object derived(const std::string& name, const Objects& operands);
   Object primitive(const std::string& name, const Objects& operands);
   Object convert(const Object& number, const NumberType* type, bool toward_zero = false);
+  /// As `convert`, and between signed and unsigned integers too. It also takes a tile.
+  Object cast(const Object& number, const NumberType* type, bool toward_zero = false);
   /// The IR value of a number, a tile or a pointer, splatted if it is a scalar and `lanes` is not empty.
   Value* ir(const Object& object, const Shape& lanes = {});
 
@@ -170,6 +174,8 @@ class Lowering {
   // ---- memory.cpp ----
   struct Access;
   void check_index(const Object& index, bool is_checked);
+  void note_tensor_view(const Object& array);
+  Value* pointer_to_offset(const Object& array, const Shape& lanes = {});
   Access window(const Object& array, Objects starts, const Shape& shape, const std::vector<int>& order);
   Access tile_access(Arguments& in, const Object& target, const Shape* stored);
   Access addressed(Arguments& in, const Object& values, bool is_atomic);
@@ -182,14 +188,18 @@ class Lowering {
   Builder builder_{unattached_};
   Frame frame_;
   Variables globals_;
+  const Node* kernel_ = nullptr;
   const Node* at_ = nullptr;
+  /// A number for each side of a run-time branch that is open, outermost first.
+  std::vector<size_t> branches_;
+  /// For each computed size or stride, the branches that were open when an access first used it.
+  std::map<const Value*, std::vector<size_t>> first_used_in_;
   std::string rounding_;
   bool flushes_ = false;
   std::map<const Node*, Node> rewritten_;  ///< What `@.`, `&&` and `||` stand for. Closures point into these.
   size_t steps_ = 0;
   size_t depth_ = 0;
   int call_depth_ = 0;
-  int run_time_branches_ = 0;
   bool failed_ = false;
   /// Whether a shape has shown that the real constants are related, as in N = F0 * F1. Guessed ones are not.
   bool constants_are_related_ = false;

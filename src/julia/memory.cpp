@@ -39,11 +39,31 @@ void Lowering::check_index(const Object& index, bool is_checked) {
   }
   // A branch may guard the index, and a checked gather may mean to reach over the edge.
   const std::optional<int64_t> lowest = index.is_constant() && !index.is_guess ? index.integer : index.lowest;
-  if (!lowest || *lowest > 0 || (run_time_branches_ > 0 && !index.is_constant())) return;
+  if (!lowest || *lowest > 0 || (!branches_.empty() && !index.is_constant())) return;
   const char* const fix = "indices count from 1: add 1, or start the loop or the arange at 1";
   if (is_checked)
     return warn("zero-based", cat("this index reaches ", *lowest, ", which is outside the array"), fix);
   fail("zero-based", cat("an index is ", *lowest, index.is_constant() ? "" : " at first"), fix);
+}
+
+// cuTile.jl wraps each size and stride in an assumption at its first use, and reuses that value afterwards.
+void Lowering::note_tensor_view(const Object& array) {
+  for (const int part : {1, 2})
+    for (const Object& number : array.items[part].items) {
+      if (number.value == nullptr || number.value->op == nullptr) continue;
+      const std::vector<size_t>& first = first_used_in_.try_emplace(number.value, branches_).first->second;
+      if (first.size() > branches_.size() || !std::equal(first.begin(), first.end(), branches_.begin()))
+        fail("view",
+             "this view was first used inside a branch that has ended, so cuTile.jl emits invalid code",
+             "use it where it is made, as in `ct.@assert ct.num_tiles(view, 1, shape) >= 0`");
+    }
+}
+
+Value* Lowering::pointer_to_offset(const Object& array, const Shape& lanes) {
+  if (array.items[0].text == "chosen")
+    fail("types", "cuTile.jl cannot offset a pointer that a branch gave",
+         "write `(condition ? ct.Tile(a) : ct.Tile(b))[]`");
+  return ir(array.items[0], lanes);
 }
 
 /// `starts` are 0-based and in elements. One that is a tile gives every position along its axis.
@@ -52,6 +72,7 @@ Lowering::Access Lowering::window(const Object& array, Objects starts, const Sha
   const auto f = [&](const char* name, const Object& a, const Object& b) {
     return broadcast(name_object(name), {a, b});
   };
+  note_tensor_view(array);
   const Object wide = type_object(number_type("Int64"));
   Object offsets = as_tile(integer_object(0)), mask = as_tile(bool_object(true));
   for (size_t i = 0; i < shape.size(); ++i) {
@@ -100,6 +121,12 @@ Lowering::Access Lowering::tile_access(Arguments& in, const Object& target, cons
   const std::optional<Object> order = is_tiled      ? target.items[3]
                                       : is_gathered ? std::nullopt
                                                     : in.take("order");
+  // Julia promotes the indices together.
+  if (!is_gathered &&
+      std::all_of(starts.begin(), starts.end(),
+                  [](const Object& start) { return start.is(Kind::Number) && start.type->is_integer(); }) &&
+      starts.size() > 1)
+    call("promote", starts);
   for (size_t i = 0; i < rank; ++i) {
     Object& start = starts[i];
     start = start.is_name(":") ? integer_object(1) : start.is(Kind::Range) ? Object(start.items[0]) : start;
@@ -107,6 +134,7 @@ Lowering::Access Lowering::tile_access(Arguments& in, const Object& target, cons
       fail("argument", cat("a tile's index must be a number, but is ", describe(start)),
            "take its element with tile[1], or use ct.gather");
     check_index(start, is_gathered);
+    if (!is_gathered && !start.is_constant()) start = cast(start, number_type("Int64"));
     const int64_t step = is_gathered ? 1 : is_tiled ? target.items[2].items[i].integer : shape[i];
     start = broadcast(name_object("*"),
                       {broadcast(name_object("-"), {start, integer_object(1)}), integer_object(step)});
@@ -132,7 +160,7 @@ Object Lowering::padding(const NumberType* type, const std::string& mode, const 
                         : mode == "PosInf" ? INFINITY
                         : mode == "NegInf" ? -INFINITY
                                            : NAN;
-  return expanded(as_tile(convert(real_object(number, "Float32"), type)), shape);
+  return expanded(as_tile(cast(real_object(number, "Float32"), type)), shape);
 }
 
 Object Lowering::load(Arguments& in) {
@@ -219,15 +247,21 @@ Lowering::Access Lowering::addressed(Arguments& in, const Object& values, bool i
     mask = f("&", mask, chosen);
   }
   in.take("latency");
-  Value* base = ir(array.items[0], reversed(shape));
+  Value* base = pointer_to_offset(array, reversed(shape));
   return {array, builder_.value(Opcode::AddPtr, {base, expanded(offsets, shape).value}, base->type),
           expanded(mask, shape).value, shape};
 }
 
 Object Lowering::gather(Arguments& in) {
   const std::optional<Object> value = in.take("padding_value");
+  const auto checks = in.keywords.find("check_bounds");
+  const bool is_masked =
+      in.keywords.contains("mask") || checks == in.keywords.end() || checks->second.integer != 0;
   const Access at = addressed(in, {}, /*is_atomic=*/false);
   const NumberType* type = at.array.type;
+  if (!value && is_masked && type->is_small_float())
+    fail("types", cat("the padding is a constant, and cuTile.jl has none of ", type->name),
+         cat("pass padding_value=", type->name, ".(ct.Tile(0f0))[]"));
   Value* fill =
       (value ? expanded(as_tile(convert(need(*value, Kind::Number, "padding_value"), type)), at.shape)
              : zeros(type, at.shape))
@@ -290,11 +324,19 @@ Object Lowering::view(Arguments& in) {
            "use ranges, `:`, and at most one vector of indices");
     check_index(index.items[0], /*is_checked=*/false);
     if (tiles > 0) continue;
+    if (array.text == "no spec")
+      fail("argument", "an array whose ct.ArraySpec is `nothing` has no views",
+           "use ct.ArraySpec{N}(0, false)");
     const auto part = [&](size_t which) { return convert(index.items[which], number_type("Int32")); };
     Object &size = array.items[1].items[i], &stride = array.items[2].items[i];
     Value* offset = ir(scalar("*", {scalar("-", {part(0), integer_object(1, "Int32")}), stride}));
     array.items[0].value =
-        builder_.value(Opcode::AddPtr, {array.items[0].value, offset}, array.items[0].value->type);
+        builder_.value(Opcode::AddPtr, {pointer_to_offset(array), offset}, array.items[0].value->type);
+    if (index.items[1].is_constant() && index.items[1].integer == 1) {
+      size = scalar("max",
+                    {scalar("+", {scalar("-", {part(2), part(0)}), part(1)}), integer_object(0, "Int32")});
+      continue;
+    }
     size = scalar("max", {scalar("fld", {scalar("+", {scalar("-", {part(2), part(0)}), part(1)}), part(1)}),
                           integer_object(0, "Int32")});
     stride = scalar("*", {stride, part(1)});
@@ -324,6 +366,7 @@ Object Lowering::num_tiles(Arguments& in) {
   if (array.rank() != static_cast<int>(shape.size()))
     fail("rank", cat(describe(array), " has no tiles of shape ", shape_text(shape)),
          "give one extent for each axis");
+  note_tensor_view(array);
   const int along = axis(in.positional[1], array.rank());
   return scalar("cld", {array.items[1].items[along], integer_object(shape[along], "Int32")});
 }

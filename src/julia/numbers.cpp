@@ -116,6 +116,21 @@ Value* Lowering::ir(const Object& object, const Shape& lanes) {
 }
 
 Object Lowering::convert(const Object& number, const NumberType* type, bool toward_zero) {
+  if (!number.is_constant() && number.type->is_integer() && type->is_integer() &&
+      number.type->is_signed() != type->is_signed())
+    fail("types", cat(describe(number), " cannot be converted to ", type->name),
+         "use reinterpret on an integer of the same width");
+  if (type->is_small_float() && number.is_constant())
+    fail("types", cat("cuTile.jl has no constants of ", type->name),
+         cat("write ", type->name, ".(ct.Tile(0f0))[]"));
+  if (type->is_float() != number.type->is_float() &&
+      (type->is_small_float() || number.type->is_small_float()))
+    fail("types", cat(describe(number), " cannot be converted to ", type->name),
+         "convert it to Float32 first");
+  return cast(number, type, toward_zero);
+}
+
+Object Lowering::cast(const Object& number, const NumberType* type, bool toward_zero) {
   const NumberType* from = number.type;
   if (from == type) return number;
   const NumberType* single = number_type("Float32");
@@ -132,9 +147,6 @@ Object Lowering::convert(const Object& number, const NumberType* type, bool towa
   }
   if (type->is_bool())
     fail("types", cat(describe(number), " cannot be converted to Bool"), "compare it with zero");
-  if (from->is_signed() && type->family == NumberType::Family::Unsigned)
-    fail("types", cat(describe(number), " cannot be converted to ", type->name),
-         "use reinterpret on an integer of the same width");
 
   Value* value = ir(number);
   const Type words = value->type.with_scalar(Scalar::I32);
@@ -267,7 +279,10 @@ Object Lowering::derived(const std::string& name, const Objects& operands) {
     if (!x.is(Kind::Number) || !x.type->is_bool())
       fail("condition", cat("ifelse needs a Bool, but has ", describe(x)), "compare it with zero");
     if (x.is_constant()) return x.integer != 0 ? a : b;
-    if (!same_type(a, b) || (!a.is(Kind::Number) && !a.is(Kind::Pointer)))
+    if (a.is(Kind::Pointer))
+      fail("types", "ifelse cannot choose between pointers",
+           "write `(condition ? ct.Tile(a) : ct.Tile(b))[]`");
+    if (!same_type(a, b) || !a.is(Kind::Number))
       fail("types", cat("ifelse chooses between ", describe(a), " and ", describe(b)),
            "give both one type, as in 0f0 for a Float32");
     const Shape lanes = lanes_of(operands);

@@ -15,6 +15,7 @@ struct NumberType {
   int bits;
 
   bool is_float() const { return family >= Family::Float; }
+  bool is_small_float() const { return is_float() && bits <= 8; }
   bool is_integer() const { return family == Family::Signed || family == Family::Unsigned; }
   bool is_bool() const { return family == Family::Bool; }
   bool is_signed() const { return family == Family::Signed; }
@@ -28,8 +29,8 @@ enum class Kind : uint8_t {
   Nothing,
   Number,  ///< A scalar. Inside a broadcast, its IR value holds one for each element of the tile.
   Tile,
-  Pointer,
-  Array,     ///< items: pointer, sizes, strides
+  Pointer,   ///< text: "tile" in a ct.Tile, or "chosen" if a branch gave it without one
+  Array,     ///< items: pointer, sizes, strides. text: "strided" or "no spec", if made without density
   Gathered,  ///< A view with a tile for one index. items: array, indices...
   Tiled,     ///< What `eachtile` gives. items: array, shape, step, order, padding
   Tuple,

@@ -92,8 +92,13 @@ Object Lowering::reduction(Arguments& in) {
          i += 1 + axis(dims->items[1], x.rank()))
       axes.insert(i);
   else if (!to_scalar)
-    for (const Object& item : dims->is(Kind::Tuple) ? dims->items : Objects{*dims})
-      axes.insert(axis(item, x.rank()));
+    for (const Object& item : dims->is(Kind::Tuple) ? dims->items : Objects{*dims}) {
+      if (!axes.empty() && constant(item, "an axis") > x.rank())
+        warn("axis", cat(describe(x), " has no axis ", item.integer, ", so that one is passed over"),
+             "check `dims`");
+      else
+        axes.insert(axis(item, x.rank()));
+    }
   for (const int along : axes) {
     if (x.shape[along] == 1 && element_count(x.shape) > 1 && axes.size() == 1 && !doubts_.empty())
       warn("axis", cat("axis ", along + 1, " of ", describe(x), " has one element, so this does nothing"),
@@ -156,7 +161,7 @@ Object Lowering::dot(Object a, Object b, Object accumulator) {
 
   const Shape flat = batch.empty() ? Shape{} : Shape{element_count(batch)};
   const auto operand = [&](Object tile, const Shape& matrix) {
-    if (tile.type->is_integer()) tile = broadcast(type_object(number_type("Int32")), {tile});
+    if (tile.type->is_integer()) tile = cast(tile, number_type("Int32"));
     return reshaped(expanded(tile, with_batch(matrix, batch)), with_batch(matrix, flat)).value;
   };
   Value* addend = operand(accumulator, {rows, columns});

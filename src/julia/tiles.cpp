@@ -147,7 +147,9 @@ Object Lowering::filled(Arguments& in) {
         return argument.type == "Float64" && argument.kind != ArgumentType::Kind::Constant;
       });
   if (value.is_constant() && value.type->name == "Float64" && !has_doubles) {
-    if (!first.is(Kind::Type))
+    const bool is_meant = at_->children.size() > 1 && (*at_)[1].is(Syntax::Call) &&
+                          ((*at_)[1][0].is_name("Float64") || (*at_)[1][0].is_name("convert"));
+    if (!first.is(Kind::Type) && !is_meant)
       fail("float64", "this is a tile of Float64", "write fill(0f0, shape) or zeros(Float32, shape)");
     warn("float64", "this is a tile of Float64, and no argument is one",
          "use Float32 unless the precision is needed");
@@ -155,13 +157,21 @@ Object Lowering::filled(Arguments& in) {
   return expanded(as_tile(value), extents(in.positional, is_typed ? 1 : 0));
 }
 
-Object Lowering::make_tile(Arguments& in) { return as_tile(argument(in, 0)); }
+Object Lowering::make_tile(Arguments& in) {
+  Object object = argument(in, 0);
+  if (!object.is(Kind::Pointer)) return as_tile(object);
+  if (object.text.empty()) object.text = "tile";
+  return object;
+}
 
 Object Lowering::reshape(Arguments& in) {
   Object x = argument(in, 0);
   if (!x.is(Kind::Array))
     return reshaped(need(x, Kind::Tile, "what is reshaped"),
                     in.name == "vec" ? Shape{element_count(x.shape)} : extents(in.positional, 1));
+  if (!x.text.empty())
+    fail("argument", "this array is not known to be dense, so it cannot be reshaped",
+         "give it a contiguous ct.ArraySpec");
   x.items[1] = x.items[2] = tuple_object({});
   x.parameter = -1;
   int64_t stride = 1;
@@ -300,6 +310,8 @@ Object Lowering::joined(const Objects& tiles, int axis) {
 Object Lowering::concatenate(Arguments& in) {
   if (argument(in, 0).is(Kind::Tuple))
     fail("python-name", "cat takes its tiles one by one", "write cat(a, b; dims)");
+  if (in.keywords.contains("dims") && in.keywords.at("dims").is(Kind::Tuple))
+    fail("unsupported", "a cat along several axes cannot be checked", "join along one axis at a time");
   const int along = in.name == "cat" ? axis(argument(in, SIZE_MAX, "dims"), 16) : in.name == "hcat" ? 1 : 0;
   const NumberType* type = number_type("Bool");
   size_t rank = along + 1;
@@ -314,6 +326,8 @@ Object Lowering::concatenate(Arguments& in) {
 }
 
 Object Lowering::reinterpret(Arguments& in) {
+  if (argument(in, 0).is_name("reshape"))
+    fail("unsupported", "reinterpret(reshape, ...) cannot be checked", "reinterpret, and then reshape");
   const NumberType* type = need(argument(in, 0), Kind::Type, "the first argument").type;
   const Object given = argument(in, 1);
   Object x = as_tile(given);

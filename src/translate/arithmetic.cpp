@@ -1,7 +1,7 @@
 // arithmetic.cpp: operators, math and conversions, with Python's promotion kept.
 //
-// Julia differs in three ways. Its literals are 64 bits wide. In a broadcast it narrows a scalar to the
-// tile's type, where Python does that only to constants. And its integers divide to a Float64.
+// Julia differs in three ways. Its literals are 64 bits wide, and Python's 32. In a broadcast it narrows a
+// scalar to the tile's type, where Python does that only to constants. And its integers divide to a Float64.
 #include <algorithm>
 #include <cmath>
 
@@ -38,7 +38,51 @@ std::optional<double> folded(const std::string& function, std::optional<double> 
   return std::nullopt;
 }
 
+/// Notes in `result` that it is an integer plus or minus a small literal, if it is.
+Term with_offset(Term result, const std::string& function, const Term& a, const Term& b) {
+  const bool on_left = function == "+" && !b.is_literal;
+  const Term &literal = on_left ? a : b, &base = on_left ? b : a;
+  const DType* dtype = result.element.known;
+  if (!is_one_of(function, {"+", "-"}) || !literal.is_literal || !literal.is(Kind::Constant) ||
+      literal.category() != Category::Integer || base.category() != Category::Integer ||
+      std::abs(literal.number.value_or(INFINITY)) > 64 || (dtype != nullptr && dtype->bits < 32))
+    return result;
+  result.offset = base.offset.value_or(Offset{base.text, base.precedence});
+  result.offset->amount += static_cast<int64_t>(literal.number.value_or(0)) * (function == "+" ? 1 : -1);
+  return result;
+}
+
+/// What to call an operand that needs a name.
+std::string role_of(const std::string& function, size_t position) {
+  if (function == "/") return position == 0 ? "dividend" : "divisor";
+  if (is_one_of(function, {"exp", "exp2"})) return "exponent";
+  if (is_one_of(function, {"sum", "cumsum", "prod", "cumprod"})) return "terms";
+  if (is_one_of(function, {"+", "-", "*", "max", "min"})) return position == 0 ? "left" : "right";
+  return "argument";
+}
+
 }  // namespace
+
+Term Translator::as_single(const Term& value) {
+  if (!value.is(Kind::Constant) || value.category() != Category::Float) return value;
+  if (value.number && (std::isnan(*value.number) || static_cast<float>(*value.number) == *value.number))
+    return value;
+  Term rounded = convert(value, "float32");
+  rounded.kind = Kind::Constant;
+  rounded.element = value.element;
+  rounded.is_literal = false;
+  return rounded;
+}
+
+bool Translator::has_small_floats(const Term& value) {
+  const auto is_small = [](const DType* dtype) {
+    return dtype != nullptr && dtype->category == Category::Float && dtype->bits <= 8;
+  };
+  if (value.element.exact() != nullptr || value.is(Kind::Constant)) return is_small(value.element.exact());
+  bool found = false;
+  for_sources(value, [&](Parameter& parameter) { found |= is_small(dtype_named(parameter.likely_dtype)); });
+  return found;
+}
 
 Term Translator::is_nonzero(const Term& value) {
   if (value.is(Kind::Constant)) return binary("!=", value, integer_literal(0));
@@ -49,9 +93,16 @@ Term Translator::is_nonzero(const Term& value) {
 
 Term Translator::type_of(Term& value) {
   if (const DType* dtype = value.element.exact()) return type_term(dtype->python);
-  value = named(value);
+  // An array of the same dtype spares the value a name.
+  std::string witness;
+  const bool looks = !value.is_simple() && definition_.node.kind == Syntax::Function;
+  for (size_t i = 0; looks && witness.empty() && i < definition_.node[0].children.size(); ++i) {
+    const Term& held = variables_.at(definition_.node[0][i].text);
+    if (held.is(Kind::Array) && held.is_stable && held.element == value.element) witness = held.text;
+  }
+  if (witness.empty()) witness = (value = named(value, "value")).text;
   return {.kind = Kind::Type,
-          .text = cat("eltype(", value.text, ")"),
+          .text = cat("eltype(", witness, ")"),
           .element = value.element,
           .sources = value.sources};
 }
@@ -63,9 +114,18 @@ Term Translator::convert(Term value, std::string_view dtype) {
 Term Translator::convert(Term value, const Term& type) {
   if (!type.is(Kind::Type)) refuse(cat("`", type.text, "` is not a dtype"));
   value = number(std::move(value));
-  const DType *from = value.element.exact(), *to = type.element.exact();
+  const DType* to = type.element.exact();
   if (!value.is(Kind::Constant) && value.element == type.element) return value;
   if (type.element.is("bool") && value.category() != Category::Bool) value = is_nonzero(value);
+  // cuTile.jl has no constants of the smallest floats, and converts those only from and to other floats.
+  if (has_small_floats(type) && (value.is(Kind::Constant) || value.is_literal)) {
+    const Term tile = convert(as_tile(convert(value, "float32")), type);
+    return tile.shaped(tile.text + "[]", {});
+  }
+  if ((has_small_floats(type) && value.category() < Category::Unknown) ||
+      (has_small_floats(value) && type.category() == Category::Integer))
+    value = convert(value, "float32");
+  if (!type.element.is("float32")) value = as_single(value);
 
   Term result = value;
   result.kind = std::max(value.kind, Kind::Scalar);
@@ -81,9 +141,14 @@ Term Translator::convert(Term value, const Term& type) {
     return result;
   }
   // Julia converts between signed and unsigned only by reinterpreting an integer of the same width.
+  const bool is_open =
+      value.category() == Category::Unknown ||
+      (to == nullptr && type.category() != Category::Float && value.category() == Category::Integer);
+  if (is_open && !value.is(Kind::Constant) && value.element.is_unsigned() != type.element.is_unsigned() &&
+      type.category() != Category::Float)
+    return applied(result, support("cast"), {type, value});
   if (to != nullptr && to->category == Category::Integer && !value.is(Kind::Constant) &&
-      value.category() == Category::Integer &&
-      (from != nullptr && from->is_unsigned()) != to->is_unsigned()) {
+      value.category() == Category::Integer && value.element.is_unsigned() != to->is_unsigned()) {
     value = convert(value, cat(to->is_unsigned() ? "int" : "uint", to->bits));
     return result.spelled(call_text("reinterpret", {type.text, value.text}));
   }
@@ -103,7 +168,9 @@ void Translator::fit_constant(Term& constant, Term& other, bool exactly) {
   const bool is_float = other.category() == Category::Float;
   if (is_float && constant.category() == Category::Integer && !exactly) {
     constant.element = other.element;  // Julia promotes an integer to any float.
-  } else if (other.is(Kind::Tile) && !(is_float && constant.is_literal && other.element.is("float32"))) {
+  } else if (other.is(Kind::Tile) && !has_small_floats(other) &&
+             !(is_float && constant.is_literal && other.element.is("float32"))) {
+    if (!other.element.is("float32")) constant = as_single(constant);
     if (is_float && constant.category() == Category::Integer)
       constant = constant.is_literal                ? float_literal(*constant.number)
                  : other.element.exact() != nullptr ? convert(constant, type_of(other))
@@ -124,6 +191,10 @@ void Translator::fit_operands(const std::string& function, Term& a, Term& b) {
   const bool shifts = function == "<<" || function == ">>";
   if (shifts && a.is(Kind::Scalar) && b.is(Kind::Constant)) b = convert(b, type_of(a));
   const bool exactly = compares(function) || is_one_of(function, {"^", "atan", "ifelse"});
+  // Julia compares signed integers of any two widths.
+  if (compares(function) && a.category() == Category::Integer && b.category() == Category::Integer &&
+      std::max(a.kind, b.kind) == Kind::Scalar && !a.element.is_unsigned() && !b.element.is_unsigned())
+    return;
   for (const auto& [x, y] : {std::pair(&a, &b), std::pair(&b, &a)}) {
     if (x->is(Kind::Constant) && x->category() != Category::Bool && !y->is(Kind::Constant))
       return fit_constant(*x, *y, exactly);
@@ -184,7 +255,7 @@ Term Translator::binary(const std::string& function, Term a, Term b) {
     result.number = folded(function, a.number, b.number);
     result = applied(result, function, {a, b});
     result.is_stable = a.is_stable && b.is_stable;
-    return result;
+    return with_offset(result, function, a, b);
   }
 
   if (function == "^" && a.category() == Category::Integer && b.category() == Category::Integer)
@@ -194,12 +265,17 @@ Term Translator::binary(const std::string& function, Term a, Term b) {
     Term& first = a.is(Kind::Constant) || (b.category() == Category::Unknown && b.parameter < 0) ? b : a;
     assume_float(first);
   }
+  const Term given[] = {a, b};
+  const auto kept = [](const Term& fitted, const Term& before) {
+    return before.is_literal ? before : fitted;
+  };
   fit_operands(function, a, b);
   Term result = a;
   result.element = promote(a.element, b.element);
   if (compares(function)) result.element = Element::of("bool");
 
-  return applied(broadcast(result, {a, b}), function, {a, b});
+  return with_offset(applied(broadcast(result, {a, b}), function, {a, b}), function, kept(a, given[0]),
+                     kept(b, given[1]));
 }
 
 Term Translator::unary(const std::string& function, Term value) {
@@ -238,7 +314,7 @@ Term Translator::in_float_mode(Call& call, std::vector<Term> operands,
   if (modes.empty()) return compute(operands);
 
   // A mode covers its whole block, so the operands are computed outside it.
-  for (Term& operand : operands) operand = named(operand);
+  for (size_t i = 0; i < operands.size(); ++i) operands[i] = named(operands[i], role_of(call.julia, i));
   const Term result = compute(operands);
   return result.spelled(cat("(ct.@fpmode ", joined(modes, " "), " begin ", result.text, " end)"));
 }
@@ -268,7 +344,7 @@ Term Translator::math(Call& call) {
 }
 
 Term Translator::divmod(Call& call) {
-  const Term x = named(need(call, "x")), y = named(need(call, "y"));
+  const Term x = named(need(call, "x"), "dividend"), y = named(need(call, "y"), "divisor");
   return tuple_term({binary("fld", x, y), binary("mod", x, y)});
 }
 
@@ -322,7 +398,7 @@ Term Translator::bitcast(Call& call) {
   Term x = with_dtype(number(need(call, "x")));
   const Term type = call.name == "ct.pack_to_bytes" ? type_term("uint8") : need(call, "dtype");
   if (call.name != "ct.bitcast") {
-    x = named(tile(x));
+    x = named(tile(x), "tile");
     x = x.shaped(x.rank == 1 ? x.text : cat("reshape(", x.text, ", (length(", x.text, "),))"), {""});
   }
   x.element = type.element;

@@ -38,6 +38,7 @@ struct Element {
   /// The dtype, if it is the same in every use of the kernel.
   const DType* exact() const { return unknown.empty() ? known : nullptr; }
   bool is(std::string_view python) const { return exact() != nullptr && known->python == python; }
+  bool is_unsigned() const { return known != nullptr && known->is_unsigned(); }
   bool is_word() const { return unknown == std::set{kWord}; }
   bool operator==(const Element&) const = default;
 };

@@ -219,7 +219,7 @@ Term Translator::subscript(const Node& node) {
   if (object.parameter < 0) refuse("a tile can be subscripted only with None and `:`");
   Term picked = array(object, kUnknownRank, Role::List);
   picked.kind = Kind::Array;
-  return picked.spelled(call_text(support("pick"), {object.text, one_based(index).text}));
+  return anchored(picked.spelled(call_text(support("pick"), {object.text, one_based(index).text})));
 }
 
 Term Translator::truth(const Term& value) {
@@ -240,13 +240,14 @@ Term Translator::choice(const Node& node) {
     for (int i = 0; i < 2; ++i)
       if (!sides[1 - i].is(Kind::Nothing))
         sides[i] = guarded([&] { return with_dtype(sides[i], &sides[1 - i]); });
+  if (!condition.is(Kind::Constant)) refuse_if_array(sides[0]);
   const Term result = either(sides[0], sides[1]);
   if (result.is(Kind::Conflict))
     refuse("the two sides of this conditional expression are different kinds of value");
   const Term chosen = result.spelled(
       cat(condition.within(Precedence::Or), " ? ", sides[0].within(Precedence::Or), " : ", sides[1].text),
       Precedence::Choice);
-  return chosen.is(Kind::Tuple) ? named(chosen) : chosen;
+  return chosen.is(Kind::Tuple) ? named(chosen, "chosen") : chosen;
 }
 
 Term Translator::condition(const Node& node) {

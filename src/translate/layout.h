@@ -16,7 +16,7 @@ bool is_reserved(std::string_view name);
 /// A function that translations call. A variable may have its name unless the same function calls it.
 bool is_library_function(std::string_view name);
 
-/// Indents `code`, breaking it after commas inside brackets if it is long. Ends in a newline.
+/// Indents `code`, breaking it into lines if it is long. Ends in a newline.
 std::string laid_out(const std::string& code, int depth, const std::string& comment = "");
 /// A Python docstring as a Julia one.
 std::string docstring(std::string_view text);

@@ -4,6 +4,17 @@
 #include "translate/translator.h"
 
 namespace tilewright::translate {
+namespace {
+
+/// Whether some of the code runs only sometimes, or several times.
+bool has_regions(const Node& node) {
+  using enum Syntax;
+  return node.kind == If || node.kind == For || node.kind == While || node.kind == Choice ||
+         (node.kind == Binary && (node.text == "and" || node.text == "or")) ||
+         std::any_of(node.children.begin(), node.children.end(), has_regions);
+}
+
+}  // namespace
 
 /// The elements that a gather, a scatter or an atomic touches.
 struct Translator::Addresses {
@@ -19,17 +30,17 @@ struct Translator::Addresses {
   }
 };
 
-Term Translator::one_based(const Term& index) {
-  if (index.is_literal && index.is(Kind::Constant))
-    return integer_literal(known_integer(index, "an index") + 1);
-  for (const std::string_view minus_one : {" - Int32(1)", " .- 1"}) {
-    if (index.precedence != Precedence::Sum || !index.text.ends_with(minus_one) ||
-        index.is(Kind::Tile) != (minus_one == " .- 1"))
-      continue;
-    return index.spelled(index.text.substr(0, index.text.size() - minus_one.size()), Precedence::Sum);
-  }
-  return binary("+", integer(index),
-                index.is(Kind::Scalar) ? with_dtype(integer_literal(1)) : integer_literal(1));
+Term Translator::shifted(const Term& given, int amount) {
+  if (given.is_literal && given.is(Kind::Constant))
+    return integer_literal(known_integer(given, "an index") + amount);
+  Term index = integer(given);
+  if (index.element.is_unsigned() || (index.category() == Category::Bool && !index.is(Kind::Constant)))
+    index = convert(index, index.is(Kind::Tile) ? "int32" : "int64");
+  const Offset offset = index.offset.value_or(Offset{index.text, index.precedence});
+  Term base = index.spelled(offset.base, offset.precedence);
+  base.number.reset();
+  const int64_t total = offset.amount + amount;
+  return total == 0 ? base : applied(base, total < 0 ? "-" : "+", {base, integer_literal(std::abs(total))});
 }
 
 std::vector<Term> Translator::indices_of(const Term& index) {
@@ -39,13 +50,10 @@ std::vector<Term> Translator::indices_of(const Term& index) {
 }
 
 std::string Translator::tile_index(const std::vector<Term>& indices) {
-  // Julia promotes a tuple of indices together, so one plain literal would make them all 64 bits wide.
-  const bool any_varies =
-      std::any_of(indices.begin(), indices.end(), [](auto& i) { return !i.is(Kind::Constant); });
   std::vector<std::string> parts;
   for (auto index = indices.rbegin(); index != indices.rend(); ++index) {
     if (index->is(Kind::Tile)) refuse(cat("the index `", index->text, "` must be a scalar"));
-    parts.push_back((any_varies ? with_dtype(one_based(*index)) : one_based(*index)).text);
+    parts.push_back(one_based(*index).text);
   }
   return joined(parts);
 }
@@ -66,13 +74,27 @@ std::vector<std::string> Translator::access_options(Call& call, int rank) {
   return options;
 }
 
-void Translator::note_stored(const Term& array, const Term& value) {
+Term Translator::stored_in(Term array, const Term& value) {
   const DType* stored = value.element.known;
-  if (value.element == array.element || value.is(Kind::Constant)) return;
+  if (value.is(Kind::Constant) && has_small_floats(array)) return convert(value, type_of(array));
+  if (value.is(Kind::Constant)) return array.element.is("float32") ? value : as_single(value);
+  if (value.element == array.element) return value;
   if (stored != nullptr && stored->category == value.category())
     suggest_dtype(array, stored->python);
   else if (value.category() == Category::Integer)
     suggest_dtype(array, "int32");
+  return value.element.is_unsigned() == array.element.is_unsigned() ? value : convert(value, type_of(array));
+}
+
+Term Translator::anchored(const Term& array) {
+  const auto& definitions = pass_.module.definitions;
+  const bool is_needed = std::any_of(definitions.begin(), definitions.end(), [&](const auto& entry) {
+    const auto& kernels = pass_.module.kernels;
+    const bool is_another =
+        entry.first != pass_.kernel.key && std::count(kernels.begin(), kernels.end(), entry.first) != 0;
+    return !is_another && has_regions(entry.second.node);
+  });
+  return is_needed ? array.spelled(call_text(support("anchored"), {array.text})) : array;
 }
 
 Term Translator::num_tiles(Call& call) {
@@ -113,8 +135,7 @@ Term Translator::store(Call& call) {
   const std::vector<Term> indices = indices_of(need(call, "index"));
   const int rank = static_cast<int>(indices.size());
   const Term x = array(need(call, "array"), rank);
-  const Term value = number(need(call, "tile"));
-  note_stored(x, value);
+  const Term value = stored_in(x, number(need(call, "tile")));
   std::vector<std::string> options = access_options(call, rank);
   const std::string index = rank == 1 ? tile_index(indices) : "(" + tile_index(indices) + ")";
   has_effects_ = true;
@@ -129,7 +150,8 @@ Translator::Addresses Translator::addresses(Call& call, bool as_vector) {
   if (rank == 0) refuse("cuTile.jl cannot address an array with no axes");
   Addresses at{array(need(call, "array"), rank), {}, broadcast(indices[0], indices)};
   for (auto index = indices.rbegin(); index != indices.rend(); ++index) {
-    const Term one = with_dtype(one_based(*index));
+    Term one = one_based(*index);
+    if (one.is(Kind::Constant)) one = scalar_term(Element::of("int64"), one.text);
     // A vector of one element, unlike a tile with no axes, can be subscripted to give a scalar.
     if (as_vector && !at.shape.is(Kind::Tile) && at.indices.empty())
       at.indices.push_back(one.shaped(cat("fill(", one.text, ", (1,))"), {"1"}));
@@ -141,6 +163,10 @@ Translator::Addresses Translator::addresses(Call& call, bool as_vector) {
   // cuTile.jl ignores a vector's stride, and the flat form above two axes needs a dense first axis.
   if (rank != 2) for_sources(at.array, [](Parameter& parameter) { parameter.unit_stride = true; });
   if (rank > 2) {
+    for_sources(at.array, [&](Parameter& parameter) {
+      if (parameter.role == Role::List)
+        refuse("cuTile.jl cannot address a list's member with over two indices");
+    });
     call.take("check_bounds");
     call.julia = support(call.julia.substr(3), rank);
   }
@@ -161,17 +187,21 @@ std::string Translator::fitted(Addresses& at, const Term& value, bool exactly) {
   if (same_shape(shape, shape))
     return call_text("ct.broadcast_to", {tile.text, reversed_tuple(shape.extents)});
   std::vector<std::string> names;
-  for (Term& index : at.indices) names.push_back((index = named(index)).text);
+  for (Term& index : at.indices) names.push_back((index = named(index, "indices")).text);
   return call_text("ct.broadcast_to", {tile.text, cat("size(", joined(names, " .+ "), ")")});
 }
 
 Term Translator::gather(Call& call) {
   const std::optional<Term> padding = call.take("padding_value");
+  if (padding && number(*padding).is(Kind::Tile))
+    refuse("cuTile.jl's gather takes only a scalar for padding");
   Addresses at = addresses(call, /*as_vector=*/true);
-  if (padding && !(padding->is_literal && padding->number == 0 && padding->text[0] != '-')) {
-    if (number(*padding).is(Kind::Tile)) refuse("cuTile.jl's gather takes only a scalar for padding");
-    note_stored(at.array, *padding);
-    at.options.insert(at.options.begin(), "padding_value=" + padding->text);
+
+  if (has_small_floats(at.array)) {
+    const Term given = padding.value_or(integer_literal(0));
+    at.options.insert(at.options.begin(), "padding_value=" + convert(given, type_of(at.array)).text);
+  } else if (padding && !(padding->is_literal && padding->number == 0 && padding->text[0] != '-')) {
+    at.options.insert(at.options.begin(), "padding_value=" + stored_in(at.array, *padding).text);
   }
   const std::string text = call_text(call.julia, {at.array.text, at.index_text()}, at.options);
   if (!at.shape.is(Kind::Tile)) return at.array.shaped(text + "[1]", {});
@@ -184,8 +214,7 @@ Term Translator::gather(Call& call) {
 Term Translator::scatter(Call& call) {
   Term value = number(need(call, "value"));
   Addresses at = addresses(call, /*as_vector=*/false);
-  note_stored(at.array, value);
-  if (value.is(Kind::Constant)) value = convert(value, type_of(at.array));
+  value = value.is(Kind::Constant) ? convert(value, type_of(at.array)) : stored_in(at.array, value);
   const std::string stored = fitted(at, value, /*exactly=*/at.indices.size() == 1);
   has_effects_ = true;
   return {.text = call_text(call.julia, {at.array.text, at.index_text(), stored}, at.options)};
@@ -200,8 +229,8 @@ Term Translator::atomic(Call& call) {
   if (swaps) for_sources(at.array, [](Parameter& parameter) { parameter.is_lock = true; });
   for (const char* operand : {"expected", "desired", "update"})
     if (const std::optional<Term> value = call.take(operand)) {
-      note_stored(at.array, *value);
-      arguments.push_back(convert(*value, type_of(at.array)).text);
+      const Term given = value->is(Kind::Constant) ? *value : stored_in(at.array, *value);
+      arguments.push_back(convert(given, type_of(at.array)).text);
     }
   const std::string text =
       call_text(call.julia, arguments, keywords(call, {"check_bounds", "memory_order", "memory_scope"}));
@@ -224,10 +253,10 @@ Term Translator::slice(Call& call) {
   std::vector<std::string> arguments(x.rank + 1, ":");
   const int along = std::stoi(dimension(x, known_integer(need(call, "axis"), "an axis")));
   arguments[0] = x.text;
-  const Term first = with_dtype(one_based(need(call, "start")));
-  const Term last = with_dtype(integer(need(call, "stop")));
+  const Term first = one_based(need(call, "start"));
+  const Term last = shifted(need(call, "stop"), 0);
   arguments[along] = first.within(Precedence::Atom) + ":" + last.within(Precedence::Atom);
-  return x.spelled(call_text("view", arguments));
+  return anchored(x.spelled(call_text("view", arguments)));
 }
 
 Term Translator::slice_object(Call& call) {
@@ -249,8 +278,9 @@ Term Translator::indexed_view(Call& call) {
       parts.push_back(one_based(index).text);
       continue;
     }
-    const Term start = named(index.items[0]);
-    const Term last = start.number == 0 ? index.items[1] : binary("+", start, index.items[1]);
+    const Term start = named(index.items[0], "start");
+    const Term last =
+        start.number == 0 ? index.items[1] : applied(start, "+", {shifted(start, 0), index.items[1]});
     shape.push_back(index.items[1]);
     parts.push_back(one_based(start).within(Precedence::Atom) + ":" + last.within(Precedence::Atom));
   }
@@ -261,9 +291,8 @@ Term Translator::indexed_view(Call& call) {
   if (!stored)
     return tile_of(x, call_text(call.julia, {view, tuple_term({shape.rbegin(), shape.rend()}).text}, options),
                    shape);
-  note_stored(x, *stored);
   has_effects_ = true;
-  return {.text = call_text(call.julia, {view, tile(*stored).text}, options)};
+  return {.text = call_text(call.julia, {view, stored_in(x, tile(*stored)).text}, options)};
 }
 
 }  // namespace tilewright::translate

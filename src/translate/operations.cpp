@@ -153,25 +153,43 @@ const Operation* find_operation(const std::string& name) {
   return nullptr;
 }
 
-constexpr std::string_view kIfElse = R"(# `ifelse` promotes nothing, and Python's `where` does.
+/// Functions that cuTile.jl lacks.
+const std::map<std::string, std::string_view> kSupport = {
+    {"ifelse_promoted", R"(# `ifelse` promotes nothing, and Python's `where` does.
 function ifelse_promoted(condition, a, b)
     T = promote_type(eltype(a), eltype(b))
     return ifelse.(condition, convert(ct.Tile{T}, a), convert(ct.Tile{T}, b))
 end
-)";
-
-constexpr std::string_view kPick =
-    R"(# cuTile.jl indexes tuples with constants only, so this chooses each field of an array in turn.
+)"},
+    {"pick",
+     R"(# cuTile.jl indexes tuples with constants only, so this chooses each field of an array in turn.
 function pick(arrays::Tuple, i)
     a = arrays[1]
     length(arrays) == 1 && return a
-    b = pick(Base.tail(arrays), i - Int32(1))
-    here = i == Int32(1)
+    b = pick(Base.tail(arrays), i - 1)
+    here = i == 1
     sizes = ntuple(d -> ifelse(here, a.sizes[d], b.sizes[d]), Val(ndims(a)))
     strides = ntuple(d -> ifelse(here, a.strides[d], b.strides[d]), Val(ndims(a)))
-    return ct.TileArray{eltype(a),ndims(a),Int32,nothing}(ifelse(here, a.ptr, b.ptr), sizes, strides)
+    layout = ct.ArraySpec{ndims(a)}(0, false)  # Neither aligned nor dense, for all that is known.
+    ptr = here ? ct.Tile(a.ptr) : ct.Tile(b.ptr)
+    return ct.TileArray{eltype(a),ndims(a),Int32,layout}(ptr[], sizes, strides)
 end
-)";
+)"},
+    {"anchored",
+     R"(# cuTile.jl 1.0 emits invalid code for an array with computed sizes that is first used inside a
+# branch, and then outside it. This uses the array where it is made.
+function anchored(array)
+    ct.@assert ct.num_tiles(array, 1, ntuple(_ -> 1, Val(ndims(array)))) >= 0
+    return array
+end
+)"},
+    {"cast", R"(# cuTile.jl converts between signed and unsigned integers only by their bits.
+function cast(::Type{T}, x) where {T}
+    T <: Signed && x isa Unsigned && return reinterpret(T, convert(unsigned(T), x))
+    T <: Unsigned && x isa Signed && return reinterpret(T, convert(signed(T), x))
+    return convert(T, x)
+end
+)"}};
 
 std::string flat_access(const std::string& name, int rank) {
   const bool gathers = name == "gather";
@@ -185,14 +203,13 @@ std::string flat_access(const std::string& name, int rank) {
     text += axis == 1 ? "    offsets = indices[1]\n"
                       : cat("    offsets = offsets .+ (", index, " .- 1) .* array.strides[", axis, "]\n");
   }
-  text += "    mask = ct.broadcast_to(mask, size(offsets))\n";
+  text += "    mask = ct.broadcast_to(mask, size(offsets))\n    flat = reshape(array, (1,))\n";
   if (gathers)
     return text +
-           "    return ct.gather(reshape(array, (1,)), offsets; mask, padding_value, check_bounds=false, "
-           "latency)\nend\n";
+           "    return ct.gather(flat, offsets; mask, padding_value, check_bounds=false, latency)\nend\n";
   return text +
          "    tile = ct.broadcast_to(tile, size(offsets))\n"
-         "    ct.scatter(reshape(array, (1,)), offsets, tile; mask, check_bounds=false, latency)\n"
+         "    ct.scatter(flat, offsets, tile; mask, check_bounds=false, latency)\n"
          "    return\nend\n";
 }
 
@@ -235,8 +252,7 @@ std::vector<std::string> Translator::keywords(Call& call, std::initializer_list<
 
 std::string Translator::support(const std::string& name, int rank) {
   std::string full = rank == 0 ? name : cat(name, rank);
-  pass_.output.support[full] =
-      rank > 0 ? flat_access(name, rank) : std::string(name == "pick" ? kPick : kIfElse);
+  pass_.output.support[full] = rank > 0 ? flat_access(name, rank) : std::string(kSupport.at(name));
   return full;
 }
 

@@ -10,7 +10,7 @@
 namespace tilewright::translate {
 namespace {
 
-const Outline& outline_of(Pass& pass, const std::string& key) {
+Outline& outline_of(Pass& pass, const std::string& key) {
   const auto [entry, is_new] = pass.outlines.try_emplace(key);
   const Node& node = pass.module.definitions.at(key).node;
   if (!is_new || node.kind != Syntax::Function) return entry->second;
@@ -115,7 +115,8 @@ Term Translator::function(const std::vector<Term>& arguments, bool is_kernel) {
     variables_.clear();
     lines_.clear();
     returned_.clear();
-    temporaries_ = 0;
+    counted_from_one_.clear();
+    const size_t from_zero = outline_.counted_from_zero.size();
     for (size_t i = 0; i < arguments.size(); ++i)
       define(definition_.node[0][i].text, without_extents(arguments[i]));
     if (block(definition_.node[1])) {
@@ -127,6 +128,8 @@ Term Translator::function(const std::vector<Term>& arguments, bool is_kernel) {
     for (const Line& line : lines_)
       for (const auto& [name, count] : outline_.assignments)
         if (mentions(line.code, name, /*called=*/true)) again |= renamed_.insert(name).second;
+    for (const auto& [assignment, text] : counted_from_one_) count_from_zero_if_used(*assignment, text, 0);
+    again |= outline_.counted_from_zero.size() > from_zero;
     for (const Term& value : returned_) {
       if (typed_returns_ || !holds_constant(value)) continue;
       const auto matches = [&](const Term& other) { return same_kinds(value, other); };
@@ -141,14 +144,20 @@ Term Translator::function(const std::vector<Term>& arguments, bool is_kernel) {
 
 void Translator::emit(std::string code) { lines_.push_back({depth_, std::move(code)}); }
 
-Term Translator::named(const Term& value) {
+Term Translator::named(const Term& value, const std::string& role) {
   if (value.is_simple()) return value;
   if (statement_has_effects_)
     refuse("this expression both writes memory and needs a temporary: split it into two statements");
-  std::string name;
-  do name = cat("tmp", ++temporaries_);
-  while (outline_.assignments.contains(name));
-  emit(name + " = " + bare(value));
+  const auto is_taken = [&](const std::string& name) {
+    const auto& definitions = pass_.module.definitions;
+    return outline_.assignments.contains(name) || temporaries_.contains(name) ||
+           std::any_of(definitions.begin(), definitions.end(),
+                       [&](const auto& entry) { return entry.second.name == name; });
+  };
+  std::string name = role;
+  for (int count = 2; is_taken(name); ++count) name = cat(role, count);
+  temporaries_.insert(name);
+  emit(name + " = " + (value.is(Kind::Tuple) ? value.text : bare(value)));
   return held_in(value, name, false);
 }
 
@@ -162,6 +171,7 @@ bool Translator::block(const Node& node) {
 void Translator::statement(const Node& node) {
   line_ = node.line;
   statement_has_effects_ = false;
+  temporaries_.clear();
   switch (node.kind) {
     case Syntax::Comment: emit(""); break;
     case Syntax::Assign: assignment(node); break;
@@ -185,6 +195,15 @@ void Translator::define(const std::string& name, const Term& value) {
   variables_[name] = held_in(value, julia_name(name), outline_.assignments.at(name) == 1);
 }
 
+std::string Translator::define_from_one(const std::string& name, const Term& value) {
+  return (variables_[name] = binary("-", value.spelled(julia_name(name)), integer_literal(1))).text;
+}
+
+void Translator::count_from_zero_if_used(const Node& definition, const std::string& text, size_t first_line) {
+  for (size_t i = first_line; i < lines_.size(); ++i)
+    if (mentions(lines_[i].code, text)) outline_.counted_from_zero.insert(&definition);
+}
+
 void Translator::bind(const Node& target, const Term& value) {
   if (target.kind == Syntax::Local) return define(target.text, value);
   if (target.kind != Syntax::Tuple) refuse("only variables and tuples of them can be assigned to");
@@ -202,6 +221,14 @@ void Translator::assignment(const Node& node) {
 
   const Term value = expression(node[1]);
   if (value.is(Kind::Slice)) refuse("a ct.Slice can be translated only where it is written as an index");
+  // A block id, an arange or an argmax.
+  if (target.kind == Syntax::Local && node[1].kind == Syntax::Call && value.offset &&
+      value.offset->amount == -1 && value.element.is("int32") && outline_.assignments.at(target.text) == 1 &&
+      !outline_.counted_from_zero.contains(&node)) {
+    emit(julia_name(target.text) + " = " + value.offset->base);
+    counted_from_one_[&node] = define_from_one(target.text, value);
+    return;
+  }
   bind(target, value);
   const std::function<std::string(const Node&)> spell = [&](const Node& part) {
     std::vector<std::string> names;
@@ -225,7 +252,8 @@ void Translator::assignment(const Node& node) {
 
 Term Translator::with_dtype(const Term& value, const Term* like) {
   if (value.is(Kind::Tuple) && holds_constant(value)) {
-    std::vector<Term> items = named(value).items;
+    std::vector<Term> items =
+        value.text == tuple_term(value.items).text ? value.items : named(value, "items").items;
     for (Term& item : items) item = with_dtype(item);
     return tuple_term(std::move(items));
   }
@@ -311,6 +339,12 @@ Term Translator::either(const Term& a, const Term& b) {
   return result;
 }
 
+void Translator::refuse_if_array(const Term& chosen_at_run_time) const {
+  if (chosen_at_run_time.is(Kind::Array))
+    refuse("cuTile.jl cannot choose between arrays at run time: load in each branch, or pass them as a list");
+  for (const Term& item : chosen_at_run_time.items) refuse_if_array(item);
+}
+
 void Translator::branch(const Node& node) {
   const Names& joined = outline_.joined.at(&node);
   const Term condition = this->condition(node[0]);
@@ -343,6 +377,7 @@ void Translator::branch(const Node& node) {
     for (int i = 0; both && i < 2; ++i) {
       const auto mine = sides[i].variables.find(name), other = sides[1 - i].variables.find(name);
       if (mine == sides[i].variables.end() || other == sides[1 - i].variables.end()) continue;
+      if (at_run_time) refuse_if_array(mine->second);
       if (at_run_time || (!same_kinds(mine->second, other->second) && !other->second.is(Kind::Nothing)))
         inside(sides[i], [&] { give_dtype(name, &other->second); });
     }
@@ -373,7 +408,7 @@ void Translator::branch(const Node& node) {
   if (!chains) emit("end");
 }
 
-std::string Translator::range(const Node& node) {
+std::string Translator::range(const Node& node, bool from_one) {
   if (node.kind != Syntax::Call || node[0].kind != Syntax::External || node[0].text != "range" ||
       node.children.size() < 2 || node.children.size() > 4)
     refuse("only loops over range(...) can be translated");
@@ -382,18 +417,20 @@ std::string Translator::range(const Node& node) {
   if (bounds.size() == 1) bounds.insert(bounds.begin(), integer_literal(0));
   if (bounds.size() == 3 && bounds[2].number && *bounds[2].number <= 0)
     refuse("a range's step must be positive");
+  for (const Term& bound : bounds)
+    if (bound.is(Kind::Tile)) refuse("a range's bounds must be scalars");
 
   Term& last = bounds[1];
+  if (from_one)
+    return one_based(bounds[0]).within(Precedence::Atom) + ":" + shifted(last, 0).within(Precedence::Atom);
   if (last.is_literal)
     last = integer_literal(static_cast<int64_t>(*last.number) - 1);
   else
     last = binary("-", last.is(Kind::Constant) ? last : convert(last, "int32"), integer_literal(1));
   if (bounds.size() == 3) std::swap(bounds[1], bounds[2]);
   std::vector<std::string> parts;
-  for (const Term& bound : bounds) {
-    if (bound.is(Kind::Tile)) refuse("a range's bounds must be scalars");
-    parts.push_back(convert(bound, "int32").within(Precedence::Atom));
-  }
+  parts.reserve(bounds.size());
+  for (const Term& bound : bounds) parts.push_back(convert(bound, "int32").within(Precedence::Atom));
   return joined(parts, ":");
 }
 
@@ -403,12 +440,26 @@ void Translator::loop(const Node& node) {
   if (counted && node[0].kind != Syntax::Local) refuse("a loop's target must be one variable");
   if (counted && carried.contains(node[0].text) && variables_.contains(node[0].text))
     refuse(cat("`", node[0].text, "` is read after its loop, and in Julia it is gone by then"));
-  for (const std::string& name : carried) give_dtype(name);
+  for (const std::string& name : carried) {
+    give_dtype(name);
+    if (variables_.contains(name)) refuse_if_array(variables_.at(name));
+  }
   const Variables outside = variables_;
+  const size_t first_line = lines_.size();
+  std::string in_python;
 
   if (counted) {
-    emit(cat("for ", julia_name(node[0].text), " in ", range(node[1])));
-    define(node[0].text, scalar_term(Element::of("int32"), ""));
+    const std::string& name = node[0].text;
+    std::map<std::string, int> in_body;
+    count_assignments(node[2], in_body);
+    const bool has_step = node[1].children.size() > 3;
+    const bool from_one = !has_step && !in_body.contains(name) && !outline_.counted_from_zero.contains(&node);
+    emit(cat("for ", julia_name(name), " in ", range(node[1], from_one)));
+    const Term counter = scalar_term(Element::of("int32"), "");
+    if (from_one)
+      in_python = define_from_one(name, counter);
+    else
+      define(name, counter);
   } else {
     emit("while " + guarded([&] { return condition(node[0]); }).text);
   }
@@ -425,6 +476,7 @@ void Translator::loop(const Node& node) {
         after.category() == Category::Unknown)
       integer(after);
   }
+  if (!in_python.empty()) count_from_zero_if_used(node, in_python, first_line);
   loops_.pop_back();
   --depth_;
   emit("end");
@@ -440,6 +492,7 @@ void Translator::leave(const Node& node) {
   if (typed_returns_) value = with_dtype(value);
   emit(value.text == "nothing" ? "return" : "return " + bare(value));
   returned_.push_back(value);
+  if (run_time_branches_ > 0) refuse_if_array(value);
   returns_at_run_time_ |= run_time_branches_ > 0;
   jumped_ = true;
 }

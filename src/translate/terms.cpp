@@ -37,6 +37,7 @@ Term Term::spelled(std::string new_text, Precedence new_precedence) const {
   result.text = std::move(new_text);
   result.precedence = new_precedence;
   result.is_literal = result.is_stable = false;
+  result.offset.reset();
   return result;
 }
 

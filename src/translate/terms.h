@@ -36,6 +36,13 @@ enum class Precedence : uint8_t {
 
 constexpr int kUnknownRank = -1;
 
+/// An integer as `base + amount`, so that the 1 which an index gains can be folded in.
+struct Offset {
+  std::string base;
+  Precedence precedence = Precedence::Atom;
+  int64_t amount = 0;
+};
+
 struct Term {
   Kind kind = Kind::Nothing;
   std::string text = "nothing";
@@ -53,6 +60,7 @@ struct Term {
   int parameter = -1;      ///< The kernel parameter that this is, or is a view of.
   /// The parameters that decide a constant's value, or anything else's category.
   std::set<int> sources;
+  std::optional<Offset> offset;
 
   bool is(Kind other) const { return kind == other; }
   bool is_number() const { return is(Kind::Constant) || is(Kind::Scalar) || is(Kind::Tile); }

@@ -49,7 +49,7 @@ std::string Translator::dimension(Term& value, int64_t axis) {
     refuse(cat("`", value.text, "` has no axis ", axis));
   if (axis < 0) return std::to_string(-axis);
   if (value.rank != kUnknownRank) return std::to_string(value.rank - axis);
-  value = named(value);
+  value = named(value, value.is(Kind::Array) ? "array" : "tile");
   return cat("ndims(", value.text, ")", axis == 0 ? "" : cat(" - ", axis));
 }
 
@@ -60,7 +60,7 @@ Term Translator::extent(Term& value, int axis) {
     if (!known.is_simple()) known.precedence = Precedence::Choice;
     return known;
   }
-  value = named(value);
+  value = named(value, value.is(Kind::Array) ? "array" : "tile");
   const std::string text = call_text("size", {value.text, dimension(value, axis)});
   return value.is(Kind::Array) ? scalar_term(Element::of("int32"), text)
                                : constant_term(Category::Integer, text);
@@ -112,7 +112,10 @@ Term Translator::arange(Call& call) {
     refuse("a float arange must start at 0 and step by 1");
   if (direct && !type.element.is("int32")) options.insert(options.begin(), "dtype=" + type.text);
   const Term like = direct ? type : scalar_term(Element::of("int32"), "");
-  return convert(tile_of(like, call_text("ct.arange", {shape.at(0).text}, options), shape), type);
+  Term counted = tile_of(like, call_text("ct.arange", {shape.at(0).text}, options), shape);
+  if (std::erase(options, "start=0") != 0)
+    counted.offset = {call_text("ct.arange", {shape[0].text}, options), Precedence::Atom, -1};
+  return convert(counted, type);
 }
 
 Term Translator::full(Call& call) {
@@ -122,7 +125,8 @@ Term Translator::full(Call& call) {
       call.name == "ct.full" ? number(need(call, "fill_value")) : integer_literal(call.name == "ct.ones");
   Term typed = convert(value, type);
   if (shape.empty()) return typed;
-  if (value.is_literal && (*value.number == 1 || (*value.number == 0 && value.text[0] != '-')))
+  if (value.is_literal && value.number && !has_small_floats(type) &&
+      (*value.number == 1 || (*value.number == 0 && value.text[0] != '-')))
     return tile_of(type, call_text(*value.number == 0 ? "zeros" : "ones", {type.text, shape_text(shape)}),
                    shape);
   return tile_of(type, call_text("fill", {typed.text, shape_text(shape)}), shape);
@@ -137,7 +141,7 @@ Term Translator::reshape(Call& call) {
   }
   for (Term& extent : shape) {
     if (extent.number != -1) continue;
-    x = named(x);
+    x = named(x, "tile");
     Term rest = constant_term(Category::Integer, cat("length(", x.text, ")"));
     for (const Term& other : shape)
       if (&other != &extent && other.text != "1") rest = binary("fld", rest, other);
@@ -241,7 +245,7 @@ Term Translator::reduce(Call& call) {
   if (x.rank == kUnknownRank && (finds_index || (!axis && keep))) refuse("the rank differs between branches");
   if (finds_index && !axis && x.rank > 1) {
     if (keep) refuse("keepdims needs an axis here");
-    x = named(x);
+    x = named(x, "tile");
     x = x.shaped(cat("reshape(", x.text, ", (length(", x.text, "),))"), {""});
   }
 

@@ -136,10 +136,13 @@ std::string launcher_of(const KernelTranslation& kernel, std::vector<std::string
     const Parameter& parameter = kernel.parameters[i];
     const std::string& name = names[i];
     const std::string converted = call_text(number_type(parameter), {name});
-    if (parameter.unit_stride && parameter.role == Role::Array)
-      checks += laid_out(cat("Base.stride(", name, ", 1) == 1 || Base.error(",
-                             quoted(name + " must be dense along its first axis"), ")"),
-                         1);
+    if (parameter.unit_stride && parameter.role >= Role::Array) {
+      const std::string is_dense = parameter.role == Role::List
+                                       ? cat("Base.all(Base.stride.(", name, ", 1) .== 1)")
+                                       : cat("Base.stride(", name, ", 1) == 1");
+      checks += laid_out(
+          cat(is_dense, " || Base.error(", quoted(name + " must be dense along its first axis"), ")"), 1);
+    }
     if (parameter.role == Role::Constant)
       arguments.push_back(cat("ct.Constant(", converted, ")"));
     else if (parameter.role == Role::Scalar && parameter.category == Category::Unknown)

@@ -2,7 +2,8 @@
 //
 // Every axis is reversed, so a Python (M, K) array is a Julia (K, M) array over the same bytes. That turns
 // right-aligned broadcasting into left-aligned and row-major reshapes into column-major, with no fix-ups.
-// The kernel's arithmetic stays 0-based, and 1 is added where a value is used as an index.
+// The kernel's arithmetic stays 0-based, and 1 is added where a value is used as an index. A variable that is
+// only ever an index counts from 1.
 //
 // The translation is typed, but not specialized: it knows what is a constant, a scalar or a tile, and as
 // much of each dtype as the source settles. Whatever it must assume goes into the Julia signature.

@@ -30,6 +30,8 @@ struct Outline {
   std::map<std::string, int> assignments;  ///< A parameter counts as one.
   std::map<const Node*, Names> joined;
   Names reads;
+  /// The assignments and loops whose variable has proved to be more than an index.
+  std::set<const Node*> counted_from_zero;
 };
 
 /// One pass over one kernel. Passes repeat until they learn nothing more about its parameters.
@@ -103,14 +105,19 @@ class Translator {
   void define(const std::string& name, const Term& value);
   void branch(const Node& node);
   void loop(const Node& node);
-  std::string range(const Node& node);
+  std::string range(const Node& node, bool from_one);
+  /// Defines a variable that holds 1 more than Python's `value`, and gives Python's value as text. An index
+  /// drops the subtraction from that text, so any line that still has it needs the variable to count from 0.
+  std::string define_from_one(const std::string& name, const Term& value);
+  void count_from_zero_if_used(const Node& definition, const std::string& text, size_t first_line);
   void leave(const Node& node);
   /// Gives a variable that holds a constant a dtype: that of `like`, or else the default.
   void give_dtype(const std::string& name, const Term* like = nullptr);
   Term with_dtype(const Term& value, const Term* like = nullptr);
   Term either(const Term& a, const Term& b);
-  /// `value` as a name, which a statement before the current one defines if need be.
-  Term named(const Term& value);
+  void refuse_if_array(const Term& chosen_at_run_time) const;
+  /// `value` as a name, which a statement before the current one defines as `role` if need be.
+  Term named(const Term& value, const std::string& role);
   std::string julia_name(const std::string& name) const;
   void note(const std::string& text);
 
@@ -154,6 +161,10 @@ class Translator {
   void fit_operands(const std::string& function, Term& a, Term& b);
   Term convert(Term value, const Term& type);
   Term convert(Term value, std::string_view dtype);
+  /// cuTile Python rounds a float constant to float32, whatever type it then takes.
+  Term as_single(const Term& value);
+  /// Whether a value or a type has floats of 8 bits or fewer, or is likely to at a launch.
+  bool has_small_floats(const Term& value);
   Term is_nonzero(const Term& value);
   Term type_of(Term& value);
   Term in_float_mode(Call& call, std::vector<Term> operands,
@@ -171,26 +182,32 @@ class Translator {
   Term as_tile(const Term& value);
 
   // ---- memory.cpp ----
-  Term one_based(const Term& index);
+  /// `index + amount`, for use as an index or as a bound of indices. A scalar may come out 64 bits wide.
+  Term shifted(const Term& index, int amount);
+  Term one_based(const Term& index) { return shifted(index, 1); }
   std::vector<Term> indices_of(const Term& index);
   std::string tile_index(const std::vector<Term>& indices);
   std::vector<std::string> access_options(Call& call, int rank);
   struct Addresses;
   Addresses addresses(Call& call, bool as_vector);
   std::string fitted(Addresses& at, const Term& value, bool exactly);
-  void note_stored(const Term& array, const Term& value);
+  /// `value`, in a form that cuTile.jl converts to the array's type as Python does.
+  Term stored_in(Term array, const Term& value);
+  /// A slice or a list's member, made safe to use in any branch.
+  Term anchored(const Term& array);
 
   Pass& pass_;
   const Definition& definition_;
-  const Outline& outline_;
+  Outline& outline_;
   Variables variables_;
   Names renamed_;
+  std::map<const Node*, std::string> counted_from_one_;
+  Names temporaries_;  ///< Of the current statement.
   std::vector<Line> lines_;
   std::vector<Term> returned_;
   std::vector<const Node*> loops_;
   int line_ = 0;
   int depth_ = 1;
-  int temporaries_ = 0;
   int run_time_branches_ = 0;
   bool is_kernel_ = false;
   bool jumped_ = false;

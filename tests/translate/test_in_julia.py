@@ -3,7 +3,7 @@
 import numpy
 import pytest
 from translate_kernels import OPERATIONS, TRAPS
-from translate_support import EXAMPLES, translated
+from translate_support import EXAMPLES, INPUTS, translated
 
 from tilewright._translate import running
 from tilewright._translate.cases import Chooser
@@ -22,11 +22,12 @@ def test_julia_parses_every_output(julia, command, tmp_path):
     assert julia("-e", parse, *files) == str(len(files))
 
 
-def test_the_generated_tests_run(julia, command, tmp_path):
-    assert command("translate", EXAMPLES / "matmul.py", "-o", tmp_path)[0] == 0
-    name, _, passed, *_ = julia(tmp_path / "test_matmul.jl").splitlines()[-1].split()
-    assert name == "matmul"
-    assert int(passed) >= 2
+def test_the_generated_tests_run_and_wrap_where_the_kernel_does(julia, command, tmp_path):
+    sources = [EXAMPLES / "matmul.py", INPUTS / "wrapping_cast.py"]
+    (tmp_path / "two.py").write_text("".join(source.read_text() for source in sources))
+    assert command("translate", tmp_path / "two.py")[0] == 0
+    rows = [line.split() for line in julia(tmp_path / "test_two.jl").splitlines() if "Summary" not in line]
+    assert {name: int(passed) >= 2 for name, _, passed, *_ in rows} == {"matmul": True, "wrap": True}
 
 
 def run_in_julia(julia, folder, translations):
@@ -71,7 +72,7 @@ def run_in_julia(julia, folder, translations):
                 actual[parameter] = numpy.fromfile(folder / f"{number}-{parameter}", data.dtype).reshape(
                     data.shape
                 )
-        differences[name] = running.difference(trial.case, trial.inputs, trial.expected, actual)
+        differences[name] = running.difference(trial.inputs, trial.expected, actual, trial.floats)
     return differences
 
 

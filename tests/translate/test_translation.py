@@ -41,9 +41,55 @@ def test_names_comments_and_hints_are_kept():
         "    # = Not a block comment.\n"
         "    tile = ct.load(x; index=ct.bid(1), shape=(TILE,))  # Beside.\n"
         "\n"
-        "    ct.store(x; index=ct.bid(1), tile=tile .* SCALE)\n"
+        "    ct.store(x; index=ct.bid(1), tile=tile .* Float32(SCALE))\n"
         "    return\n"
         "end\n"
+    ) in julia
+
+
+def test_only_a_variable_that_is_nothing_but_an_index_counts_from_1():
+    translation = translated("""
+        @ct.kernel
+        def k(x, out, N: Int):
+            row, scale = ct.bid(0), ct.bid(1)
+            block = ct.bid(0)
+            columns = ct.arange(N, dtype=ct.int32)
+            t = ct.gather(x, (block, columns + 1)) + ct.gather(x, (1 + row, columns))
+            for i in range(3):
+                t = t + ct.exp2(t.astype(ct.float32) * scale - 9, flush_to_zero=True).astype(t.dtype)
+                t = t + ct.load(x, (i, i + 1), ())
+            for i in range(2):
+                t = t - i * (row > 1)
+            ct.scatter(out, (block, columns), t)
+    """)
+    for text in (
+        "block = ct.bid(1)\n",
+        "columns = ct.arange(N)\n",
+        "(columns .+ 1, ct.Tile(block))",
+        "(columns, ct.Tile(row + 2))",
+        "for i in 1:3\n",
+        "x[i + 1, i]",
+        "for i in Int32(0):Int32(1)\n",
+        "row > 1",
+        "exponent = ",
+    ):
+        assert text in translation.julia
+    assert checked(translation).status == "passed"
+
+
+def test_long_lines_break_after_operators_or_between_arguments():
+    julia = translated("""
+        @ct.kernel
+        def k(a_rather_long_name_for_an_array, N: Int):
+            a_tile = ct.load(a_rather_long_name_for_an_array, 0, N,
+                             padding_mode=ct.PaddingMode.ZERO, latency=2)
+            total = a_tile * a_tile + a_tile * a_tile + a_tile * a_tile + a_tile * a_tile + a_tile * a_tile
+    """).julia
+    assert (
+        "    a_tile = ct.load(\n        a_rather_long_name_for_an_array;\n"
+        "        index=1,\n        shape=(N,),\n"
+        "        padding_mode=ct.PaddingMode.Zero,\n        latency=2,\n    )\n"
+        f"    total = {'a_tile .* a_tile .+ ' * 3}a_tile .* a_tile .+\n        a_tile .* a_tile\n"
     ) in julia
 
 
@@ -63,7 +109,7 @@ def test_use_settles_ranks_and_kinds_and_leaves_elements_generic():
 def test_a_signature_settles_a_rank_that_use_does_not():
     source = "@ct.kernel\ndef k(x, out):\n    ct.store(out, 0, x.slice(1, 0, 2).shape[0] + ct.bid(0))"
     assert "--signature" in translated(source).kernels[0].refusal.text
-    assert "view(x, :, Int32(1):Int32(2), :)" in translated(source, "x=float32[:, :, :]").julia
+    assert "view(x, :, 1:2, :)" in translated(source, "x=float32[:, :, :]").julia
 
 
 def test_a_launcher_refuses_the_strides_that_cutile_jl_would_ignore():
@@ -92,6 +138,7 @@ def test_a_difference_in_rounding_is_noted():
         ("t = t * CHANGES", "assigned more than once"),
         ("n = ct.bid(0) or 4", "takes only Bools"),
         ("t = t.astype(ct.float32).astype(ct.bool_)", "compare it with zero"),
+        ("y = x if ct.bid(0) > 0 else x.slice(0, 0, 2)", "cannot choose between arrays"),
         ("t = t[1:]", "has no translation"),
         ("t = ct.arange(4, dtype=ct.int32) ** 2", "power of integers"),
     ],

@@ -12,16 +12,16 @@ from tilewright._translate.julia import JuliaFile
 from tilewright._translate.names import SourceFile
 from tilewright._translate.translation import translate
 
-PADDING = ",\n                    padding_mode=ct.PaddingMode.Zero"
+PADDING = ", padding_mode=ct.PaddingMode.Zero"
 FAULTS = [
     ("matmul", "row = ct.bid(1)", "row = ct.bid(0)", "zero-based"),
     ("matmul", "muladd(b, a, acc)", "ct.mma(b, a, acc)", "python-name"),
     ("matmul", "muladd(b, a, acc)", "muladd(a, b, acc)", "product"),
-    ("matmul", "index=(k + Int32(1), row + Int32(1))", "index=(row + Int32(1), k + Int32(1))", None),
+    ("matmul", "index=(k, row)", "index=(row, k)", None),
     ("matmul", "ct.num_tiles(A, 1,", "ct.num_tiles(A, 2,", None),
-    ("matmul", "for k in Int32(0):", "for k in Int32(-1):", "zero-based"),
-    ("matmul", "index=(k + Int32(1), row", "index=(k, row", "zero-based"),
-    ("matmul", "index=(column + Int32(1), row", "index=(column, row", "zero-based"),
+    ("matmul", "for k in 1:", "for k in 0:", "zero-based"),
+    ("matmul", "index=(k, row", "index=(k - 1, row", "zero-based"),
+    ("matmul", "index=(column, row", "index=(column - 1, row", "zero-based"),
     ("matmul", PADDING, "", None),
     ("matmul", "muladd(b, a, acc)", "acc .+ b .* a", "shape"),
     ("matmul", "zeros(Float32,", "zeros(Float64,", "accumulator"),
@@ -29,7 +29,7 @@ FAULTS = [
     ("matmul", "muladd(b, a, acc)", "muladd(b, a, acc", "syntax"),
     ("matmul", "(Float32, (TN, TM))", "(Float32, (TM, TN))", "accumulator"),
     ("matmul", "acc))\n    return\n", "acc))\n", "missing-return"),
-    ("matmul", "(TK, TM)) - Int32(1))", "(TK, TM)) - Int32(2))", None),
+    ("matmul", "(TK, TM))\n", "(TK, TM)) - 1\n", None),
     ("matmul", "column = ct.bid(2)", "column = ct.bid(1)", None),
     ("matmul", "acc = muladd(b, a, acc)", "sum = muladd(b, a, acc)", None),
     ("matmul", "zeros(Float32,", "zeros(ct.float32,", "python-name"),

@@ -133,6 +133,21 @@ TRAPS = {
         """,
         "x=float32[:], bias=float16[:], out=float32[:]",
     ),
+    "unsigned and float64": (
+        """
+        THIRD = 1 / 3
+
+        @ct.kernel
+        def k(ids, x, counts, out, N: Int, S: ct.Constant[float]):
+            p = ct.bid(0)
+            small = ((ct.load(ids, p, N) & 127) * 9).astype(ct.uint8)
+            ct.store(counts, p, small.astype(counts.dtype) + (p * 100).astype(ct.int8))
+            t = ct.gather(x, small % 8, padding_value=0.1)
+            at = (p, 0) if p > 1 else (0, p)
+            ct.store(out, at[0] + at[1], ct.where(t > 0.1, t * THIRD, 0.7) + ct.full(N, 0.3, x.dtype) + t * S)
+        """,
+        "ids=int32[:], x=float64[5], counts=int32[:], out=float64[:], S=0.1",
+    ),
     "a list of arrays": (
         """
         @ct.kernel

@@ -12,6 +12,7 @@ from tilewright._translate.translation import translate
 
 SKILL = Path(__file__).parents[2] / "skills" / "cutile-to-julia"
 EXAMPLES = SKILL / "examples"
+INPUTS = Path(__file__).with_name("inputs")
 GENERATOR = runpy.run_path(str(SKILL / "generate.py"))
 IMPORTS = "import math\nimport cuda.tile as ct\nInt = ct.Constant[int]\n"
 

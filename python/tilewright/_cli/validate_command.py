@@ -78,7 +78,8 @@ def _compare(
     guide = JuliaFile(translation.julia, f"the translation of {source.name}")
     by_name = {kernel.definition.name.strip("_"): kernel for kernel in translation.kernels}
     by_name |= {kernel.julia_name: kernel for kernel in translation.kernels}
-    pairs = {name: by_name.get(name) or by_name.get(name.strip("_")) for name in julia.kernels}
+    plain = {name: name.partition("#")[0] for name in julia.kernels}
+    pairs = {name: by_name.get(own) or by_name.get(own.strip("_")) for name, own in plain.items()}
     if not any(pairs.values()) and len(pairs) == len(translation.kernels):
         pairs = dict(zip(pairs, translation.kernels, strict=True))
     return {

@@ -25,7 +25,7 @@ OWN_FRONT_END, CUTILE_JL = "Tilewright's Julia front end", "cuTile.jl"
 _FIRST_ATTEMPTS, _LATER_ATTEMPTS, _MUTANTS = 60, 8, 16
 _MUTATIONS = [
     (" .+ ", " .- "), (" .- ", " .+ "), (" .* ", " .+ "), (" ./ ", " .* "), (" + ", " - "), (" * ", " + "),
-    (" + Int32(1)", " + Int32(2)"), (" .+ 1", " .+ 2"), (" .< ", " .> "), ("ct.bid(1)", "ct.bid(2)"),
+    (" + 1", " + 2"), (" .+ 1", " .+ 2"), (" .< ", " .> "), ("ct.bid(1)", "ct.bid(2)"),
     ("ct.bid(1)", "(ct.bid(1) + Int32(1))"), ("tile=", "tile=-"),
 ]  # fmt: skip
 
@@ -53,6 +53,8 @@ class Trial:
     case: Case
     inputs: running.Values
     expected: running.Values
+    floats: set[str]
+    """Those whose rounding the results may show."""
 
 
 class Trials:
@@ -135,7 +137,7 @@ class Trials:
         # Hardly any different numbers suggest that the main loop never ran.
         if is_choosy and all(len(numpy.unique(each[:4096])) < 3 for each in changes):
             return "idle"
-        self.found.append(Trial(case, inputs, expected))
+        self.found.append(Trial(case, inputs, expected, running.floats_of(self._kernel, case, inputs)))
         return "valid"
 
 
@@ -181,10 +183,17 @@ class Comparison:
         pairs = accepted or [(trials[0], lowered[0])]
         report = Report("failed", front_end=CUTILE_JL if with_cutile_jl else OWN_FRONT_END)
         programs = [each.ir for _, each in pairs]
+        # The front end also knows where cuTile.jl's bytecode is invalid, and says so with a line.
+        is_invalid = any(error.rule == "view" for _, each in pairs for error in each.errors)
         try:
-            if with_cutile_jl:
+            if with_cutile_jl and not is_invalid:
                 launches = [(trial.case.types(), each.types) for trial, each in pairs]
                 programs = cutile_jl.compile_kernel(self._julia, self._name, launches)
+        except cutile_jl.RejectedError as error:
+            return dataclasses.replace(report, reason=str(error))
+        except UserError as error:
+            return Report(reason=str(error), front_end=CUTILE_JL)
+        try:
             for (trial, each), ir in zip(pairs, programs, strict=True):
                 report.cases.append(trial.case)
                 if not ir and each.errors:
@@ -195,12 +204,11 @@ class Comparison:
                 if not ir:
                     return Report(reason=each.unsupported)
                 # cuTile.jl adds a parameter, the seed of its random numbers.
-                actual = running.run_julia(
-                    ir, each.types, trial.case, trial.inputs, self._reverses, int(with_cutile_jl)
-                )
-                if reason := running.difference(trial.case, trial.inputs, trial.expected, actual):
+                extra = int(with_cutile_jl and not is_invalid)
+                actual = running.run_julia(ir, each.types, trial.case, trial.inputs, self._reverses, extra)
+                if reason := running.difference(trial.inputs, trial.expected, actual, trial.floats):
                     return dataclasses.replace(report, reason=reason)
-        except (KernelFaultError, cutile_jl.RejectedError) as error:
+        except KernelFaultError as error:
             return dataclasses.replace(report, reason=str(error))
         except UnsupportedError as error:
             return Report(reason=str(error))

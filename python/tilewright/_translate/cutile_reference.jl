@@ -11,14 +11,19 @@ using Test
 "What a kernel sees as `ct`."
 module ct
 
+"Converts as a kernel does: an integer wraps, and a float truncates."
+converted(T, x) = T(x)
+converted(::Type{T}, x::Integer) where {T<:Base.BitInteger} = x % T
+converted(::Type{T}, x::AbstractFloat) where {T<:Base.BitInteger} = unsafe_trunc(T, Float64(x))
+
 struct Tile{T,N} <: AbstractArray{T,N}
     data::Array{T,N}
 end
 Tile(x::Number) = Tile(fill(x))
 Base.size(tile::Tile) = size(tile.data)
 Base.getindex(tile::Tile, i::Int...) = tile.data[i...]
-Base.convert(::Type{Tile{T}}, tile::Tile) where {T} = Tile(map(T, tile.data))
-Base.convert(::Type{Tile{T}}, x::Number) where {T} = Tile(T(x))
+Base.convert(::Type{Tile{T}}, tile::Tile) where {T} = Tile(map(x -> converted(T, x), tile.data))
+Base.convert(::Type{Tile{T}}, x::Number) where {T} = Tile(converted(T, x))
 const TileArray = AbstractArray
 
 "A Float32 that is rounded to `Bits` bits of fraction."
@@ -44,11 +49,12 @@ family(T) = T <: Bool ? Bool : T <: Integer ? Integer : AbstractFloat
 narrowed(x, operands) = x isa Tile ? x.data : x
 function narrowed(x::Number, operands)
     first = findfirst(tile -> tile isa Tile && family(eltype(tile)) == family(typeof(x)), operands)
-    return first === nothing ? x : eltype(operands[first])(x)
+    return first === nothing ? x : converted(eltype(operands[first]), x)
 end
 Base.BroadcastStyle(::Type{<:Tile}) = Broadcast.ArrayStyle{Tile}()
 function Broadcast.broadcasted(::Broadcast.ArrayStyle{Tile}, f, operands...)
-    result = broadcast(f, map(x -> narrowed(x, operands), operands)...)
+    each = f isa Type && length(operands) == 1 ? x -> converted(f, x) : f
+    result = broadcast(each, map(x -> narrowed(x, operands), operands)...)
     return Tile(result isa Number ? result : Array(result))
 end
 
@@ -86,7 +92,7 @@ Base.muladd(a::Tile, b::Tile, acc::Tile{T}; fast_acc=false) where {T} =
 Base.:*(a::Tile{T}, b::Tile) where {T} = Tile(map(T, product(wide(T), a.data, b.data)))
 
 broadcast_to(tile::Tile, shape) = Tile(similar(tile.data, shape) .= tile.data)
-arange(n; dtype=Int32, start=1, step=1) = Tile(dtype[start + step * i for i in 0:(n - 1)])
+arange(n; dtype=Int32, start=1, step=1) = Tile([converted(dtype, start + step * i) for i in 0:(n - 1)])
 part(index, shape) = map((i, n) -> ((i - 1) * n + 1):(i * n), index, shape)
 extract(tile::Tile, index, shape) = Tile(tile.data[part(index, shape)...])
 insert(tile::Tile, index, value::Tile) = Tile(setindex!(copy(tile.data), value.data, part(index, size(value))...))
@@ -136,7 +142,7 @@ function element(array::Window{T}, index, padding) where {T}
 end
 function set!(array::Window, index, value)
     position = place(array, index)
-    position === nothing || (array.data[position] = value)
+    position === nothing || (array.data[position] = converted(eltype(array), value))
     return
 end
 
@@ -201,6 +207,8 @@ const KERNEL_NAMES = quote
     sqrt(x) = x < 0 ? oftype(float(x), NaN) : Base.sqrt(x)
     log(x) = x < 0 ? oftype(float(x), NaN) : Base.log(x)
     log2(x) = x < 0 ? oftype(float(x), NaN) : Base.log2(x)
+    convert(T, x) = T <: Number ? ct.converted(T, x) : Base.convert(T, x)
+    unsafe_trunc(T, x) = ct.converted(T, x)
     pick(arrays, i) = arrays[i]
 end
 
@@ -208,6 +216,14 @@ function defined_name(code)
     code isa Expr || return ""
     code.head === :macrocall && return defined_name(last(code.args))
     return code.head === :function ? string(code.args[1].args[1]) : ""
+end
+
+"Makes each `Int8(x)` and its kin wrap."
+wrapping(code) = code
+function wrapping(code::Expr)
+    parts = map(wrapping, code.args)
+    is_conversion = code.head === :call && length(parts) == 2 && occursin(r"^U?Int\d+$", string(parts[1]))
+    return is_conversion ? :(ct.converted($(parts...))) : Expr(code.head, parts...)
 end
 
 "A module that holds the file's kernels and launchers, for the CPU."
@@ -219,7 +235,7 @@ function load_for_cpu(file)
         name = defined_name(code)
         flat = match(r"^(gather|scatter)\d+$", name)
         flat === nothing || return :(const $(Symbol(name)) = ct.$(Symbol(flat[1])))
-        return name == "pick" || Meta.isexpr(code, (:using, :import)) ? nothing : code
+        return name == "pick" || Meta.isexpr(code, (:using, :import)) ? nothing : wrapping(code)
     end
     return kernels
 end

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ import numpy
 from tilewright import _C, cutile
 from tilewright._errors import KernelFaultError
 from tilewright._tileir.arrays import describe
+from tilewright._tileir.convention import Call
 from tilewright._translate.cases import Case
 from tilewright._translate.signatures import JULIA_TYPES, Argument
 
@@ -132,7 +134,23 @@ def written(inputs: Values, outputs: Values) -> dict[str, Any]:
     return {name: elements for name, elements in changes.items() if elements.size}
 
 
-def difference(case: Case, inputs: Values, expected: Values, actual: Values) -> str | None:
+def floats_of(kernel: Any, case: Case, inputs: Values) -> set[str]:
+    """The launch's floats, unless the Python kernel computes in float64 alone, and those in which it adds.
+
+    A compiler may fuse a sum with a product, or reorder it. `kernel` has run on `inputs`.
+    """
+    call = Call(kernel, list(inputs.values()), "cpu", specialize=False)
+    results = re.findall(
+        r"= (\w+) .*: [\dx]*(b?f\d+)\b", cutile._compiled[kernel][repr(call.signature), True]
+    )
+    computed = {
+        dtype for opcode, dtype in results if opcode not in ("constant", "splat", "reshape", "broadcast")
+    }
+    added = {dtype.replace("f", "float") for opcode, dtype in results if opcode in ("fadd", "fsub", "fma")}
+    return added | (set() if computed == {"f64"} else {case.style.floats})
+
+
+def difference(inputs: Values, expected: Values, actual: Values, floats: set[str]) -> str | None:
     """An error is relative to the element's size plus that of a typical element of its array."""
     changes = written(inputs, expected)
     for (name, wanted), found in zip(_arrays(expected).items(), _arrays(actual).values(), strict=True):
@@ -141,8 +159,7 @@ def difference(case: Case, inputs: Values, expected: Values, actual: Values) -> 
         wrong = wanted != found
         if "float" in wanted.dtype.name and name in changes:
             tolerance = max(
-                _TOLERANCES.get(dtype, _TOLERANCE_OF_BYTES)
-                for dtype in (wanted.dtype.name, case.style.floats)
+                _TOLERANCES.get(dtype, _TOLERANCE_OF_BYTES) for dtype in (wanted.dtype.name, *floats)
             )
             wanted, found = wanted.astype(numpy.float64), found.astype(numpy.float64)
             typical = numpy.quantile(abs(changes[name]), 0.75) or abs(changes[name]).mean()

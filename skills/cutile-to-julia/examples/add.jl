@@ -13,11 +13,11 @@ function add(
     alpha::Float32,
     TILE::Int,
 )
-    block = ct.bid(1) - Int32(1)
-    left = ct.load(x; index=block + Int32(1), shape=(TILE,))
-    right = ct.load(y; index=block + Int32(1), shape=(TILE,))
+    block = ct.bid(1)
+    left = ct.load(x; index=block, shape=(TILE,))
+    right = ct.load(y; index=block, shape=(TILE,))
     total = left .+ ct.Tile(alpha) .* right  # A float32, even for halves.
-    ct.store(out; index=block + Int32(1), tile=convert(ct.Tile{eltype(out)}, total))
+    ct.store(out; index=block, tile=convert(ct.Tile{eltype(out)}, total))
     return
 end
 

@@ -17,19 +17,24 @@ function softmax(x::ct.TileArray{<:Real,2}, out::ct.TileArray{<:Real,2}, ROWS::I
     total = zeros(Float32, (1, ROWS))
     for chunk in Int32(0):(chunks - Int32(1))
         columns = chunk * Int32(WIDTH) .+ ct.arange(WIDTH; start=0)
-        values = ct.gather(x, (reshape(columns, (WIDTH, 1)) .+ 1, reshape(rows, (1, ROWS)) .+ 1);
-                           padding_value=-Inf)
+        values = ct.gather(
+            x,
+            (reshape(columns, (WIDTH, 1)) .+ 1, reshape(rows, (1, ROWS)) .+ 1);
+            padding_value=-Inf,
+        )
         values = Float32.(values)
         higher = max.(highest, maximum(values; dims=1))
         total = total .* exp.(highest .- higher) .+ sum(exp.(values .- higher); dims=1)
         highest = higher
     end
 
-    for chunk in Int32(0):(chunks - Int32(1))
-        values = Float32.(ct.load(x; index=(chunk + Int32(1), block + Int32(1)),
-                                  shape=(WIDTH, ROWS)))
-        ct.store(out; index=(chunk + Int32(1), block + Int32(1)),
-                 tile=convert(ct.Tile{eltype(out)}, exp.(values .- highest) ./ total))
+    for chunk in 1:chunks
+        values = Float32.(ct.load(x; index=(chunk, block + 1), shape=(WIDTH, ROWS)))
+        ct.store(
+            out;
+            index=(chunk, block + 1),
+            tile=convert(ct.Tile{eltype(out)}, exp.(values .- highest) ./ total),
+        )
     end
     return
 end
