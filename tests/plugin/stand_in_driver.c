@@ -38,9 +38,9 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   GIVE(status, (intptr_t)stream == 9);
 }
 CUresult cuStreamGetId(CUstream stream, unsigned long long* id) { GIVE(id, (uintptr_t)stream); }
-CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
-                                CUgraph* graph, const CUgraphNode** nodes, const CUgraphEdgeData** edges,
-                                size_t* count) {
+CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                   CUgraph* graph, const CUgraphNode** nodes, const CUgraphEdgeData** edges,
+                                   size_t* count) {
   return cuStreamIsCapturing(stream, status);
 }
 CUresult cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn destroy, unsigned count,
