@@ -44,7 +44,7 @@ class Batch:
 
     def span(self, c: Choices, count: int) -> Span:
         bound = self.argument("N", count)
-        padded = c.chance("padded", 0.8 if self.draft.has_dots else 0.4)
+        padded = c.chance("padded", 0.8 if self.tile_rows > 1 else 0.4)
         return Span(count, bound, self.argument("pitch", count + -count % 16 + 16) if padded else bound)
 
     def shared(self, dtype: str, size: int, fractions: bool = True) -> str:

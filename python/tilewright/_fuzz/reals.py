@@ -59,6 +59,14 @@ class Block:
         self.inputs.append(matrix or self.batch.matrix("input", dtype, self.span))
         return self.named(c, f"tl.load({self.pointers(self.inputs[-1])}, {self.mask}, 0.0).to(tl.float32)")
 
+    def rotated(self, c: Choices) -> Real:
+        """Only a guard shows that the remainders do not jump, so a later variant loads no vectors."""
+        self.draft.features.add("rotated reals")
+        matrix, shift = self.batch.matrix("input", self.draft.dtype, self.span), self.batch.argument("by", 32)
+        columns = f"(({self.columns} + {shift}) % {self.span.bound}){self.across}"
+        at = f"{matrix} + rows{self.down} * {self.span.pitch} + {columns}"
+        return self.named(c, f"tl.load({at}, (rows < M){self.down}, 0.0).to(tl.float32)")
+
     def scalar(self, c: Choices, value: float) -> Real:
         literal = f"tl.full((), {value}, tl.float32)"
         return Real(c.path, literal if c.chance("literal", 0.3) else self.batch.argument("s", value))

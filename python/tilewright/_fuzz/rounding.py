@@ -47,7 +47,7 @@ def write(c: Choices, crowded: bool) -> Batch:
 
 
 def _span(batch: Batch, c: Choices, size: int, blocks: int) -> Span:
-    shorts = [0, 16, 16, 3] if batch.draft.has_dots else [0, 16, 1, 3, size // 2 - 5, size // 4 + 16]
+    shorts = [0, 16, 16, 3] if batch.draft.has_dots else [0, 16, 8, 4, 1, size // 2 - 5, size // 4 + 8]
     return batch.span(c, size * blocks - c.pick("short", shorts) % size)
 
 
@@ -57,8 +57,17 @@ def _whole_rows(batch: Batch, c: Choices, flat: bool) -> None:
         batch.options["num_warps"] = warps = c.weighted("warps", {1: 6, 2: 1, 4: 0.5})
         size = max(warps * _CROWDING // batch.tile_rows, _CROWDING // 2)
     else:
-        batch.leaves_first_variant = c.chance("later variants", 0.2)
-    block = Block(batch, _span(batch, c, size, 1), size, flat=flat)
+        batch.leaves_first_variant = c.chance("later variants", 0.2 if flat else 0.7)
+    if c.chance("unmasked", 0.15):
+        span = Span(size, batch.argument("N", size), batch.argument("pitch", size + c.pick("gap", [5, 16])))
+        block = Block(batch, span, size, flat=flat)
+        block.mask = f"(rows < M){block.down}"
+    else:
+        block = Block(batch, _span(batch, c, size, 1), size, flat=flat)
+    if c.chance("rotated", 0.5 * (block.span.count % 16 == 0)):
+        batch.leaves_first_variant = True
+        block.tiles.append(x := block.rotated(c / "rotated"))
+        block.store_by_row(block.reduced(c / "rotated", x))
     x = block.tile(c / "x", 2)
     if c.chance("softmax", 0.4):
         top = block.named(c, f"tl.max({x}, -1)", x)
