@@ -10,6 +10,7 @@
 #include "passes/assume_unsigned.h"
 #include "passes/assume_zero_fill.h"
 #include "passes/fuse_multiply_adds.h"
+#include "passes/grid_dependencies.h"
 #include "passes/narrow_loads.h"
 #include "passes/remove_dead_code.h"
 #include "passes/scalarize_inductions.h"
@@ -69,7 +70,7 @@ void sweep(Compilation& c) {
 
 // Only what TMA would move is worth a view and its guards.
 void raise_tiles(Compilation& c) {
-  if (!c.team.roles || c.decisions.options.tma == false) return;
+  if (!c.team.roles || !c.decisions.adopt(kTma, c.kernel.location, std::nullopt)) return;
   const auto wanted = [&](const Op& op) {
     if (std::ranges::count(c.loads, &op) == 0) return stores_accumulators(op);
     const Type& tile = op.result()->type;
@@ -117,11 +118,13 @@ constexpr std::array kPrepare{
 };
 
 constexpr std::array kNative{
-    Pass{"legalize-dots", [](Compilation& c) { legalize_dots(c.kernel, c.decisions.options.sm), remove_dead_code(c.kernel); }},
+    Pass{"legalize-dots", [](Compilation& c) { legalize_dots(c.kernel, c.decisions.options.target()), remove_dead_code(c.kernel); }},
     Pass{"number-sums", [](Compilation& c) { number_sums(c.kernel); }},
+    Pass{"find-grid-dependencies", [](Compilation& c) { if (c.decisions.options.target().has_grid_dependencies) find_grid_dependencies(c.kernel); }},
     Pass{"assume-zero-fill", [](Compilation& c) { assume_zero_fill(c.kernel, c.decisions.assumptions); }},
     // Who computes, and how tiles reach them.
     Pass{"choose-team", [](Compilation& c) { c.team = choose_team(c.kernel, c.decisions); }},
+    Pass{"hoist-grid-waits", [](Compilation& c) { hoist_grid_waits(c.kernel, c.team.roles); }},
     Pass{"chunk-rows", [](Compilation& c) { choose_chunks(c.kernel, c.team, c.decisions); }},
     Pass{"find-streams", [](Compilation& c) { c.loads = find_streams(c.kernel, c.team, c.decisions); }},
     Pass{"raise-views", raise_tiles},

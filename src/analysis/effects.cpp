@@ -1,6 +1,7 @@
 #include "analysis/effects.h"
 
 #include <algorithm>
+#include <cctype>
 #include <utility>
 
 #include "analysis/slice.h"
@@ -66,10 +67,25 @@ const Op* find_wait(const Kernel& kernel) {
   return conditions.find(orders_memory);
 }
 
+/// Whether PTX names a `%register` that it does not declare, as it does %tid or %clock.
+bool reads_special_register(std::string_view code) {
+  const auto is_letter = [](char c) { return std::isalpha(static_cast<unsigned char>(c)) != 0 || c == '_'; };
+  std::set<std::string_view> declared;
+  for (size_t at = code.find('%'); at != std::string_view::npos; at = code.find('%', at + 1)) {
+    // Without its digits, since `%r<4>` declares %r0 to %r3.
+    const std::string_view name(code.begin() + at + 1,
+                                std::find_if_not(code.begin() + at + 1, code.end(), is_letter));
+    const size_t statement = code.find_last_of(";{}", at) + 1;
+    if (code.substr(statement, at - statement).find(".reg") != std::string_view::npos) declared.insert(name);
+    if (!declared.contains(name)) return true;
+  }
+  return false;
+}
+
 const Op* find_op_that_sees_hardware(const Kernel& kernel) {
   for (const Op* op : all_ops(*kernel.body))
     if (op->opcode == Opcode::VolatileAsm || op->opcode == Opcode::Print ||
-        (is_asm(*op) && op->text("code").find('%') != std::string::npos))
+        (is_asm(*op) && reads_special_register(op->text("code"))))
       return op;
   return nullptr;
 }

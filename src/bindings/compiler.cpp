@@ -12,6 +12,7 @@
 #include "cuda/prelude.h"
 #include "ir/text.h"
 #include "runtime/nvrtc.h"
+#include "schedule/decisions.h"
 #include "sim/simulate.h"
 #include "triton/read_ttir.h"
 
@@ -24,8 +25,9 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 nb::bytes bytes_of(const std::string& data) { return nb::bytes(data.data(), data.size()); }
 
 void bind_native_types(nb::module_& module) {
-  nb::class_<NativeOptions>(module, "NativeOptions")
-      .def(nb::init<>())
+  nb::class_<NativeOptions> options(module, "NativeOptions");
+  for (const Technique& technique : kTechniques) options.def_rw(technique.name, technique.option);
+  options.def(nb::init<>())
       .def_rw("sm", &NativeOptions::sm)
       .def_rw("num_warps", &NativeOptions::num_warps)
       .def_rw("num_stages", &NativeOptions::num_stages)
@@ -34,22 +36,6 @@ void bind_native_types(nb::module_& module) {
       .def_rw("fuse", &NativeOptions::fuse)
       .def_rw("flush", &NativeOptions::flush)
       .def_rw("denied", &NativeOptions::denied)
-      .def_rw("specialize", &NativeOptions::specialize)
-      .def_rw("tma", &NativeOptions::tma)
-      .def_rw("persistent", &NativeOptions::persistent)
-      .def_rw("multicast", &NativeOptions::multicast)
-      .def_rw("defer_store", &NativeOptions::defer_store)
-      .def_rw("wgmma", &NativeOptions::wgmma)
-      .def_rw("rotate", &NativeOptions::rotate)
-      .def_rw("overlap", &NativeOptions::overlap)
-      .def_rw("ping_pong", &NativeOptions::ping_pong)
-      .def_rw("resident", &NativeOptions::resident)
-      .def_rw("reorder", &NativeOptions::reorder)
-      .def_rw("skip_masks", &NativeOptions::skip_masks)
-      .def_rw("chunk", &NativeOptions::chunk)
-      .def_rw("copiers", &NativeOptions::copiers)
-      .def_rw("even_rounds", &NativeOptions::even_rounds)
-      .def_rw("look_ahead", &NativeOptions::look_ahead)
       .def_rw("max_registers", &NativeOptions::max_registers)
       .def_rw("frugal", &NativeOptions::frugal);
   nb::class_<NativeProgram>(module, "NativeProgram")
@@ -88,6 +74,7 @@ void bind_stages(nb::module_& module) {
       WithoutGil());
   module.def("device_prelude", device_prelude);
   module.def("device_prelude_for", [](const std::string& kernel) { return device_prelude_for(kernel); });
+  module.def("shared_memory_limit", [](int sm) { return target_of(sm).shared_bytes; });
   module.def("pass_names", pass_names);
   module.def(
       "run_passes",

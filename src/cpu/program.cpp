@@ -268,6 +268,8 @@ class Planner {
       case InlineAsm:
       case VolatileAsm: return asm_step(op, buffers);
       case PrefetchTile:
+      case GridWait:
+      case GridSignal:
       case Prefetch: return [](Worker&) {};
       case Barrier: return [](Worker&) { std::atomic_thread_fence(std::memory_order_seq_cst); };
       case Assert: return assert_step(op, buffers);

@@ -53,6 +53,8 @@ void emit_op(Emitter& e, const Op& op) {
     case Opcode::AtomicStore:
     case Opcode::AtomicRmw:
     case Opcode::AtomicCas: return emit_access(e, op);
+    case Opcode::GridWait: return e.out.line("wait_for_previous_grid();");
+    case Opcode::GridSignal: return e.out.line("launch_next_grid();");
     case Opcode::Barrier: return emit_barrier(e, op);
     case Opcode::Prefetch:
       return e.out.line("prefetch_lines<", op.integer("bytes"), ", ", e.warps * kWarpSize, ">(",

@@ -71,6 +71,10 @@ TW_DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
 }
 
+// For programmatic dependent launches.
+TW_DEVICE void wait_for_previous_grid() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+TW_DEVICE void launch_next_grid() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
+
 // A whole warpgroup gives registers up, or waits for those that another gave up.
 template <int Registers>
 TW_DEVICE void shrink_registers() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/verify_attributes.h"
 
 namespace tilewright {
 namespace {
@@ -444,6 +445,8 @@ void Rules::check() const {
       takes(0, Kind::Shared, "needs a shared tile");
       return gives(Type::of(in(0).scalar, in(0).shape));
     case Lead: takes(0, Kind::Channel, "needs a channel"); return gives(i32);
+    case GridWait:
+    case GridSignal:
     case TakeTurn:
     case PassTurn: return;
     case DotWait: integer("pending"); return gives(types_of(op_.operands));
@@ -459,7 +462,7 @@ void Rules::check() const {
 std::optional<std::string> verify_op(const Op& op) {
   try {
     Rules(op).check();
-    return std::nullopt;
+    return verify_attributes(op);
   } catch (const BrokenRule& broken) {
     return broken.message;
   }

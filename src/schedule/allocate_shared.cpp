@@ -6,6 +6,7 @@
 #include <map>
 
 #include "schedule/channel_ops.h"
+#include "schedule/cost_model.h"
 #include "schedule/find_streams.h"
 #include "schedule/make_persistent.h"
 #include "schedule/scratch.h"
@@ -57,7 +58,8 @@ struct Demand {
   Op* channel;
   int wanted;
   std::array<int, 3> floors;
-  bool in_flight;  ///< A wgmma may still read a slot when the next is taken.
+  bool in_flight;       ///< A wgmma may still read a slot when the next is taken.
+  int trips = INT_MAX;  ///< Of a local ring's loop, if known. With as many slots, none is used twice.
 };
 
 class Allocator {
@@ -125,8 +127,10 @@ class Allocator {
   void add_channel(Op& channel) {
     bool repeats = false;
     bool in_flight = false;
+    int64_t trips = INT_MAX;
     for (const Use& use : uses_.of(channel.result())) {
       if (use.op->opcode != Opcode::Get) continue;
+      trips = std::min(trips, trip_count(*use.op->enclosing()).value_or(trips));
       for (const Op* outer = use.op->enclosing(); outer != nullptr; outer = outer->enclosing()) {
         repeats |= is_loop(*outer) && !(outer->attributes.contains("site") && outer->integer("site") == 0);
         in_flight |= outer->flag("in_flight");
@@ -135,8 +139,14 @@ class Allocator {
     const auto depth = static_cast<int>(channel.integer("depth"));
     Demand demand{&channel, depth, {2, 1, 1}, in_flight};
     if (repeats) demand.floors = {in_flight ? plan_.least_depth : 2, in_flight ? plan_.least_depth : 2, 2};
-    if (is_local(*channel.result()))
-      demand = {&channel, depth + (in_flight ? 1 : 0), {depth, 2, 2}, in_flight};
+    if (is_local(*channel.result())) {
+      const auto most = static_cast<int>(trips);
+      demand = {&channel,
+                std::min(depth + (in_flight ? 1 : 0), most),
+                {std::min(depth, most), 2, 2},
+                in_flight,
+                most};
+    }
     demands_.push_back(demand);
 
     Ring& ring = ring_of(demand);
@@ -222,7 +232,8 @@ class Allocator {
     for (const Demand& demand : demands_) {
       Ring& ring = ring_of(demand);
       demand.channel->attributes["depth"] = int64_t{ring.depth};
-      ring.lead = std::max(1, ring.depth - (demand.in_flight ? 2 : 1));
+      ring.lead =
+          ring.depth == demand.trips ? ring.depth : std::max(1, ring.depth - (demand.in_flight ? 2 : 1));
     }
     for (const Area& area : areas_) {
       const auto comes_first = [&](const Area& other) {
@@ -260,7 +271,7 @@ int piece_count(const Type& tile, const LinearLayout& layout) {
 }
 
 SharedMemory allocate_shared(Kernel& kernel, const Layouts& layouts, const Plan& plan, int sm) {
-  return Allocator(kernel, layouts, plan).run(shared_memory_limit(sm));
+  return Allocator(kernel, layouts, plan).run(target_of(sm).shared_bytes);
 }
 
 }  // namespace tilewright

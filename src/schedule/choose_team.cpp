@@ -33,7 +33,7 @@ std::optional<Declined> why_no_tensor_cores(const Op& dot) {
 
 std::optional<Declined> why_not_wgmma(const Op& dot, const NativeOptions& options) {
   if (auto why = why_no_tensor_cores(dot)) return why;
-  if (options.sm != 90) return Declined{"only sm_90 has it"};
+  if (!options.target().has_wgmma) return Declined{"only sm_90 has it"};
   if (options.wgmma == false) return Declined{"tw_wgmma is off"};
   if (options.max_registers > 0 && options.max_registers < wgmma_registers(64))
     return Declined{"maxnreg is too low"};
@@ -62,7 +62,8 @@ bool is_long(const Op& loop) {
 /// factors.
 bool streams_through_thin_dot(const std::vector<Op*>& dots, const NativeOptions& options) {
   const Op& dot = *dots[0];
-  if (dots.size() > 1 || options.sm != 90 || options.wgmma == false || why_no_tensor_cores(dot)) return false;
+  if (dots.size() > 1 || !options.target().has_wgmma || options.wgmma == false || why_no_tensor_cores(dot))
+    return false;
   const Op* loop = dot.enclosing();
   if (loop == nullptr || loop->opcode != Opcode::For || dot.result()->type.rank() != 2) return false;
   int64_t bytes = 0;

@@ -60,25 +60,15 @@ struct Decisions {
   std::map<std::string, std::optional<Declined>> outcomes;
 };
 
-// clang-format off
-inline constexpr Technique kWgmma{"wgmma", &NativeOptions::wgmma, "dot", "wgmma"};
-inline constexpr Technique kSpecialize{"specialize", &NativeOptions::specialize, "roles", "a producer role"};
-inline constexpr Technique kPersistent{"persistent", &NativeOptions::persistent, "grid", "a persistent grid"};
-inline constexpr Technique kMulticast{"multicast", &NativeOptions::multicast, "grid", "multicast between pairs of blocks"};
-inline constexpr Technique kDeferStore{"defer_store", &NativeOptions::defer_store, "store", "a deferred store"};
-inline constexpr Technique kRotate{"rotate", &NativeOptions::rotate, "loop", "moving its last dot into the next iteration"};
-inline constexpr Technique kOverlap{"overlap", &NativeOptions::overlap, "loop", "overlapping dots with arithmetic"};
-inline constexpr Technique kPingPong{"ping_pong", &NativeOptions::ping_pong, "loop", "ping-pong"};
-inline constexpr Technique kResident{"resident", &NativeOptions::resident, "dot", "keeping its first factor in registers"};
-inline constexpr Technique kSkipMasks{"skip_masks", &NativeOptions::skip_masks, "loop", "a test for tiles that lie inside its mask"};
-inline constexpr Technique kReorder{"reorder", &NativeOptions::reorder, "grid", "another order of programs"};
-inline constexpr Technique kChunk{"chunk", &NativeOptions::chunk, "tile", "taking its rows in chunks"};
-inline constexpr Technique kCopiers{"copiers", &NativeOptions::copiers, "roles", "warps of their own for what TMA cannot copy"};
-inline constexpr Technique kEvenRounds{"even_rounds", &NativeOptions::even_rounds, "grid", "rounds of even size"};
-inline constexpr Technique kLookAhead{"look_ahead", &NativeOptions::look_ahead, "grid", "prefetching for a later program"};
-// clang-format on
-inline constexpr std::array kTechniques{kWgmma,   kSpecialize, kPersistent, kMulticast,  kDeferStore,
-                                        kRotate,  kOverlap,    kPingPong,   kResident,   kSkipMasks,
-                                        kReorder, kChunk,      kCopiers,    kEvenRounds, kLookAhead};
+#define TW_TECHNIQUE(constant, name, topic, what) \
+  inline constexpr Technique constant{#name, &NativeOptions::name, topic, what};
+#include "schedule/techniques.def"
+#undef TW_TECHNIQUE
+
+inline constexpr std::array kTechniques{
+#define TW_TECHNIQUE(constant, ...) constant,
+#include "schedule/techniques.def"
+#undef TW_TECHNIQUE
+};
 
 }  // namespace tilewright

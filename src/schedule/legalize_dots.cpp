@@ -25,7 +25,7 @@ void after_dot(Op& dot, const std::function<Value*(Builder&, Value*)>& finish) {
   replace(dot, finish(builder, product));
 }
 
-void legalize(Op& dot, int sm) {
+void legalize(Op& dot, const Target& target) {
   Builder builder = Builder::before(dot);
   const Type& factor = dot.operands[0]->type;
   const Scalar sums = dot.result()->type.scalar;
@@ -35,10 +35,10 @@ void legalize(Op& dot, int sm) {
 
   if (is_float(factor.scalar) && factor.element_bytes() == 1) {
     const int64_t imprecise = dot.attributes.contains("imprecise") ? dot.integer("imprecise") : INT64_MAX;
-    if (sm < 89 || (sm == 90 && imprecise < depth)) {
+    if (!target.has_fp8_dots || (target.has_wgmma && imprecise < depth)) {
       for (size_t i = 0; i < 2; ++i) dot.operands[i] = cast_to(builder, dot.operands[i], Scalar::F16);
     } else {
-      adds_apart = sm == 90 && imprecise == depth && !is_zero(*addend);
+      adds_apart = target.has_wgmma && imprecise == depth && !is_zero(*addend);
     }
   }
   if (adds_apart) dot.operands[2] = builder.zero(addend->type);
@@ -53,13 +53,13 @@ void legalize(Op& dot, int sm) {
 
 }  // namespace
 
-void legalize_dots(Kernel& kernel, int sm) {
+void legalize_dots(Kernel& kernel, const Target& target) {
   for (Op* op : all_ops(*kernel.body)) {
     Builder builder = Builder::before(*op);
     if (Value* result = split_dot(builder, *op)) replace(*op, result);
   }
   for (Op* op : all_ops(*kernel.body))
-    if (op->opcode == Opcode::Dot) legalize(*op, sm);
+    if (op->opcode == Opcode::Dot) legalize(*op, target);
 }
 
 }  // namespace tilewright

@@ -5,6 +5,8 @@
 #include <set>
 #include <string>
 
+#include "target/target.h"
+
 namespace tilewright {
 
 struct NativeOptions {
@@ -23,27 +25,11 @@ struct NativeOptions {
   std::set<std::string> denied;
 
   /// Unset, the planner decides. False forbids the technique; true makes declining it an error.
-  std::optional<bool> wgmma;
-  std::optional<bool> specialize;
-  std::optional<bool> tma;
-  std::optional<bool> persistent;
-  std::optional<bool> multicast;
-  std::optional<bool> defer_store;
-  std::optional<bool> rotate;
-  std::optional<bool> overlap;
-  std::optional<bool> ping_pong;
-  std::optional<bool> resident;
-  std::optional<bool> reorder;
-  std::optional<bool> skip_masks;
-  std::optional<bool> chunk;
-  std::optional<bool> copiers;
-  std::optional<bool> even_rounds;
-  std::optional<bool> look_ahead;
-};
+#define TW_TECHNIQUE(constant, name, ...) std::optional<bool> name;
+#include "schedule/techniques.def"
+#undef TW_TECHNIQUE
 
-/// The most shared memory that one block may have on that GPU.
-constexpr int shared_memory_limit(int sm) {
-  return (sm == 80 || sm == 87 ? 163 : sm >= 90 && sm < 120 ? 227 : 99) * 1024;
-}
+  Target target() const { return target_of(sm); }
+};
 
 }  // namespace tilewright

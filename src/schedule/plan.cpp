@@ -57,8 +57,9 @@ class Planner {
     plan_.persistent =
         decisions_.adopt(kPersistent, where, why_not_persistent(), why_hardware_should_schedule());
     plan_.even_rounds = evens_rounds();
-    plan_.paired = decisions_.adopt(kMulticast, where, why_not_paired(),
-                                    Declined{"pairs gain too little, and can leave SMs idle on a shared card"});
+    plan_.paired =
+        decisions_.adopt(kMulticast, where, why_not_paired(),
+                         Declined{"pairs gain too little, and can leave SMs idle on a shared card"});
     plan_.least_depth = std::clamp(decisions_.options.num_stages, plan_.least_depth, 4);
     plan_.copiers = splits_producer();
     share_registers();
@@ -105,6 +106,9 @@ class Planner {
 
   std::optional<Declined> why_not_persistent() const {
     if (!decisions_.assumptions.allows("persistent")) return Declined{"the grid has more than 2^30 programs"};
+    // The next launch could then draw from the same counter.
+    if (std::ranges::count(all_ops(*kernel_.body), Opcode::GridSignal, &Op::opcode) > 0)
+      return Declined{"it lets the next launch start early"};
     return std::nullopt;
   }
 

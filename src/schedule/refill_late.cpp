@@ -27,7 +27,8 @@ void refill_late(Kernel& kernel, SharedMemory& memory, Decisions& decisions) {
     Ring& ring = memory.rings.at(channel);
     Op& copies = *acquire->enclosing();
     Op& loop = *copies.enclosing();
-    if (!loop.flag("in_flight") || ring.depth > kLongestRing || !is_only_carried(copies, loop, uses))
+    if (!loop.flag("in_flight") || ring.depth > kLongestRing || ring.lead == ring.depth ||
+        !is_only_carried(copies, loop, uses))
       continue;
 
     Op& end = loop.region().terminator();

@@ -174,7 +174,7 @@ Report make_report(const Kernel& kernel, const Layouts& layouts, const SharedMem
   Report report{.location = kernel.location,
                 .roles = describe_roles(kernel, compute_warps),
                 .memory = MemoryMapper(kernel, layouts, memory, compute_warps).map(),
-                .shared_limit = shared_memory_limit(sm),
+                .shared_limit = target_of(sm).shared_bytes,
                 .loops = model_dot_loops(kernel, compute_warps)};
   const Alignment alignment(kernel);
   walk(*kernel.body, [&](const Op& op) {

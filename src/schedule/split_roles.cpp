@@ -74,7 +74,8 @@ Op& add_role(Builder& top, const Block& program, const std::set<const Value*>& r
   for (const auto& op : program.ops) builder.clone(*op, map);
   Slice needed;
   walk(role.region(), [&](const Op& op) {
-    if (has_effect(op) && rings.contains(ring_filled_by(op))) needed.add(op);
+    if (op.opcode == Opcode::GridWait || (has_effect(op) && rings.contains(ring_filled_by(op))))
+      needed.add(op);
   });
   keep_only(role.region(), needed);
   return role;

@@ -194,3 +194,41 @@ def test_raising_a_store_may_remove_the_last_use_of_a_load(device):
     kernel = spare_rows_kernel[(1,)](a, b, c, torch.zeros(256, dtype=torch.int32, device=device), 128, 2)
     assert by_tma(kernel) == [True, True, True]
     assert_exact(c, product(a, b))
+
+
+@triton.jit
+def decorated_kernel(a, b, c, K, EXTRA: tl.constexpr):
+    rows, columns, depth = tl.program_id(0) * T + tl.arange(0, T), tl.arange(0, T), tl.arange(0, BK)
+    acc = tl.zeros((T, T), tl.float32)
+    for k in range(0, K, BK):
+        if EXTRA == "wait" or EXTRA == "wait and signal":
+            tl.extra.cuda.gdc_wait()
+        left = tl.load(a + rows[:, None] * K + k + depth[None, :])
+        acc = tl.dot(left, tl.load(b + (k + depth[:, None]) * T + columns[None, :]), acc)
+    if EXTRA == "wait and signal":
+        tl.extra.cuda.gdc_launch_dependents()
+    if EXTRA == "local register":
+        code: tl.constexpr = "{ .reg .f32 %t<2>; mov.f32 %t1, $1; mov.f32 $0, %t1; }"
+        acc = tl.inline_asm_elementwise(code, "=f,f", [acc], tl.float32, True, 1)
+    if EXTRA == "thread id":
+        code: tl.constexpr = "{ .reg .u32 %t; mov.u32 %t, %tid.x; mov.f32 $0, $1; }"
+        acc = tl.inline_asm_elementwise(code, "=f,f", [acc], tl.float32, True, 1)
+    tl.store(c + rows[:, None] * T + columns[None, :], acc)
+
+
+@pytest.mark.parametrize("extra", ["wait", "wait and signal", "local register", "thread id"])
+def test_only_asm_that_sees_the_hardware_costs_a_product_its_roles(device, extra):
+    a, b, c = ints(device, 384, 192), ints(device, 192, 128), poisoned(device, 384, 128)
+    kernel = decorated_kernel[(3,)](a, b, c, 192, extra, launch_pdl="wait" in extra)
+    assert_exact(c, product(a, b))
+    assert ("bulk_load" in kernel.asm["cuda"]) == (extra != "thread id")
+    assert kernel.asm["tir"].count("grid_wait") == (2 if "wait" in extra else 0), "one in each role"
+    assert kernel.metadata.tw_plan["persistent"] == (extra in ("wait", "local register"))
+
+
+@pytest.mark.parametrize("K", [128, 192])
+def test_a_ring_is_no_deeper_than_its_loop_is_long(device, K):
+    a, b, c = ints(device, 128, K), ints(device, K, 128), poisoned(device, 128, 128)
+    kernel = decorated_kernel[(1,)](a, b, c, tl.constexpr(K), "", num_stages=4, tw_specialize=False)
+    assert_exact(c, product(a, b))
+    assert f"ring: {K // 64} slots" in kernel.metadata.tw_schedule

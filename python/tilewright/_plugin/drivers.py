@@ -17,9 +17,6 @@ from tilewright._plugin.selection import has_gpu, selection
 Loaded = tuple[object, object, int, int, int]
 """The module, the function, registers, spills and the most threads that a block may have."""
 
-_SHARED_BYTES = {80: 166912, 86: 101376, 89: 101376, 120: 101376}
-_HOPPER_SHARED_BYTES = 232448
-
 
 @dataclasses.dataclass(frozen=True)
 class HostFunction:
@@ -92,9 +89,11 @@ class _HostUtilities:
 
     @staticmethod
     def get_device_properties(_device: object) -> dict[str, int]:
+        from tilewright import _C
+
         sms = os.environ.get("TILEWRIGHT_SIM_SMS", "")
         return {
-            "max_shared_mem": _SHARED_BYTES.get(_settings.target(), _HOPPER_SHARED_BYTES),
+            "max_shared_mem": _C.shared_memory_limit(_settings.target()),
             "max_num_regs": 65536,
             "multiprocessor_count": int(sms) if sms.isdecimal() else 2,
             "warpSize": 32,

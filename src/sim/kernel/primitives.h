@@ -191,6 +191,9 @@ inline void pin(u32& /*value*/) {}
 inline void pin(i64& /*value*/) {}
 inline u32 hidden(u32 value) { return value; }
 
+inline void wait_for_previous_grid() {}
+inline void launch_next_grid() {}
+
 inline u32 draw_ticket(u32 counter, u32 last, TW_SITE) {
   return sim::hardware->draw_ticket(site, counter, last);
 }
