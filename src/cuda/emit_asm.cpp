@@ -163,9 +163,10 @@ void write_statement(Emitter& e, const Op& op, const std::vector<AsmOperand>& op
                  operand.bytes, ");");
   }
   const bool is_volatile = op.opcode == Opcode::VolatileAsm;
-  e.out.line("TW_ASM(", is_volatile ? "volatile" : "", ", ", string_literal(asm_text(op, operands, outputs)),
-             ", (", join(variables), "), : ", join(written), " : ", join(read),
-             is_volatile ? " : \"memory\"" : "", ");");
+  // NVRTC hoists any other asm above the test that makes its address valid.
+  e.out.line("TW_ASM(", is_volatile || !can_speculate(op) ? "volatile" : "", ", ",
+             string_literal(asm_text(op, operands, outputs)), ", (", join(variables), "), : ", join(written),
+             " : ", join(read), is_volatile ? " : \"memory\"" : "", ");");
   for (size_t i = 0; i < outputs; ++i)
     e.out.line("memcpy(&", operands[i].array, "[i + ", operands[i].first, "], &", operands[i].variable(),
                ", ", operands[i].bytes, ");");

@@ -85,8 +85,17 @@ def asm_load_kernel(address, out, T):
 
 def test_pure_asm_that_loads_stays_under_its_test():
     with tilewright.backend("native"):
-        ir = asm_load_kernel.warmup(0, torch.int32, 2, grid=(1,)).asm["tir"]
-    assert ir.index(" if ") < ir.index("inline_asm")
+        asm = asm_load_kernel.warmup(0, torch.int32, 2, grid=(1,)).asm
+    assert asm["tir"].index(" if ") < asm["tir"].index("inline_asm")
+    assert 'TW_ASM(volatile, "ld.global.b32' in asm["cuda"], "or NVRTC hoists it"
+
+
+@pytest.mark.gpu
+def test_pure_asm_does_not_load_from_null_on_a_card():
+    out = torch.full((2,), 7, dtype=torch.int32, device="cuda")
+    with tilewright.backend("native"):
+        asm_load_kernel[(1,)](0, out, 2)
+    assert out.tolist() == [7, 7]
 
 
 @triton.jit
