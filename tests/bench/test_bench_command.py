@@ -70,7 +70,7 @@ CASES = {{
     line = source.splitlines().index('    "broken": Case("memory", lambda device: 1 / 0),') + 1
     assert f"mine.py:{line}: ZeroDivisionError" in out
     assert "not a tilewright.bench.Workload" in out
-    assert re.search(r"^geometric mean *$", out, re.M)
+    assert "geometric mean" not in out
     assert f"{name}, cpu is excluded" in out
     assert "<script" not in Path("r.html").read_text()
     assert f"'{name},cpu,,," in Path("r.csv").read_text()

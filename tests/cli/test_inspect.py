@@ -72,6 +72,7 @@ def test_parameters_and_the_bound_on_threads(table, tmp_path, capsys):
 def test_more_spills_than_a_cubin_can_list(array, tmp_path, capsys):
     """The list's length wraps around at 8192 instructions. Those that it drops are no local array."""
     body = crowded(128).replace("t < n; ++t)", 't < n; ++t) _Pragma("unroll") for (int k = 0; k < 40; ++k)')
+    body = body.replace("r[i] * r[(i + 7) % 128] + 3", "fmaf(r[i], r[(i + 7) % 128], 3)")
     assembly = nvrtc().assemble(kernel("k", body + array), "k.cu", sm=90, line_info=False)
     [found] = inspect(assembly.cubin, tmp_path, capsys)["kernels"]
     spills, arrays, unknown = (

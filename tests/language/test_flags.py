@@ -36,7 +36,6 @@ def peek_kernel(flags, out, ORDER: tl.constexpr, N: tl.constexpr):
         (torch.int32, "acq_rel", 0, {"atom.global.sys.acq_rel.add.u32"}),
         (torch.float32, "relaxed", 32, {"atom.global.sys.relaxed.add.f32"}),
     ],
-    ids=str,
 )
 def test_adding_zero_is_a_load_unless_it_releases(dtype, order, size, wanted):
     assert ordered_accesses(peek_kernel, dtype, dtype, order, size) == wanted

@@ -30,7 +30,7 @@ def test_configs_that_give_one_source_are_assembled_once(assembled):
 
 def test_other_flags_or_always_compile_assemble_it_again(assembled, monkeypatch):
     compile_add_one()
-    compile_add_one(enable_fp_fusion=False)
+    compile_add_one(ptx_options="-O1")
     monkeypatch.setenv("TRITON_ALWAYS_COMPILE", "1")
     compile_add_one()
     assert len(assembled) == 3

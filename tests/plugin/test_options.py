@@ -32,6 +32,15 @@ def square(x, PRECISION: tl.constexpr):
     tl.store(at, tl.dot(tl.load(at), tl.load(at), input_precision=PRECISION))
 
 
+@triton.jit
+def root(x):
+    tl.store(x, tl.extra.libdevice.rsqrt(tl.load(x)))
+
+
+def compile_root(**options):
+    return root.warmup(torch.float32, grid=(1,), **options)
+
+
 def compile_arithmetic(**options):
     return arithmetic.warmup(torch.float32, 5, grid=(1,), **options)
 
@@ -66,7 +75,6 @@ def warns_of_fp8(_):
 REFUSED = {
     "warp_size": 64,
     "ptx_version": 80,
-    "enable_reflect_ftz": False,
     "backend_name": "hip",
     "ir_override": "kernel.ptx",
     "min_shared_mem": 4096,
@@ -87,6 +95,10 @@ HONOURED = {
     "enable_fp_fusion": lambda _: (
         "fma." in compile_arithmetic().asm["ptx"]
         and "fma." not in compile_arithmetic(enable_fp_fusion=False).asm["ptx"]
+    ),
+    "enable_reflect_ftz": lambda _: (
+        "rsqrt.approx.ftz" in compile_root().asm["ptx"]
+        and "rsqrt.approx.ftz" not in compile_root(enable_reflect_ftz=False).asm["ptx"]
     ),
     "launch_cooperative_grid": lambda _: (
         not compile_product(launch_cooperative_grid=True).metadata.tw_plan["persistent"]

@@ -253,6 +253,7 @@ def report(result: Result, detail: Literal["page", "terminal", "brief"]) -> Repo
             baseline = _baseline(result, rows)
             if _others(result, rows, baseline):
                 parts += [f"Speed as a ratio to {title_of(baseline)}.", _speeds(result, rows, baseline)]
+            if parts or detail == "page":
                 parts.append(chart(result, rows, group))
         if detail == "page":
             parts += _pivoted(result, rows)
