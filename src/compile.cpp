@@ -1,6 +1,7 @@
 #include "compile.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "cuda/emit.h"
 #include "cuda/prelude.h"
@@ -17,6 +18,7 @@
 #include "passes/simplify.h"
 #include "passes/skip_masks.h"
 #include "schedule/assign_layouts.h"
+#include "schedule/candidates.h"
 #include "schedule/check_channels.h"
 #include "schedule/choose_chunks.h"
 #include "schedule/defer_store.h"
@@ -119,6 +121,7 @@ constexpr std::array kPrepare{
 
 constexpr std::array kNative{
     Pass{"legalize-dots", [](Compilation& c) { legalize_dots(c.kernel, c.decisions.options.target()), remove_dead_code(c.kernel); }},
+    Pass{"count-trips", [](Compilation& c) { count_trips(c.kernel); }},
     Pass{"number-sums", [](Compilation& c) { number_sums(c.kernel); }},
     Pass{"find-grid-dependencies", [](Compilation& c) { if (c.decisions.options.target().has_grid_dependencies) find_grid_dependencies(c.kernel); }},
     Pass{"assume-zero-fill", [](Compilation& c) { assume_zero_fill(c.kernel, c.decisions.assumptions); }},
@@ -161,17 +164,8 @@ void run(const Pass& pass, Compilation& compilation) {
 }
 
 /// Runs the first `passes` of the native pipeline, and starts again with a plainer plan if one does not fit.
-Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t passes = kNative.size()) {
-  Limits limits;
-  SumOrder sums;
-  if ((options.frugal || !options.denied.empty()) && has_sums(kernel)) {
-    NativeOptions first_options = options;
-    first_options.frugal = false;
-    first_options.denied.clear();
-    Compilation first = schedule(kernel, first_options);
-    limits.no_roles = first.decisions.limits.no_roles;
-    sums = std::move(first.decisions.sums);
-  }
+Compilation lower(const Kernel& kernel, const NativeOptions& options, Limits limits,
+                  const SumOrder& sums = {}, size_t passes = kNative.size()) {
   for (;;) {
     Compilation c(clone(kernel), options, limits, sums);
     try {
@@ -187,6 +181,56 @@ Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t 
       limits.prefetch = limits.prefetch == Prefetch::All ? Prefetch::DotOperands : Prefetch::None;
     }
   }
+}
+
+double price_of(const Compilation& c) {
+  double price = 0;
+  guarded("price", c.kernel, [&] {
+    price = typical_price({c.kernel, c.plan, c.memory, list_tasks(c.kernel, c.layouts, c.plan.team.warps)});
+  });
+  return price;
+}
+
+/// Lowers each candidate, and keeps the cheapest that fits and meets the options.
+Compilation search(const Kernel& kernel, const NativeOptions& options) {
+  std::optional<Compilation> best = lower(kernel, options, {});
+  const std::vector<Candidate> rivals = rivals_of(best->kernel, best->plan, options);
+  if (rivals.empty()) return std::move(*best);
+
+  double best_price = price_of(*best);
+  std::vector<std::pair<const char*, double>> prices{{name_of(best->plan), best_price}};
+  std::string unmet;
+  for (const Candidate& rival : rivals) {
+    try {
+      Compilation c = lower(kernel, options, {.without = rival.without});
+      const double price = prices.emplace_back(rival.name, price_of(c)).second;
+      if (!displaces(c.plan, price, best->plan, best_price)) continue;
+      best.emplace(std::move(c));
+      best_price = price;
+    } catch (const UserError&) {
+      unmet += cat("; no plan ", rival.name, " fits the SM and the options");
+    }
+  }
+  std::string times;
+  for (const auto& [name, price] : prices)
+    times += cat(times.empty() ? "" : ", ", std::lround(100 * price / best_price), "% ", name);
+  best->decisions.note(kernel.location, "plan", cat("predicted times: ", times, unmet));
+  return std::move(*best);
+}
+
+/// The first variant is searched for. Any other keeps its candidate and its order of sums, and so its bits.
+Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t passes = kNative.size()) {
+  if (!has_sums(kernel)) return lower(kernel, options, {}, {}, passes);
+  const bool is_first = !options.frugal && options.denied.empty();
+  if (is_first && passes == kNative.size()) return search(kernel, options);
+  NativeOptions first_options = options;
+  first_options.frugal = false;
+  first_options.denied.clear();
+  const Decisions first = search(kernel, first_options).decisions;
+  Limits limits{.without = first.limits.without};
+  if (is_first) return lower(kernel, options, limits, {}, passes);
+  limits.no_roles = first.limits.no_roles;
+  return lower(kernel, options, limits, first.sums, passes);
 }
 
 std::string describe_memory(const Compilation& c) {

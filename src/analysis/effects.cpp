@@ -82,10 +82,16 @@ bool reads_special_register(std::string_view code) {
   return false;
 }
 
+/// Whether PTX waits for other threads or names the block's shared memory, whatever it says of its purity.
+bool acts_on_block(std::string_view code) {
+  return std::ranges::any_of(std::array{"bar.", "barrier", ".shared", "setmaxnreg"},
+                             [&](const char* word) { return code.find(word) != std::string_view::npos; });
+}
+
 const Op* find_op_that_sees_hardware(const Kernel& kernel) {
   for (const Op* op : all_ops(*kernel.body))
     if (op->opcode == Opcode::VolatileAsm || op->opcode == Opcode::Print ||
-        (is_asm(*op) && reads_special_register(op->text("code"))))
+        (is_asm(*op) && (reads_special_register(op->text("code")) || acts_on_block(op->text("code")))))
       return op;
   return nullptr;
 }

@@ -11,9 +11,7 @@
 namespace tilewright {
 namespace {
 
-/// Below these, barriers and set-up cost more than a producer saves, and more resident blocks do better.
-constexpr int64_t kLeastCyclesInStep = 128;
-constexpr int64_t kLeastCyclesInLoop = 1024;
+/// Below these, a loop without wgmma has too little for a producer to fetch.
 constexpr int64_t kLeastBytesInStep = 16 << 10;
 constexpr int64_t kLeastSteps = 8;
 
@@ -41,21 +39,6 @@ std::optional<Declined> why_not_wgmma(const Op& dot, const NativeOptions& option
   const DotShape shape = dot_shape(dot);
   if (shape.rows < kWgmmaRows || shape.columns < 16) return Declined{"the result is smaller than 64x16"};
   return std::nullopt;
-}
-
-const Op* loop_around(const Op& op) {
-  const Op* outer = op.enclosing();
-  while (outer != nullptr && !is_loop(*outer)) outer = outer->enclosing();
-  return outer;
-}
-
-bool is_long(const Op& loop) {
-  if (loop.flag("warp_specialize")) return true;
-  int64_t cycles = cycles_of(*loop.regions.back()).tensor;
-  if (cycles < kLeastCyclesInStep) return false;
-  for (const Op* outer = &loop; outer != nullptr && cycles < kLeastCyclesInLoop; outer = loop_around(*outer))
-    cycles *= std::min(trip_count(*outer).value_or(kLeastCyclesInLoop), kLeastCyclesInLoop);
-  return cycles >= kLeastCyclesInLoop;
 }
 
 /// Whether the kernel's only dot has too few rows for wgmma, and a long loop does little but fetch its
@@ -98,13 +81,6 @@ bool wants_roles(const Kernel& kernel, const std::vector<Op*>& wgmmas, bool stre
   const Team team{consumer_warps(kernel, wgmmas, options.num_warps), true};
   if (options.num_warps > team.warps && register_pressure(kernel, team.warps) > register_budget(team))
     unwise = {"its tiles need the registers of all its warps"};
-  const auto in_long_loop = [](const Op* dot) {
-    return loop_around(*dot) != nullptr && is_long(*loop_around(*dot));
-  };
-  const bool needed = options.tma == true || options.persistent == true || options.multicast == true ||
-                      options.defer_store == true || options.ping_pong == true || options.rotate == true;
-  if (!needed && !streams && std::ranges::none_of(wgmmas, in_long_loop))
-    unwise = {"its loops of dots are too short, or their tiles too small, to beat more resident blocks"};
   return decisions.adopt(kSpecialize, kernel.location, impossible, unwise);
 }
 
@@ -129,6 +105,7 @@ Team choose_team(Kernel& kernel, Decisions& decisions) {
   std::erase_if(wgmmas, [&](const Op* dot) { return why_not_wgmma(*dot, decisions.options).has_value(); });
   team.roles = wants_roles(kernel, wgmmas,
                            wgmmas.empty() && streams_through_thin_dot(dots, decisions.options), decisions);
+  if (decisions.does_without(kWgmma)) wgmmas.clear();
   if (team.roles) team.warps = consumer_warps(kernel, wgmmas, team.warps);
   if (decisions.sums.warps != 0) team.warps = decisions.sums.warps;
   decisions.sums.warps = team.warps;

@@ -11,8 +11,7 @@
 namespace tilewright {
 namespace {
 
-// What an SM does in a cycle. The tensor cores multiply 4096 bytes of either factor, whatever their type.
-constexpr int64_t kTensorBytes = 4096;
+// What an SM does in a cycle.
 constexpr int64_t kArithmeticLanes = 128;
 constexpr int64_t kSpecialLanes = 16;
 /// Descriptors, cursors and indices.

@@ -5,6 +5,9 @@
 
 namespace tilewright {
 
+/// In a cycle, the tensor cores multiply this many bytes of either operand, whatever their type.
+constexpr int64_t kTensorBytes = 4096;
+
 /// How long an op keeps each unit of the SM busy. Its regions are not counted, except a combiner.
 struct Cycles {
   int64_t tensor = 0;

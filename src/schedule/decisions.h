@@ -10,9 +10,12 @@ namespace tilewright {
 
 enum class Prefetch : uint8_t { All, DotOperands, None };
 
-/// What earlier attempts at the same variant have ruled out.
+struct Technique;
+
+/// What the candidate, and earlier attempts at it, have ruled out.
 struct Limits {
-  Prefetch prefetch = Prefetch::All;  ///< Lowered when shared memory runs out. Only All doubles buffers.
+  std::vector<const Technique*> without;  ///< The candidate's.
+  Prefetch prefetch = Prefetch::All;      ///< Lowered when shared memory runs out. Only All doubles buffers.
   std::optional<Declined> no_roles;
   std::optional<Declined> no_resident;
 };
@@ -49,8 +52,9 @@ struct Decisions {
   }
 
   bool forces(const Technique& technique) const { return options.*technique.option == true; }
-  /// Whether to use `technique` at `where`. `impossible` always rules it out, and `unwise` unless it is
-  /// forced. Records why not.
+  bool does_without(const Technique& technique) const;
+  /// Whether to use `technique` at `where`. `impossible` always rules it out; `unwise` and the candidate do
+  /// unless it is forced. Records why not.
   bool adopt(const Technique& technique, const Location& where, std::optional<Declined> impossible,
              const std::optional<Declined>& unwise = std::nullopt);
   /// Throws if a technique is forced but was adopted nowhere.

@@ -54,8 +54,8 @@ class Planner {
     if (!team.roles) return plan_;
 
     const Location& where = kernel_.location;
-    plan_.persistent =
-        decisions_.adopt(kPersistent, where, why_not_persistent(), why_hardware_should_schedule());
+    plan_.persistent = decisions_.adopt(kPersistent, where, why_not_persistent());
+    plan_.lengths_are_loaded = lengths_vary_with(reads_memory);
     plan_.even_rounds = evens_rounds();
     plan_.paired =
         decisions_.adopt(kMulticast, where, why_not_paired(),
@@ -112,19 +112,13 @@ class Planner {
     return std::nullopt;
   }
 
-  std::optional<Declined> why_hardware_should_schedule() const {
-    if (!lengths_vary_with(reads_memory)) return std::nullopt;
-    return Declined{
-        "the lengths of its programs are loaded, and a block would draw its next before it is free"};
-  }
-
   bool evens_rounds() {
     if (!plan_.persistent) {
       decisions_.outcomes.try_emplace(kEvenRounds.name, Declined{"the grid is not persistent"});
       return false;
     }
     std::optional<Declined> unwise;
-    if (lengths_vary_with(is_program_id) || lengths_vary_with(reads_memory))
+    if (lengths_vary_with(is_program_id) || plan_.lengths_are_loaded)
       unwise = Declined{"its programs differ in length"};
     if (!decisions_.adopt(kEvenRounds, kernel_.location, std::nullopt, unwise)) return false;
     decisions_.note(

@@ -46,10 +46,11 @@ struct Plan {
   int blocks_per_sm = 0;  ///< What registers and rings must leave room for; 0 leaves it to ptxas.
   int least_depth =
       3;  ///< A ring whose dots stay in flight keeps this many slots, even at the cost of a second block.
-  bool persistent = false;   ///< A block runs many programs, and the producer fetches across them.
-  bool even_rounds = false;  ///< See LaunchPlan.
-  bool paired = false;       ///< Two blocks run in step, and share the tiles that both load.
-  bool defer_store = false;  ///< A finished tile leaves during the next one's dots.
+  bool persistent = false;          ///< A block runs many programs, and the producer fetches across them.
+  bool lengths_are_loaded = false;  ///< Those of the loops that fetch.
+  bool even_rounds = false;         ///< See LaunchPlan.
+  bool paired = false;              ///< Two blocks run in step, and share the tiles that both load.
+  bool defer_store = false;         ///< A finished tile leaves during the next one's dots.
   bool copiers =
       false;  ///< Half of the producer's warps fill the rings that TMA cannot, and the other half the rest.
 

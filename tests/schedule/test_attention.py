@@ -142,7 +142,8 @@ def test_only_tiles_wholly_inside_a_mask_skip_it(device, how):
 
 
 def test_one_group_of_consumers(device):
-    assert "consumers: 4 warps" in check_causal(device, 64, 64, 320)[0].metadata.tw_schedule
+    kernel, _ = check_causal(device, 64, 64, 320, tw_specialize=True)
+    assert "consumers: 4 warps" in kernel.metadata.tw_schedule
 
 
 @triton.jit

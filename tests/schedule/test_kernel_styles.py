@@ -6,6 +6,8 @@ import triton
 import triton.language as tl
 from products import assert_exact, by_tma, ints, poisoned, product, remarks
 
+import tilewright
+
 T = tl.constexpr(128)
 BK = tl.constexpr(64)
 
@@ -155,7 +157,7 @@ def row_order_kernel(x, w, y, visits, tiles, width, K):
 def test_another_order_still_runs_each_program_once(device, width):
     x, w, y = ints(device, 192, 64), ints(device, 64 * width, 64), poisoned(device, 128, 64 * width)
     visits = torch.zeros(2 * width + 2, dtype=torch.int32, device=device)
-    kernel = row_order_kernel[(len(visits),)](x, w, y, visits, 2 * width, width, 64)
+    kernel = row_order_kernel[(len(visits),)](x, w, y, visits, 2 * width, width, 64, tw_specialize=True)
     assert_exact(y, product(x[:128], w.T))
     assert (visits == 2016).all()
     assert any("in bands" in text for text in remarks(kernel, "grid"))
@@ -191,7 +193,8 @@ def spare_rows_kernel(a, b, c, spare, M, T):
 
 def test_raising_a_store_may_remove_the_last_use_of_a_load(device):
     a, b, c = ints(device, 128, 64), ints(device, 2, 64, 128), poisoned(device, 2, 128, 128).half()
-    kernel = spare_rows_kernel[(1,)](a, b, c, torch.zeros(256, dtype=torch.int32, device=device), 128, 2)
+    spare = torch.zeros(256, dtype=torch.int32, device=device)
+    kernel = spare_rows_kernel[(1,)](a, b, c, spare, 128, 2, tw_tma=True)
     assert by_tma(kernel) == [True, True, True]
     assert_exact(c, product(a, b))
 
@@ -213,7 +216,16 @@ def decorated_kernel(a, b, c, K, EXTRA: tl.constexpr):
     if EXTRA == "thread id":
         code: tl.constexpr = "{ .reg .u32 %t; mov.u32 %t, %tid.x; mov.f32 $0, $1; }"
         acc = tl.inline_asm_elementwise(code, "=f,f", [acc], tl.float32, True, 1)
+    if EXTRA == "barrier":
+        acc = tl.inline_asm_elementwise("bar.sync 0; mov.f32 $0, $1;", "=f,f", [acc], tl.float32, True, 1)
     tl.store(c + rows[:, None] * T + columns[None, :], acc)
+
+
+def test_asm_that_waits_for_its_block_has_no_producer_to_wait_for():
+    arguments = (torch.float16, torch.float16, torch.float32, 192, "barrier")
+    with tilewright.backend("native"):
+        kernel = decorated_kernel.warmup(*arguments, grid=(3,))
+    assert any("a block of its own" in text for text in remarks(kernel, "roles"))
 
 
 @pytest.mark.parametrize("extra", ["wait", "wait and signal", "local register", "thread id"])

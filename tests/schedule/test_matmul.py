@@ -79,7 +79,7 @@ def test_pairs_share_whichever_operand_they_have_in_common(device, seed, monkeyp
 
 
 def test_a_grid_wider_than_a_band(device):
-    kernel = check_matmul(*operands(device, 64 * 18, 128, 64), (64, 64, 64))
+    kernel = check_matmul(*operands(device, 64 * 18, 128, 64), (64, 64, 64), tw_specialize=True)
     assert any("in bands" in text for text in remarks(kernel, "grid"))
 
 

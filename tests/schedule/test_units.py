@@ -25,7 +25,7 @@ def column_major(matrix):
         (torch.float32, (64, 64, 16), "cc", dict(tw_specialize=False), "wgmma"),
         (torch.float32, (32, 64, 16), "rr", {}, "mma.sync"),
         (torch.float16, (128, 128, 32), "rr", dict(tw_wgmma=False), "mma.sync"),
-        (torch.float16, (64, 32, 64), "cc", dict(num_warps=2), "mma.sync"),
+        (torch.float16, (64, 32, 64), "cc", dict(num_warps=2, tw_specialize=False), "mma.sync"),
         (torch.bfloat16, (16, 64, 64), "rr", dict(num_stages=4), "mma.sync"),
         (torch.bfloat16, (4, 4, 16), "cr", dict(num_warps=8), "mma.sync"),
         (torch.float16, (64, 64, 32), "rr", dict(num_stages=2), "wgmma"),
@@ -242,7 +242,11 @@ def test_what_tma_cannot_copy_gets_warps_of_its_own(device, copiers):
 @pytest.mark.parametrize("even_rounds", [None, False])
 def test_even_rounds_have_a_switch_and_a_remark(device, even_rounds):
     kernel = check_matmul(
-        ints(device, 384, 128), ints(device, 128, 64), (64, 64, 64), tw_even_rounds=even_rounds
+        ints(device, 384, 128),
+        ints(device, 128, 64),
+        (64, 64, 64),
+        tw_specialize=True,
+        tw_even_rounds=even_rounds,
     )
     assert any("fewest blocks" in text for text in remarks(kernel, "grid")) == (even_rounds is None)
     assert kernel.metadata.tw_plan["even_rounds"] == (even_rounds is None)

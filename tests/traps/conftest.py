@@ -1,9 +1,11 @@
+import functools
 import json
 from pathlib import Path
 
 import pytest
 import torch
 import trap_tools
+import triton
 
 from tilewright._fuzz.compilation import optimizations
 
@@ -18,6 +20,14 @@ def T(request):
 def environment(device, launches, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.setattr(trap_tools, "DEVICE", device)
+
+
+@pytest.fixture(autouse=True)
+def roles(request, backend, monkeypatch):
+    """The traps' tiles are small, so their prices would often steer the compiler around them."""
+    if backend in ("sim", "native") and "roles" in request.function.aim.uses:
+        run = triton.JITFunction.run
+        monkeypatch.setattr(triton.JITFunction, "run", functools.partialmethod(run, tw_specialize=True))
 
 
 def what_ran(launches):

@@ -35,7 +35,7 @@ def dependent_kernel(a, lda, b, ldb, c, ldc, K, safe, T: tl.constexpr):
     """The first `safe` columns of a are there from the start."""
     rm, rn = span(tl.program_id(0), T), tl.arange(0, T)
     acc = tl.zeros((T, T), tl.float32)
-    for k in range(0, K, BK):
+    for k in tl.range(0, K, BK, warp_specialize=True):
         if k == safe:
             tl.extra.cuda.gdc_wait()
         rk = k + tl.arange(0, BK)
@@ -43,7 +43,7 @@ def dependent_kernel(a, lda, b, ldb, c, ldc, K, safe, T: tl.constexpr):
     tl.store(tile(c, ldc, rm, rn), acc)
 
 
-@aims_at(declines="not prefetched, because it may not pass")
+@aims_at("raising")
 def test_loads_stay_behind_a_dependency_wait_in_the_loop(T, device):
     """Only a GPU overlaps the two launches. Its second round has nothing to compile, so they do overlap."""
     K, safe = 384, 128

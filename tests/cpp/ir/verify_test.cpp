@@ -38,6 +38,9 @@ struct Case {
 constexpr Case kBrokenOps[] = {
     {"%x = add %i : i32", "needs 2 operands, but has 1"},
     {"add %i, %i", "needs 1 result, but has 0"},
+    {"%x = add %i, %i {axsi = 0} : i32", "takes no attribute 'axsi'"},
+    {"%x = add %i, %i {axis = 0} : i32", "takes no attribute 'axis'"},
+    {"%x = divs %i, %i {partial = \"yes\"} : i32", "has the wrong kind of value for 'partial'"},
     {"if %b () { yield }", "needs 2 regions, but has 1"},
     {"yield", "must be the last op of its block"},
     {"if %b () { } () { yield }", "a block must end in a terminator"},
