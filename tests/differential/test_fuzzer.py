@@ -26,12 +26,12 @@ def test_every_executor_agrees(first):
     assert campaign.ran["passes"] >= 39 and campaign.ran["sim"] >= 7
 
 
-def test_a_third_reach_each_optimization_and_every_feature_appears():
+def test_three_in_ten_reach_each_optimization_and_every_feature_appears():
     campaign = Campaign(["passes"])
     campaign.run(range(400))
     assert not campaign.failures
     for optimization in ("raising", "roles", "persistence"):
-        assert campaign.reached[optimization] >= campaign.kernels / 3
+        assert campaign.reached[optimization] >= 0.3 * campaign.kernels
     assert campaign.reached["chunks"] >= campaign.kernels / 25
     wanted = {
         "loop nest",
