@@ -265,8 +265,8 @@ double price(const Lowered& lowered, const LaunchShape& shape, const Rates& rate
     }
   } else {
     program = RolePricer(lowered, shape, rates, plan.warps()).of_program(*lowered.kernel.body);
-    const double limit =
-        std::min<double>(kMostRegistersInThread, kRegistersInSm / (plan.warps() * kWarpSize));
+    const int share = kRegistersInSm / (plan.warps() * kWarpSize);
+    const double limit = std::min<double>(kMostRegistersInThread, share);
     program.add(Stretch(program),
                 rates.spilling * std::max(0.0, wanted_registers(lowered.tasks, rates) / limit - 1));
   }
