@@ -1,5 +1,7 @@
 #include "analysis/uses.h"
 
+#include <algorithm>
+
 namespace tilewright {
 
 Uses::Uses(const Block& block) {
@@ -52,10 +54,16 @@ Values destinations_of(const Use& use) {
   }
 }
 
-bool in_loop(const Op& op) {
-  for (const Op* outer = op.enclosing(); outer != nullptr; outer = outer->enclosing())
-    if (is_loop(*outer)) return true;
-  return false;
+const Op* loop_around(const Op& op) {
+  const Op* outer = op.enclosing();
+  while (outer != nullptr && !is_loop(*outer)) outer = outer->enclosing();
+  return outer;
+}
+
+bool in_loop(const Op& op) { return loop_around(op) != nullptr; }
+
+bool is_innermost_loop(const Op& loop) {
+  return std::ranges::none_of(all_ops(*loop.regions.back()), [](const Op* op) { return is_loop(*op); });
 }
 
 Op* ancestor_in(const Block& block, Op& op) {

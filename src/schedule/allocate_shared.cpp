@@ -16,8 +16,6 @@ namespace {
 
 /// The period of the widest swizzle.
 constexpr int kTileAlignment = 1024;
-/// What the driver keeps of an SM's shared memory for each block.
-constexpr int kReservedBytes = 1024;
 
 int round_up(int bytes, int alignment) { return (bytes + alignment - 1) / alignment * alignment; }
 int alignment_for(int bytes) {

@@ -7,6 +7,9 @@
 
 namespace tilewright {
 
+/// What the driver keeps of an SM's shared memory for each block.
+constexpr int kReservedBytes = 1024;
+
 /// A TMA store leaves in pieces of 16 rows and one panel, which each warp stages by itself.
 constexpr int kPieceRows = 16;
 constexpr int kPieceBytes = kPieceRows * 128;

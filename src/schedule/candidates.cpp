@@ -19,9 +19,8 @@ constexpr double kLeastGainOverRoles = 1.085;
 /// Such a store must drain before the loop goes on to read, which one from registers need not.
 bool is_tma_store_in_loop(const Op* op) {
   if (op->opcode != Opcode::StoreView) return false;
-  const Op* outer = op->enclosing();
-  while (outer != nullptr && !is_loop(*outer)) outer = outer->enclosing();
-  return outer != nullptr && outer->opcode == Opcode::For;
+  const Op* loop = loop_around(*op);
+  return loop != nullptr && loop->opcode == Opcode::For;
 }
 
 }  // namespace

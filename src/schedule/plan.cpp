@@ -4,6 +4,7 @@
 
 #include "analysis/effects.h"
 #include "analysis/slice.h"
+#include "analysis/uses.h"
 #include "layout/hardware_layouts.h"
 #include "schedule/cost_model.h"
 #include "schedule/group_channels.h"
@@ -17,9 +18,6 @@ constexpr int64_t kMaxPrograms = int64_t{1} << 30;
 
 bool is_program_id(const Op& op) { return op.opcode == Opcode::ProgramId; }
 bool reads_memory(const Op& op) { return op.has(kReads); }
-bool is_innermost_loop(const Op& loop) {
-  return std::ranges::none_of(all_ops(*loop.regions.back()), [](const Op* op) { return is_loop(*op); });
-}
 
 class Planner {
  public:

@@ -5,13 +5,13 @@
 #include <deque>
 
 #include "analysis/slice.h"
+#include "analysis/uses.h"
 #include "schedule/tensor_cores.h"
 
 namespace tilewright {
 namespace {
 
 constexpr int kSharedBytesInSm = 228 * 1024;
-constexpr int kReservedBytesInBlock = 1024;
 constexpr int kMostResidentWarps = 64;
 constexpr double kMostRegistersInThread = 256;
 constexpr int kSchedulers = 4;
@@ -125,8 +125,7 @@ class RolePricer {
   }
 
   double trips_of(const Op& loop) const {
-    const bool is_outer =
-        std::ranges::any_of(all_ops(*loop.regions.back()), [](const Op* op) { return is_loop(*op); });
+    const bool is_outer = !is_innermost_loop(loop);
     const double trips = loop.attributes.contains("trips") ? loop.real("trips")
                          : is_outer                        ? std::min(shape_.trips, kMostOuterTrips)
                                                            : shape_.trips;
@@ -239,18 +238,18 @@ double wanted_registers(const Tasks& tasks, const Rates& rates) {
   return rates.index_registers + rates.address_registers * tasks.addresses + tasks.live_registers;
 }
 
-}  // namespace
-
+/// How many blocks fit an SM, by their shared memory and their likely registers.
 int resident_blocks(const Lowered& lowered, const Rates& rates) {
   const Plan& plan = lowered.plan;
   const double registers = std::min(kMostRegistersInThread, wanted_registers(lowered.tasks, rates));
   const int by_registers = plan.team.roles
                                ? plan.blocks_per_sm
                                : static_cast<int>(kRegistersInSm / (registers * plan.warps() * kWarpSize));
-  return std::max(1,
-                  std::min({by_registers, kSharedBytesInSm / (lowered.memory.bytes + kReservedBytesInBlock),
-                            kMostResidentWarps / plan.warps()}));
+  return std::max(1, std::min({by_registers, kSharedBytesInSm / (lowered.memory.bytes + kReservedBytes),
+                               kMostResidentWarps / plan.warps()}));
 }
+
+}  // namespace
 
 double price(const Lowered& lowered, const LaunchShape& shape, const Rates& rates) {
   const Plan& plan = lowered.plan;

@@ -24,9 +24,6 @@ struct Lowered {
   const Tasks& tasks;
 };
 
-/// How many blocks fit an SM, by their shared memory and their likely registers.
-int resident_blocks(const Lowered& lowered, const Rates& rates = {});
-
 /// In cycles.
 double price(const Lowered& lowered, const LaunchShape& shape, const Rates& rates = {});
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analysis/effects.h"
+#include "analysis/uses.h"
 #include "layout/conversion.h"
 #include "schedule/allocate_shared.h"
 #include "schedule/cost_model.h"
@@ -76,11 +77,9 @@ class TaskLister {
       if (const std::optional<Task> task = task_of(*op)) tasks.of.emplace(op, *task);
     }
     std::unordered_map<const Op*, double> addresses;
-    for (const auto& [op, task] : tasks.of) {
-      const Op* loop = op->enclosing();
-      while (loop != nullptr && !is_loop(*loop)) loop = loop->enclosing();
-      if (loop != nullptr) tasks.addresses = std::max(tasks.addresses, addresses[loop] += task.accesses);
-    }
+    for (const auto& [op, task] : tasks.of)
+      if (const Op* loop = loop_around(*op))
+        tasks.addresses = std::max(tasks.addresses, addresses[loop] += task.accesses);
     tasks.live_registers = live_registers();
     return tasks;
   }
