@@ -142,13 +142,13 @@ void Launcher::log(const Caller& caller, const Prepared& prepared, nb::handle st
   write_line(head->second, prepared.launch.grid, ordinal_ >= 0 && is_capturing(nb::cast<uintptr_t>(stream)));
 }
 
-/// Serves a launch that has only other pointers than `earlier`, if the first variant suits both.
+/// Serves a launch that has only other pointers than `earlier`, if it broke no assumption and nor does this.
 bool Launcher::select_as_before(const Prepared& earlier, const Pointers& pointers, Prepared& prepared) {
   const Variant& variant = *earlier.variant;
   const PointerDependents& changing = variant.pointer_dependents();
   Launch& launch = prepared.launch;
   const auto is_same = [&](size_t i) { return launch.arguments[i].bits == earlier.launch.arguments[i].bits; };
-  if (!earlier.failed.empty() || launch.grid != earlier.launch.grid ||
+  if (!std::ranges::all_of(earlier.failed, &Guard::selects) || launch.grid != earlier.launch.grid ||
       !std::ranges::all_of(changing.scalars, is_same))
     return false;
   for (const size_t parameter : variant.storages_needed()) fetch_storage(parameter, pointers, launch);
@@ -157,6 +157,8 @@ bool Launcher::select_as_before(const Prepared& earlier, const Pointers& pointer
   for (const size_t guard : changing.guards)
     if (!holds(variant.plan().guards[guard], prepared.values, launch)) return false;
   prepared.variant = &variant;
+  prepared.key = earlier.key;
+  prepared.failed = earlier.failed;
   variant.prepare(prepared);
   return true;
 }
@@ -168,13 +170,12 @@ void Launcher::select(const Caller& caller, const Pointers& pointers, Prepared& 
     for (const size_t parameter : prepared.variant->storages_needed())
       fetch_storage(parameter, pointers, prepared.launch);
     prepared.values = evaluate(plan.exprs, prepared.launch);
-    const size_t earlier = prepared.failed.size();
-    for (const Guard& guard : plan.guards)
-      if (!holds(guard, prepared.values, prepared.launch)) prepared.failed.push_back(&guard);
-    if (prepared.failed.size() == earlier) {
+    const std::vector<const Guard*> failed = failed_guards(plan, prepared.values, prepared.launch);
+    if (failed.empty()) {
       prepared.variant->prepare(prepared);
       return;
     }
+    prepared.failed.insert(prepared.failed.end(), failed.begin(), failed.end());
     deny(plan, prepared);
   }
 }
@@ -182,8 +183,9 @@ void Launcher::select(const Caller& caller, const Pointers& pointers, Prepared& 
 void Launcher::deny(const LaunchPlan& plan, Prepared& prepared) const {
   const size_t earlier = prepared.denied.size();
   for (const Guard* guard : prepared.failed) prepared.denied.insert(guard->assumption);
-  if (eager_)
-    for (const Guard& guard : plan.guards) prepared.denied.insert(guard.assumption);
+  if (eager_ && !prepared.failed.back()->selects)
+    for (const Guard& guard : plan.guards)
+      if (!guard.selects) prepared.denied.insert(guard.assumption);
   internal_check(prepared.denied.size() > earlier, plan.entry, " still assumes ",
                  prepared.failed.back()->assumption, ", which was denied");
   prepared.key.clear();

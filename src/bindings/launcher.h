@@ -18,6 +18,7 @@ class Launcher {
  public:
   /// `ordinal` is the GPU, or -1 for a backend that runs on the host. If `eager`, one failed guard denies
   /// all of that variant's assumptions, so that the variants form a chain that can be compiled in advance.
+  /// A guard that selects starts a chain of its own.
   /// If `checked`, the subclass's `check_variant` sees each variant's launches first, until it gives True.
   Launcher(nb::handle signature, int ordinal, bool eager, bool checked)
       : signature_(signature), ordinal_(ordinal), eager_(eager), checked_(checked) {}

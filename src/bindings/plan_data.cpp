@@ -34,6 +34,7 @@ void each_field(Guard& guard, auto visit) {
   visit("b", guard.b);
   visit("assumption", guard.assumption);
   visit("claim", guard.claim);
+  visit("selects", guard.selects);
 }
 
 void each_field(TensorMapRecipe& map, auto visit) {
@@ -58,6 +59,8 @@ void each_field(LaunchPlan& plan, auto visit) {
   visit("exprs", plan.exprs);
   visit("guards", plan.guards);
   visit("tensor_maps", plan.tensor_maps);
+  visit("grid", plan.grid);
+  visit("added_arguments", plan.added_arguments);
 }
 
 template <class T>

@@ -87,11 +87,11 @@ class GuardCheck {
 
     const std::vector<Interval> values = evaluate(plan_.exprs, launch);
     nb::list failing;
-    for (const Guard& guard : plan_.guards) {
-      if (holds(guard, values, launch)) continue;
+    for (const Guard* guard : failed_guards(plan_, values, launch)) {
       nb::dict entry;
-      entry["assumption"] = guard.assumption;
-      entry["claim"] = guard.claim;
+      entry["assumption"] = guard->assumption;
+      entry["claim"] = guard->claim;
+      entry["selects"] = guard->selects;
       failing.append(entry);
     }
     return failing;

@@ -77,17 +77,19 @@ Variant Variant::on_gpu(uintptr_t function, int ordinal, nb::handle plan, bool c
 
 size_t Variant::parameter_count() const {
   const auto* kernel = std::get_if<CpuCode>(&code_);
-  return kernel != nullptr ? (*kernel)->body->arguments.size() : plan_.parameters.size();
+  return kernel != nullptr ? (*kernel)->body->arguments.size() - plan_.added_arguments.size()
+                           : plan_.parameters.size();
 }
 
 void Variant::prepare(ReadyLaunch& ready) const {
-  if (ready.launch.grid[0] > plan_.most_programs)
+  ready.retiled = retiled_launch(plan_, ready.values, ready.launch);
+  if (ready.actual().grid[0] > plan_.most_programs)
     throw UserError(cat(plan_.entry, ": a grid of ", ready.launch.grid[0],
                         " programs along x is more than Tile IR allows (", plan_.most_programs,
                         "). Split the launch, or use the native backend"));
   ready.tensor_maps = evaluate_tensor_maps(plan_, ready.values);
   if (const auto* function = std::get_if<GpuFunction>(&code_))
-    function->prepare(ready.launch, ready.tensor_maps, ready.on_gpu);
+    function->prepare(ready.actual(), ready.tensor_maps, ready.on_gpu);
 }
 
 void Variant::launch(const ReadyLaunch& ready, nb::handle stream) const {
@@ -96,10 +98,10 @@ void Variant::launch(const ReadyLaunch& ready, nb::handle stream) const {
   } else if (const auto* module = std::get_if<SimCode>(&code_)) {
     const sim::Settings settings = simulator_settings();
     const nb::gil_scoped_release unlocked;
-    (*module)->run(plan_, ready.launch, ready.tensor_maps, settings);
+    (*module)->run(plan_, ready.actual(), ready.tensor_maps, settings);
   } else {
     const nb::gil_scoped_release unlocked;
-    execute(*std::get<CpuCode>(code_), ready.launch);
+    execute(*std::get<CpuCode>(code_), ready.actual());
   }
 }
 

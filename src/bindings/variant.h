@@ -17,7 +17,11 @@ struct ReadyLaunch {
   Launch launch;
   std::vector<Interval> values;  ///< Of the plan's expressions.
   std::vector<TensorMapFields> tensor_maps;
+  std::optional<Launch> retiled;
   GpuLaunch on_gpu;
+
+  /// The grid and the arguments that the kernel gets.
+  const Launch& actual() const { return retiled ? *retiled : launch; }
 };
 
 class Variant {

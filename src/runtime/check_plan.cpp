@@ -40,6 +40,12 @@ bool are_disjoint(Storage a, Storage b) {
   return a.begin < a.end && b.begin < b.end && (a.end <= b.begin || b.end <= a.begin);
 }
 
+int64_t single_value(const LaunchPlan& plan, std::span<const Interval> values, ExprId id) {
+  internal_check(values[id].is_single(), "the guards of ", plan.entry, " hold, yet host expression ", id,
+                 " is not one value");
+  return values[id].low;
+}
+
 }  // namespace
 
 void verify(const LaunchPlan& plan) {
@@ -53,6 +59,15 @@ void verify(const LaunchPlan& plan) {
                    " is malformed");
   for (const TensorMapRecipe& map : plan.tensor_maps)
     internal_check(is_valid(map, plan), "a tensor map of ", plan.entry, " is malformed");
+  const auto is_expr = [&](ExprId id) { return is_index(id, plan.exprs.size()); };
+  internal_check((plan.grid.size() == 3 || (plan.grid.empty() && plan.added_arguments.empty())) &&
+                     std::ranges::all_of(plan.grid, is_expr) &&
+                     std::ranges::all_of(plan.added_arguments, is_expr),
+                 "the grid of ", plan.entry, " is malformed");
+  const std::vector<size_t> of_pointers = pointer_dependents_of(plan).guards;
+  internal_check(std::ranges::is_partitioned(plan.guards, &Guard::selects) &&
+                     (of_pointers.empty() || !plan.guards[of_pointers[0]].selects),
+                 "a guard of ", plan.entry, " that selects comes late or depends on a pointer");
 }
 
 bool holds(const Guard& guard, std::span<const Interval> values, const Launch& launch) {
@@ -61,6 +76,17 @@ bool holds(const Guard& guard, std::span<const Interval> values, const Launch& l
   const Interval& value = values[guard.expr];
   if (guard.kind == Guard::Kind::Multiple) return value.is_single() && value.low % guard.a == 0;
   return value.bounded && guard.a <= value.low && value.high <= guard.b;
+}
+
+std::vector<const Guard*> failed_guards(const LaunchPlan& plan, std::span<const Interval> values,
+                                        const Launch& launch) {
+  std::vector<const Guard*> failed;
+  for (const Guard& guard : plan.guards) {
+    if (holds(guard, values, launch)) continue;
+    failed.push_back(&guard);
+    if (guard.selects) break;
+  }
+  return failed;
 }
 
 std::vector<size_t> arguments_needing_storage(const LaunchPlan& plan) {
@@ -87,12 +113,21 @@ PointerDependents pointer_dependents_of(const LaunchPlan& plan) {
   return found;
 }
 
+std::optional<Launch> retiled_launch(const LaunchPlan& plan, std::span<const Interval> values,
+                                     const Launch& launch) {
+  if (plan.grid.empty()) return std::nullopt;
+  Launch retiled{{}, {}, launch.poll};
+  for (size_t axis = 0; axis < plan.grid.size(); ++axis)
+    retiled.grid[axis] = single_value(plan, values, plan.grid[axis]);
+  retiled.arguments.reserve(launch.arguments.size() + plan.added_arguments.size());
+  retiled.arguments.assign(launch.arguments.begin(), launch.arguments.end());
+  for (const ExprId id : plan.added_arguments)
+    retiled.arguments.push_back({static_cast<uint64_t>(single_value(plan, values, id))});
+  return retiled;
+}
+
 std::vector<TensorMapFields> evaluate_tensor_maps(const LaunchPlan& plan, std::span<const Interval> values) {
-  const auto value_of = [&](ExprId id) {
-    internal_check(values[id].is_single(), "the guards of ", plan.entry, " hold, yet host expression ", id,
-                   " of a tensor map is not one value");
-    return static_cast<uint64_t>(values[id].low);
-  };
+  const auto value_of = [&](ExprId id) { return static_cast<uint64_t>(single_value(plan, values, id)); };
   std::vector<TensorMapFields> maps;
   maps.reserve(plan.tensor_maps.size());
   for (const TensorMapRecipe& recipe : plan.tensor_maps) {

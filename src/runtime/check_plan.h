@@ -1,6 +1,8 @@
 // check_plan.h: applies a launch plan to one launch. `values` are its expressions, evaluated.
 #pragma once
 
+#include <optional>
+
 #include "runtime/interval.h"
 
 namespace tilewright {
@@ -9,6 +11,10 @@ namespace tilewright {
 void verify(const LaunchPlan& plan);
 
 bool holds(const Guard& guard, std::span<const Interval> values, const Launch& launch);
+
+/// The guards whose assumptions are to be denied: the first failed one that selects, or else all that fail.
+std::vector<const Guard*> failed_guards(const LaunchPlan& plan, std::span<const Interval> values,
+                                        const Launch& launch);
 
 /// The arguments whose storage the guards read, in order.
 std::vector<size_t> arguments_needing_storage(const LaunchPlan& plan);
@@ -22,7 +28,11 @@ struct PointerDependents {
 
 PointerDependents pointer_dependents_of(const LaunchPlan& plan);
 
-/// Call it only where the plan's guards hold.
+/// The grid and arguments that the kernel itself gets, if they are not the user's.
+/// Call this and the next only where the plan's guards hold.
+std::optional<Launch> retiled_launch(const LaunchPlan& plan, std::span<const Interval> values,
+                                     const Launch& launch);
+
 std::vector<TensorMapFields> evaluate_tensor_maps(const LaunchPlan& plan, std::span<const Interval> values);
 
 }  // namespace tilewright

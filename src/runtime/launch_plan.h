@@ -5,6 +5,9 @@
 // evaluated at every launch. An expression stands for every value that something takes anywhere in
 // the grid, so it evaluates to an interval. If a guard fails, the launcher compiles the kernel again
 // with that guard's assumption denied. A variant that assumes nothing has no guards.
+//
+// A guard that `selects` chooses among shapes of the kernel, such as its tilings. The plan's other guards say
+// nothing of the shape that it leads to, so the first such guard that fails is denied alone.
 #pragma once
 
 #include <cstdint>
@@ -58,6 +61,7 @@ struct Guard {
   int64_t b = 0;
   std::string assumption;  ///< What to deny if it fails. It holds no comma or space.
   std::string claim;       ///< For people: "mm.py:12: the row stride is a multiple of 16 bytes".
+  bool selects = false;    ///< Such guards come first in a plan, and depend on no pointer.
 };
 
 /// The arguments of cuTensorMapEncodeTiled. Axes are innermost first. Where the guards hold, each
@@ -74,8 +78,8 @@ struct TensorMapRecipe {
 /// With more rounds than this, evening them saves few blocks.
 inline constexpr int kMostEvenRounds = 4;
 
-/// The entry point takes the user's arguments, then the tensor maps by value, then, if it is
-/// persistent, the user's grid as three i32 and the number of its counter (see program_counters.h).
+/// The entry point takes the user's arguments, then the added ones, then the tensor maps by value, then, if
+/// it is persistent, its grid as three i32 and the number of its counter (see program_counters.h).
 struct LaunchPlan {
   std::string entry;
   std::vector<std::string> parameters;  ///< The user's: "ptr", or a scalar type such as "i32" or "bf16".
@@ -83,7 +87,7 @@ struct LaunchPlan {
   int shared_bytes = 0;
   int cluster = 1;  ///< Blocks in a cluster, along x. The kernel declares it too.
   /// Launch only as many blocks, along x, as can be resident at once in whole clusters, and no more
-  /// than there are programs. Otherwise launch the user's grid.
+  /// than there are programs. Otherwise launch a block for each program.
   bool persistent = false;
   /// If those blocks need up to kMostEvenRounds rounds, launch the fewest that need no more. The last
   /// round is then as full as the others, and they have fewer blocks to share the memory system with.
@@ -94,6 +98,9 @@ struct LaunchPlan {
   std::vector<HostExpr> exprs;
   std::vector<Guard> guards;
   std::vector<TensorMapRecipe> tensor_maps;
+  /// For a re-tiled kernel, the three sizes of the grid that runs in place of the user's.
+  std::vector<ExprId> grid;
+  std::vector<ExprId> added_arguments;  ///< Each an i32, such as a size of the user's grid.
 };
 
 /// A TensorMapRecipe with its expressions evaluated.

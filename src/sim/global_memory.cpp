@@ -15,7 +15,7 @@ GlobalMemory::GlobalMemory(const LaunchPlan& plan, const Launch& launch) {
     const Argument& argument = launch.arguments[i];
     if (argument.storage.begin < argument.storage.end)
       ranges_.push_back({argument.storage, static_cast<int>(i), true});
-    else if (plan.parameters[i] == "ptr" && argument.bits != 0)
+    else if (i < plan.parameters.size() && plan.parameters[i] == "ptr" && argument.bits != 0)
       has_unknown_storage = true;
   }
   if (has_unknown_storage) add_mappings();

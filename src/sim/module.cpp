@@ -78,8 +78,9 @@ void Module::run(const LaunchPlan& plan, const Launch& launch,
   const tw::sim::Entry& entry = *library_->entry;
   if (settings.sms < 1) throw UserError(cat("the simulator needs at least one SM, not ", settings.sms));
   check_block(plan, entry);
-  require(launch.arguments.size() == plan.parameters.size(), plan, "it takes ", plan.parameters.size(),
-          " arguments, not ", launch.arguments.size());
+  const size_t arguments = plan.parameters.size() + plan.added_arguments.size();
+  require(launch.arguments.size() == arguments, plan, "it takes ", arguments, " arguments, not ",
+          launch.arguments.size());
   for (int axis = 0; axis < 3; ++axis)
     require(launch.grid[axis] >= 0 && launch.grid[axis] <= kLargestGrid[plan.persistent ? 0 : axis], plan,
             "the grid has ", launch.grid[axis], " blocks along axis ", axis);

@@ -97,7 +97,7 @@ class Launcher(_C.Launcher):
         self._ordinal = ordinal
         self._variants: dict[str, Any] = {}
         if eager and not metadata.tw_denied:
-            self._compile_chain()
+            self._compile_successors(frozenset(), metadata.tw_plan)
 
     def load_variant(self, denied: str, first_function: Any) -> _C.Variant:
         """C++ calls this the first time that it needs a variant in a context."""
@@ -139,10 +139,11 @@ class Launcher(_C.Launcher):
             self._variants.setdefault(denied, compile_variant(self._source, self._metadata, denied))
         return self._variants[denied]
 
-    def _compile_chain(self) -> None:
-        """Each variant denies all that the one before assumed, as an eager launcher's search does."""
-        denied: set[str] = set()
-        plan = self._metadata.tw_plan
-        while assumed := {guard["assumption"] for guard in plan["guards"]} - denied:
-            denied |= assumed
-            plan = self._compiled(",".join(sorted(denied))).metadata.tw_plan
+    def _compile_successors(self, denied: frozenset[str], plan: dict[str, Any]) -> None:
+        """As an eager launcher's search does, each denies one guard that selects, or all of the others."""
+        selecting = [{guard["assumption"]} for guard in plan["guards"] if guard["selects"]]
+        assumed = {guard["assumption"] for guard in plan["guards"] if not guard["selects"]}
+        for more in (*selecting, assumed):
+            if more - denied:
+                kernel = self._compiled(",".join(sorted(denied | more)))
+                self._compile_successors(denied | more, kernel.metadata.tw_plan)

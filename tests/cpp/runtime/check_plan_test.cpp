@@ -51,6 +51,37 @@ TEST(Guard, OnlyDisjointAsksForStorage) {
   EXPECT_EQ(arguments_needing_storage(plan), (std::vector<size_t>{0, 2, 3}));
 }
 
+TEST(Guard, TheFirstFailedOneThatSelectsIsDeniedAlone) {
+  LaunchPlan plan;
+  plan.guards = {{Guard::Kind::Within, 0, 0, 9, "small", "", true},
+                 {Guard::Kind::Within, 0, 0, 99, "medium", "", true},
+                 {Guard::Kind::Multiple, 0, 2, 0, "even"},
+                 {Guard::Kind::Multiple, 0, 4, 0, "quads"}};
+  const auto failed = [&](int64_t size) {
+    const Interval value{size, size};
+    std::string names;
+    for (const Guard* guard : failed_guards(plan, {&value, 1}, Launch{})) names += guard->assumption + " ";
+    return names;
+  };
+  EXPECT_EQ(failed(101), "small ");
+  EXPECT_EQ(failed(3), "even quads ");
+  EXPECT_EQ(failed(8), "");
+}
+
+TEST(Plan, ARetiledKernelGetsItsOwnGridAndTheAddedArguments) {
+  LaunchPlan plan{"k", {"i32"}, 128};
+  const Launch launch{{12, 1, 1}, {{7}}};
+  EXPECT_FALSE(retiled_launch(plan, {}, launch));
+  plan.exprs = {{HostExpr::Kind::GridSize, 0}, {HostExpr::Kind::Constant, 4}, {HostExpr::Kind::Div, 0, 0, 1}};
+  plan.grid = {2, 1, 1};
+  plan.added_arguments = {0};
+  verify(plan);
+  const Launch retiled = retiled_launch(plan, evaluate(plan.exprs, launch), launch).value_or(Launch{});
+  EXPECT_EQ(retiled.grid, (Grid{3, 4, 4}));
+  ASSERT_EQ(retiled.arguments.size(), 2U);
+  EXPECT_EQ(retiled.arguments[1].bits, 12U);
+}
+
 TEST(TensorMap, TakesItsFieldsFromTheLaunch) {
   const LaunchPlan plan = plan_with_one_map();
   verify(plan);
