@@ -1,10 +1,12 @@
 // inline_asm.cpp: moves a tile's elements in and out of the registers of inline PTX.
 #include <cctype>
+#include <charconv>
 #include <chrono>
+#include <span>
 
 #include "cpu/foreign.h"
-#include "support/ptx/interpreter.h"
-#include "support/ptx/parser.h"
+#include "ptx/interpreter.h"
+#include "ptx/parse_inline.h"
 
 namespace tilewright::cpu {
 namespace {
@@ -105,8 +107,8 @@ Step asm_step(const Op& op, const Buffers& buffers) {
   for (size_t i = 0; i < op.operands.size(); ++i)
     add_registers(registers, op.operands[i]->type, buffers.in[i], pack);
   apply_constraints(op, registers);
-  const ptx::Program program = ptx::Parser::parse(with_ties_renamed(op.text("code"), registers),
-                                                  static_cast<int>(registers.size()), op.location);
+  const ptx::Program program = ptx::parse_inline(with_ties_renamed(op.text("code"), registers),
+                                                 static_cast<int>(registers.size()), op.location);
 
   return [=, &op, elements = op.result()->type.elements()](Worker& worker) {
     Thread thread(worker, op);

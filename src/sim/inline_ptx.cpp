@@ -1,10 +1,10 @@
-// inline_ptx.cpp: runs the user's own PTX in the interpreter of src/support/ptx.
+// inline_ptx.cpp: runs the user's own PTX in the interpreter of src/ptx.
 
 #include <chrono>
 
+#include "ptx/interpreter.h"
+#include "ptx/parse_inline.h"
 #include "sim/machine.h"
-#include "support/ptx/interpreter.h"
-#include "support/ptx/parser.h"
 
 namespace tilewright::sim {
 namespace {
@@ -61,8 +61,8 @@ void Machine::run_asm(Site site, const char* code, tw::u64* registers, int count
   Thread& thread = enter(Primitive::InlinePtx, site);
   auto program = ptx_programs_.find(code);
   if (program == ptx_programs_.end())
-    program = ptx_programs_.emplace(code, ptx::Parser::parse(as_written(code), count, {site.file, site.line}))
-                  .first;
+    program =
+        ptx_programs_.emplace(code, ptx::parse_inline(as_written(code), count, {site.file, site.line})).first;
   PtxHost host(*this);
   // The thread owns it, because a fault elsewhere abandons this stack.
   thread.interpreter = std::make_shared<ptx::Interpreter>(program->second, host);

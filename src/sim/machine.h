@@ -12,13 +12,13 @@
 #include <memory>
 #include <vector>
 
+#include "ptx/program.h"
 #include "runtime/launch_plan.h"
 #include "sim/cluster.h"
 #include "sim/global_memory.h"
 #include "sim/kernel/hardware.h"
 #include "sim/operands.h"
 #include "sim/scheduler.h"
-#include "support/ptx/program.h"
 
 namespace tilewright::sim {
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "ir/floats.h"
-#include "support/ptx/parser.h"
+#include "ptx/parse_inline.h"
 #include "tileir/expand.h"
 
 namespace tilewright::tileir {
@@ -95,7 +95,7 @@ class AsmExpander {
 
   ptx::Program parse(int operands) const {
     try {
-      return ptx::Parser::parse(op_.text("code"), operands, {});
+      return ptx::parse_inline(op_.text("code"), operands, {});
     } catch (const Unsupported& refusal) {
       refuse(cat("even ", refusal.what()));
     }

@@ -1,8 +1,11 @@
 // The PTX interpreter and the host's libdevice. Expected values follow from the instructions' definitions.
 #include <gtest/gtest.h>
 
-#include "support/ptx/interpreter.h"
-#include "support/ptx/parser.h"
+#include <cmath>
+
+#include "ptx/interpreter.h"
+#include "ptx/parse_inline.h"
+#include "support/libdevice.h"
 
 namespace tilewright {
 namespace {
@@ -22,7 +25,7 @@ class PlainHost final : public ptx::Host {
 };
 
 uint32_t run(std::string_view code, uint64_t first, uint64_t second, PlainHost& host) {
-  const ptx::Program program = ptx::Parser::parse(code, 3, {"k.py", 3});
+  const ptx::Program program = ptx::parse_inline(code, 3, {"k.py", 3});
   ptx::Interpreter thread(program, host);
   thread.operand(1) = first;
   thread.operand(2) = second;
@@ -108,7 +111,7 @@ TEST(Ptx, RefusesByName) {
   for (const auto& [code, message] : cases) {
     std::string error;
     try {
-      ptx::Parser::parse(code, 3, {"k.py", 3});
+      ptx::parse_inline(code, 3, {"k.py", 3});
     } catch (const Unsupported& refusal) {
       error = refusal.what();
     }

@@ -1,35 +1,16 @@
-// packed.h: the instructions that treat a word as several small integers.
-#pragma once
+#include "ptx/packed.h"
 
-#include "support/ptx/arithmetic.h"
+#include <algorithm>
 
 namespace tilewright::ptx {
+namespace {
 
 /// Part `index` of a word whose parts have `bits` bits, with the signedness of `type`.
-inline int64_t part_of(const Type& type, uint64_t word, int bits, int index) {
+int64_t part_of(const Type& type, uint64_t word, int bits, int index) {
   return static_cast<int64_t>(integer_of({type.kind, bits}, word >> bits * index));
 }
 
-/// dp4a multiplies bytes by bytes. dp2a multiplies halves by the low or the high two bytes.
-inline uint64_t dot_product(const Instruction& instruction, const Inputs& in) {
-  const int first = instruction.parts == 2 && instruction.has(kHigh) ? 2 : 0;
-  uint64_t sum = in[2];
-  for (int i = 0; i < instruction.parts; ++i)
-    sum += part_of(instruction.type, in[0], 32 / instruction.parts, i) *
-           part_of(instruction.source, in[1], 8, first + i);
-  return sum;
-}
-
-/// cvt.pack shifts two saturated numbers into the third operand, with the second lowest.
-inline uint64_t saturated_pair(const Instruction& instruction, const Inputs& in) {
-  const int bits = instruction.type.bits;
-  const auto narrowed = [&](uint64_t word) {
-    return low_bits(saturated(instruction.type, static_cast<int32_t>(word)), bits);
-  };
-  return (in[2] << bits | narrowed(in[0])) << bits | narrowed(in[1]);
-}
-
-inline int64_t video_part(const Instruction& instruction, int64_t a, int64_t b) {
+int64_t video_part(const Instruction& instruction, int64_t a, int64_t b) {
   switch (instruction.mnemonic) {
     case Mnemonic::Vadd: return a + b;
     case Mnemonic::Vsub: return a - b;
@@ -41,9 +22,26 @@ inline int64_t video_part(const Instruction& instruction, int64_t a, int64_t b) 
   }
 }
 
-/// vadd4, vmin2 and the like give a result for each part, or with `.add` the sum of those and the third
-/// operand.
-inline uint64_t video_operation(const Instruction& instruction, const Inputs& in) {
+}  // namespace
+
+uint64_t dot_product(const Instruction& instruction, const Inputs& in) {
+  const int first = instruction.parts == 2 && instruction.has(kHigh) ? 2 : 0;
+  uint64_t sum = in[2];
+  for (int i = 0; i < instruction.parts; ++i)
+    sum += part_of(instruction.type, in[0], 32 / instruction.parts, i) *
+           part_of(instruction.source, in[1], 8, first + i);
+  return sum;
+}
+
+uint64_t saturated_pair(const Instruction& instruction, const Inputs& in) {
+  const int bits = instruction.type.bits;
+  const auto narrowed = [&](uint64_t word) {
+    return low_bits(saturated(instruction.type, static_cast<int32_t>(word)), bits);
+  };
+  return (in[2] << bits | narrowed(in[0])) << bits | narrowed(in[1]);
+}
+
+uint64_t video_operation(const Instruction& instruction, const Inputs& in) {
   const int bits = 32 / instruction.parts;
   const bool sums = !instruction.operation.empty();
   uint64_t result = sums ? in[2] : 0;

@@ -1,4 +1,4 @@
-// program.h: a piece of inline PTX, parsed for interpreter.h.
+// program.h: a piece of inline PTX or a whole kernel, parsed for interpreter.h.
 //
 // Everything that an instruction names is a register of 64 bits: `$0` is register 0, and declared names,
 // immediates and special registers follow the operands.
@@ -18,9 +18,13 @@ enum class Mnemonic : uint8_t {
   And, Or, Xor, Not, Shl, Shr, Shf, Lop3, Prmt, Bfe, Bfi, Popc, Clz, Brev, Selp, Setp, Cvt,
   Mul24, Mad24, Sad, Cnot, Bfind, Fns, Bmsk, Szext, Slct, Set,
   Dp, Pack, Vadd, Vsub, Vavrg, Vabsdiff, Vmin, Vmax, Vset,
-  Ld, St, Atom, Red, Bra, Fence, Nop,
+  Ld, St, Atom, Red, Fence, Nop,
+  Machine,  ///< In a whole kernel: whatever reaches beyond the thread's registers. The host runs it.
+  Bra, Brx, Call, Ret, Exit,
 };
 // clang-format on
+
+inline constexpr Minifloat kTF32{8, 10, true, false};
 
 /// A suffix such as `.s32` or `.bf16x2`.
 struct Type {
@@ -31,6 +35,7 @@ struct Type {
   int lanes = 1;
   const Minifloat* format = nullptr;  ///< For a float narrower than f32, or tf32.
 
+  int width() const { return bits * lanes; }
   bool is_float() const { return kind == Kind::Float; }
   bool is_signed() const { return kind == Kind::Signed; }
 };
@@ -59,7 +64,7 @@ enum Modifier : uint32_t {
 enum Outcome : uint8_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
 
 struct Operand {
-  std::vector<int> registers;  ///< Several for `{a, b}` and `p|q`.
+  std::vector<int> registers;  ///< Several for `{a, b}`, `p|q` and `[map, {x, y}]`.
   int64_t offset = 0;          ///< Of an address, `[a + 4]`.
   bool negated = false;
 };
@@ -76,7 +81,7 @@ struct Instruction {
       operation;  ///< What an atom or a red does, the mode of a prmt, or how a third operand is combined.
   Operand guard;  ///< It has no registers if the instruction always runs.
   std::vector<Operand> operands;
-  size_t target = 0;  ///< The instruction to which a bra goes.
+  size_t target = 0;  ///< The instruction to which a branch goes, or the function of a call.
   std::string name;   ///< With its suffixes, as written.
 
   bool has(uint32_t modifier) const { return (modifiers & modifier) != 0; }
@@ -90,10 +95,30 @@ struct SpecialRegister {
   int axis;
 };
 
+/// The address of the first of a thread's parameters and local variables. No host address is as high.
+inline constexpr uint64_t kPrivateWindow = 0xFFFF'0001'0000'0000;
+
+struct Variable {
+  uint64_t address = 0;
+  size_t bytes = 0;
+};
+
+struct Function {
+  std::vector<Variable> parameters;
+  std::vector<Variable> results;  ///< At most one.
+  size_t start = 0;
+};
+
 struct Program {
   std::vector<Instruction> instructions;
   std::vector<uint64_t> registers;  ///< Their first values: zero, but for immediates.
   std::vector<SpecialRegister> specials;
+  bool reads_time = false;
+
+  // ---- Only in a whole kernel ----
+  std::vector<Function> functions;
+  size_t start = 0;
+  size_t private_bytes = 0;
 };
 
 }  // namespace tilewright::ptx

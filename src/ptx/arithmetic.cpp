@@ -1,74 +1,32 @@
-// arithmetic.h: what PTX's instructions compute, on the bits of one lane. Approximate ones are exact here.
-#pragma once
+#include "ptx/arithmetic.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 
 #include "support/libdevice.h"
-#include "support/ptx/program.h"
 
 namespace tilewright::ptx {
+namespace {
 
-/// The source operands of an instruction, in order.
-using Inputs = std::array<uint64_t, 4>;
-
-inline uint64_t low_bits(uint64_t bits, uint64_t count) {
-  return count >= 64 ? bits : bits & ~(~uint64_t{0} << count);
-}
-
-inline __int128_t integer_of(const Type& type, uint64_t bits) {
-  if (!type.is_signed()) return low_bits(bits, type.bits);
-  return static_cast<int64_t>(bits << (64 - type.bits)) >> (64 - type.bits);
-}
-
-inline uint64_t saturated(const Type& type, __int128_t number) {
-  const __int128_t end = __int128_t{1} << (type.bits - (type.is_signed() ? 1 : 0));
-  return static_cast<uint64_t>(std::clamp(number, type.is_signed() ? -end : 0, end - 1));
-}
-
-inline libdevice::Rounding rounding_of(const Instruction& instruction) {
+libdevice::Rounding rounding_of(const Instruction& instruction) {
   using enum libdevice::Rounding;
   if (instruction.has(kTowardZero)) return rz;
   if (instruction.has(kDown)) return rd;
   return instruction.has(kUp) ? ru : rn;
 }
 
-inline float flushed(const Instruction& instruction, float x) {
+float flushed(const Instruction& instruction, float x) {
   return instruction.has(kFlush) && std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x;
 }
 
-inline double float_of(const Instruction& instruction, const Type& type, uint64_t bits) {
+double float_of(const Instruction& instruction, const Type& type, uint64_t bits) {
   if (type.bits == 64) return std::bit_cast<double>(bits);
   if (type.bits == 32) return flushed(instruction, std::bit_cast<float>(static_cast<uint32_t>(bits)));
   return type.format->decode(static_cast<unsigned>(bits));
 }
 
-/// Rounds and clamps a result as the instruction says.
-inline uint64_t float_result(const Instruction& instruction, double x) {
-  const Type& type = instruction.type;
-  if (instruction.has(kSaturate)) x = std::fmin(std::fmax(x, 0), 1);
-  if (instruction.has(kRelu) && x < 0) x = 0;
-  if (type.bits == 64) return std::bit_cast<uint64_t>(x);
-  if (type.format == nullptr) {
-    const float narrow = libdevice::rounded(rounding_of(instruction),
-                                            [&] { return static_cast<float>(libdevice::opaque(x)); });
-    return std::bit_cast<uint32_t>(flushed(instruction, narrow));
-  }
-
-  Minifloat format = *type.format;
-  format.saturates |= instruction.has(kFinite);
-  unsigned bits = format.encode(x, instruction.has(kTowardZero | kDown | kUp | kTiesAway));
-  const double lost = std::abs(x - format.decode(bits));
-  const bool goes_outward = instruction.has(kTiesAway) ? lost >= std::abs(format.decode(bits + 1) - x)
-                                                       : instruction.has(x < 0 ? kDown : kUp);
-  if (lost > 0 && goes_outward) ++bits;
-  // A tf32 sits in the high bits of an f32.
-  return uint64_t{bits} << (type.bits - 1 - format.exponent_bits - format.mantissa_bits);
-}
-
-inline double compute_float(const Instruction& instruction, double a, double b, double c) {
+double compute_float(const Instruction& instruction, double a, double b, double c) {
   const bool gives_nan = instruction.has(kKeepNaN) && std::isunordered(a, b);
   switch (instruction.mnemonic) {
     case Mnemonic::Add: return a + b;
@@ -94,7 +52,7 @@ inline double compute_float(const Instruction& instruction, double a, double b, 
   }
 }
 
-inline uint64_t float_operation(const Instruction& instruction, const Inputs& in) {
+uint64_t float_operation(const Instruction& instruction, const Inputs& in) {
   const auto read = [&](int index) {
     return libdevice::opaque(float_of(instruction, instruction.type, in[index]));
   };
@@ -104,7 +62,7 @@ inline uint64_t float_operation(const Instruction& instruction, const Inputs& in
 }
 
 /// What a mode of prmt makes of the two low bits of its selector, as the selector of a prmt without one.
-inline uint64_t selector_of_mode(std::string_view mode, uint64_t start) {
+uint64_t selector_of_mode(std::string_view mode, uint64_t start) {
   uint64_t selector = 0;
   for (uint64_t i = 0; i < 4; ++i) {
     uint64_t byte = start;
@@ -119,7 +77,7 @@ inline uint64_t selector_of_mode(std::string_view mode, uint64_t start) {
 }
 
 /// The place of the set bit that is `count` away from `base`, up or down, counting one at `base` itself.
-inline uint32_t find_set_bit(uint32_t mask, uint32_t base, int64_t count) {
+uint32_t find_set_bit(uint32_t mask, uint32_t base, int64_t count) {
   if (count == 0) return base < 32 && (mask >> base & 1) != 0 ? base : UINT32_MAX;
   const int step = count > 0 ? 1 : -1;
   for (uint32_t place = base; place < 32; place += step)
@@ -127,7 +85,7 @@ inline uint32_t find_set_bit(uint32_t mask, uint32_t base, int64_t count) {
   return UINT32_MAX;
 }
 
-inline uint64_t bit_operation(const Instruction& instruction, const Inputs& in) {
+uint64_t bit_operation(const Instruction& instruction, const Inputs& in) {
   const Type& type = instruction.type;
   const auto [a, b, c, d] = in;
   const uint64_t distance = std::min<uint64_t>(low_bits(b, 32), type.bits);
@@ -186,7 +144,7 @@ inline uint64_t bit_operation(const Instruction& instruction, const Inputs& in) 
 }
 
 /// The half of a product that the instruction asks for, or for `.wide` all of it.
-inline uint64_t integer_product(const Instruction& instruction, const Inputs& in) {
+uint64_t integer_product(const Instruction& instruction, const Inputs& in) {
   const bool has_24_bits = instruction.mnemonic == Mnemonic::Mul24 || instruction.mnemonic == Mnemonic::Mad24;
   const Type factor{instruction.type.kind, has_24_bits ? 24 : instruction.type.bits};
   const __uint128_t product = static_cast<__uint128_t>(integer_of(factor, in[0])) * integer_of(factor, in[1]);
@@ -194,33 +152,22 @@ inline uint64_t integer_product(const Instruction& instruction, const Inputs& in
   return product >> (has_24_bits ? 16 : factor.bits);
 }
 
-/// An add, a sub or a mad that takes or sets the carry flag. For a sub, the flag is a borrow.
-inline uint64_t carrying_operation(const Instruction& instruction, const Inputs& in, bool& carry) {
-  const int bits = instruction.type.bits;
-  const bool multiplies = instruction.mnemonic == Mnemonic::Mad;
-  const __uint128_t a = low_bits(multiplies ? integer_product(instruction, in) : in[0], bits);
-  const __uint128_t b =
-      __uint128_t{low_bits(in[multiplies ? 2 : 1], bits)} + (instruction.has(kCarryIn) && carry ? 1 : 0);
-  const __uint128_t result = instruction.mnemonic == Mnemonic::Sub ? a - b : a + b;
-  if (instruction.has(kCarryOut)) carry = result >> bits != 0;
-  return result;
-}
-
-inline uint64_t integer_operation(const Instruction& instruction, const Inputs& in) {
+uint64_t integer_operation(const Instruction& instruction, const Inputs& in) {
   const Type& type = instruction.type;
   const __int128_t a = integer_of(type, in[0]);
   const __int128_t b = integer_of(type, in[1]);
-  const uint64_t product = integer_product(instruction, in);
   const auto rectified = [&](__int128_t x) { return instruction.has(kRelu) && x < 0 ? 0 : x; };
   switch (instruction.mnemonic) {
     case Mnemonic::Add: return instruction.has(kSaturate) ? saturated(type, a + b) : a + b;
     case Mnemonic::Sub: return instruction.has(kSaturate) ? saturated(type, a - b) : a - b;
     case Mnemonic::Mul:
-    case Mnemonic::Mul24: return product;
+    case Mnemonic::Mul24: return integer_product(instruction, in);
     case Mnemonic::Mad:
-    case Mnemonic::Mad24:
+    case Mnemonic::Mad24: {
+      const uint64_t product = integer_product(instruction, in);
       return instruction.has(kSaturate) ? saturated(type, integer_of(type, product) + integer_of(type, in[2]))
                                         : product + in[2];
+    }
     case Mnemonic::Sad: return (a < b ? b - a : a - b) + in[2];
     case Mnemonic::Div: return b == 0 ? -1 : a / b;
     case Mnemonic::Rem: return b == 0 ? 0 : a % b;
@@ -232,14 +179,17 @@ inline uint64_t integer_operation(const Instruction& instruction, const Inputs& 
   }
 }
 
-inline uint64_t conversion(const Instruction& instruction, uint64_t bits) {
+uint64_t conversion(const Instruction& instruction, uint64_t bits) {
   const Type& to = instruction.type;
   const Type& from = instruction.source;
   if (!from.is_float()) {
     const __int128_t number = integer_of(from, bits);
     if (!to.is_float()) return integer_of(to, instruction.has(kSaturate) ? saturated(to, number) : number);
+    // On its way to a narrower type it must not round twice, so the bits that a double lacks become one.
+    const bool is_long = to.bits < 64 && (number >= int64_t{1} << 53 || -number >= int64_t{1} << 53);
+    const __int128_t kept = is_long && (number & 0xFFF) != 0 ? (number & ~0xFFF) | 0x800 : number;
     return float_result(instruction, libdevice::rounded(rounding_of(instruction), [&] {
-                          return static_cast<double>(libdevice::opaque(static_cast<long double>(number)));
+                          return static_cast<double>(libdevice::opaque(static_cast<long double>(kept)));
                         }));
   }
   double x = float_of(instruction, from, bits);
@@ -248,14 +198,86 @@ inline uint64_t conversion(const Instruction& instruction, uint64_t bits) {
   return std::isnan(x) ? 0 : saturated(to, static_cast<__int128_t>(std::clamp(x, -0x1p65, 0x1p65)));
 }
 
-inline bool holds_for(const Instruction& instruction, std::partial_ordering order) {
+}  // namespace
+
+uint64_t saturated(const Type& type, __int128_t number) {
+  const __int128_t end = __int128_t{1} << (type.bits - (type.is_signed() ? 1 : 0));
+  return static_cast<uint64_t>(std::clamp(number, type.is_signed() ? -end : 0, end - 1));
+}
+
+uint64_t float_result(const Instruction& instruction, double x) {
+  const Type& type = instruction.type;
+  if (instruction.has(kSaturate)) x = std::fmin(std::fmax(x, 0), 1);
+  if (instruction.has(kRelu) && x < 0) x = 0;
+  if (type.bits == 64) return std::bit_cast<uint64_t>(x);
+  if (type.format == nullptr) {
+    const float narrow = libdevice::rounded(rounding_of(instruction),
+                                            [&] { return static_cast<float>(libdevice::opaque(x)); });
+    return std::bit_cast<uint32_t>(flushed(instruction, narrow));
+  }
+
+  Minifloat format = *type.format;
+  format.saturates |= instruction.has(kFinite);
+  unsigned bits = format.encode(x, instruction.has(kTowardZero | kDown | kUp | kTiesAway));
+  const double lost = std::abs(x - format.decode(bits));
+  const bool goes_outward = instruction.has(kTiesAway) ? lost >= std::abs(format.decode(bits + 1) - x)
+                                                       : instruction.has(x < 0 ? kDown : kUp);
+  if (lost > 0 && goes_outward) ++bits;
+  // A tf32 sits in the high bits of an f32.
+  return uint64_t{bits} << (type.bits - 1 - format.exponent_bits - format.mantissa_bits);
+}
+
+uint64_t carrying_operation(const Instruction& instruction, const Inputs& in, bool& carry) {
+  const int bits = instruction.type.bits;
+  const bool multiplies = instruction.mnemonic == Mnemonic::Mad;
+  const __uint128_t a = low_bits(multiplies ? integer_product(instruction, in) : in[0], bits);
+  const __uint128_t b =
+      __uint128_t{low_bits(in[multiplies ? 2 : 1], bits)} + (instruction.has(kCarryIn) && carry ? 1 : 0);
+  const __uint128_t result = instruction.mnemonic == Mnemonic::Sub ? a - b : a + b;
+  if (instruction.has(kCarryOut)) carry = result >> bits != 0;
+  return result;
+}
+
+uint64_t by_lanes(const Instruction& instruction, Inputs in) {
+  const Type& type = instruction.type;
+  const auto operation = type.is_float() ? float_operation : integer_operation;
+  const uint64_t low = operation(instruction, in);
+  if (type.lanes == 1) return low;
+  for (uint64_t& bits : in) bits >>= type.bits;
+  return low_bits(low, type.bits) | operation(instruction, in) << type.bits;
+}
+
+uint64_t convert(const Instruction& instruction, const Inputs& in) {
+  if (instruction.type.lanes == 1) return conversion(instruction, in[0]);
+  const bool from_pair = instruction.source.lanes == 2;
+  return conversion(instruction, from_pair ? in[0] : in[1]) |
+         conversion(instruction, from_pair ? in[0] >> instruction.source.bits : in[0])
+             << instruction.type.bits;
+}
+
+uint64_t updated(const Instruction& instruction, uint64_t old, uint64_t value, uint64_t replacement) {
+  const std::string& operation = instruction.operation;
+  const uint64_t narrow = low_bits(value, instruction.type.width());
+  if (operation == "exch") return value;
+  if (operation == "cas") return old == narrow ? replacement : old;
+  if (operation == "inc") return old >= narrow ? 0 : old + 1;
+  if (operation == "dec") return old == 0 || old > narrow ? narrow : old - 1;
+  if (operation == "and") return old & value;
+  if (operation == "or") return old | value;
+  if (operation == "xor") return old ^ value;
+  Instruction arithmetic = {Mnemonic::Add, instruction.type};
+  if (operation != "add") arithmetic.mnemonic = operation == "min" ? Mnemonic::Min : Mnemonic::Max;
+  return by_lanes(arithmetic, {old, value});
+}
+
+bool holds_for(const Instruction& instruction, std::partial_ordering order) {
   Outcome outcome = std::is_eq(order) ? kEqual : kUnordered;
   if (std::is_lt(order)) outcome = kLess;
   if (std::is_gt(order)) outcome = kGreater;
   return (instruction.outcomes & outcome) != 0;
 }
 
-inline std::partial_ordering comparison(const Instruction& instruction, uint64_t a, uint64_t b) {
+std::partial_ordering comparison(const Instruction& instruction, uint64_t a, uint64_t b) {
   const Type& type = instruction.source;
   return type.is_float() ? float_of(instruction, type, a) <=> float_of(instruction, type, b)
                          : integer_of(type, a) <=> integer_of(type, b);
