@@ -5,9 +5,9 @@
 #include <set>
 
 #include "ir/ir.h"
+#include "report/report.h"
 #include "runtime/launch_plan.h"
 #include "schedule/options.h"
-#include "schedule/report.h"
 #include "support/remark.h"
 
 namespace tilewright {

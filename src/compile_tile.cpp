@@ -7,13 +7,13 @@
 #include "passes/assume_aligned.h"
 #include "passes/assume_unsigned.h"
 #include "passes/assume_zero_fill.h"
-#include "passes/raise_views.h"
 #include "passes/simplify.h"
 #include "tileir/bytecode.h"
 #include "tileir/expand.h"
 #include "tileir/fit_views.h"
 #include "tileir/lower.h"
 #include "tileir/reorder.h"
+#include "views/raise_views.h"
 
 namespace tilewright {
 namespace {

@@ -1,5 +1,5 @@
 // report.cpp: what `tilewright explain` needs: reports as plain data, and guards checked without a launch.
-#include "schedule/report.h"
+#include "report/report.h"
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/string.h>

@@ -3,9 +3,9 @@
 #include <bit>
 #include <limits>
 
+#include "assign/scratch.h"
 #include "cuda/shared_moves.h"
 #include "layout/conversion.h"
-#include "schedule/scratch.h"
 
 namespace tilewright {
 

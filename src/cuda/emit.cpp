@@ -5,7 +5,7 @@
 
 #include "analysis/effects.h"
 #include "cuda/emitter.h"
-#include "schedule/make_persistent.h"
+#include "lower/make_persistent.h"
 #include "schedule/tensor_cores.h"
 
 namespace tilewright {

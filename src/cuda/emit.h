@@ -1,7 +1,7 @@
 // emit.h: writes a scheduled kernel as CUDA C++.
 #pragma once
 
-#include "schedule/allocate_shared.h"
+#include "assign/allocate_shared.h"
 #include "schedule/plan.h"
 
 namespace tilewright {

@@ -3,8 +3,8 @@
 #include <cctype>
 
 #include "analysis/effects.h"
+#include "assign/scratch.h"
 #include "cuda/shared_moves.h"
-#include "schedule/scratch.h"
 
 namespace tilewright {
 namespace {

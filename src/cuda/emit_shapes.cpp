@@ -1,8 +1,8 @@
 // Ops that rename a thread's registers, and those that move elements between threads.
+#include "assign/scratch.h"
 #include "cuda/emitter.h"
 #include "cuda/shared_moves.h"
 #include "layout/conversion.h"
-#include "schedule/scratch.h"
 
 namespace tilewright {
 namespace {

@@ -8,9 +8,9 @@
 #include "analysis/alignment.h"
 #include "analysis/slice.h"
 #include "analysis/uses.h"
+#include "assign/allocate_shared.h"
+#include "assign/scratch.h"
 #include "cuda/source_writer.h"
-#include "schedule/allocate_shared.h"
-#include "schedule/scratch.h"
 
 namespace tilewright {
 

@@ -1,6 +1,6 @@
 #include "cuda/shared_moves.h"
 
-#include "schedule/scratch.h"
+#include "assign/scratch.h"
 
 namespace tilewright {
 namespace {

@@ -1,6 +1,7 @@
 #include "ir/ir.h"
 
 #include <array>
+#include <atomic>
 #include <bit>
 
 namespace tilewright {
@@ -108,6 +109,21 @@ std::vector<Op*> all_ops(const Block& block) {
   std::vector<Op*> ops;
   walk(block, [&](Op& op) { ops.push_back(&op); });
   return ops;
+}
+
+OpId fresh_op_id() {
+  static std::atomic<uint64_t> next;
+  return OpId{next.fetch_add(1, std::memory_order_relaxed)};
+}
+
+OpTable::OpTable(const Block& block) {
+  walk(block, [&](Op& op) { ops_.emplace(op.id, &op); });
+}
+
+Op& OpTable::operator[](OpId id) const {
+  const auto found = ops_.find(id);
+  internal_check(found != ops_.end(), "an op that was named by id is gone");
+  return *found->second;
 }
 
 Value* mapped(const ValueMap& map, Value* value) {

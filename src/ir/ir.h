@@ -64,8 +64,13 @@ using Attribute = std::variant<int64_t, double, std::string, std::vector<int64_t
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 using OpList = std::list<std::unique_ptr<Op>>;
 
+/// Names an op for as long as it exists. No later op gets the same one.
+enum class OpId : uint64_t {};
+OpId fresh_op_id();
+
 struct Op {
   Opcode opcode{};
+  OpId id = fresh_op_id();
   Values operands;
   std::vector<std::unique_ptr<Value>> results;
   std::vector<std::unique_ptr<Block>> regions;
@@ -124,6 +129,17 @@ struct Kernel {
 void walk(const Block& block, const std::function<void(Op&)>& visit);
 /// The ops that `walk` would visit, for passes that change the IR as they go.
 std::vector<Op*> all_ops(const Block& block);
+
+/// Finds ops by id. A snapshot: it does not follow later changes to the IR.
+class OpTable {
+ public:
+  explicit OpTable(const Block& block);
+  /// An op that is not in the block is an InternalError.
+  Op& operator[](OpId id) const;
+
+ private:
+  std::unordered_map<OpId, Op*> ops_;
+};
 
 using ValueMap = std::unordered_map<const Value*, Value*>;
 

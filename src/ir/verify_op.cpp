@@ -438,11 +438,17 @@ void Rules::check() const {
     case Copy:
       takes(0, Kind::Shared, "must copy into a shared tile");
       return require_type(access(1, 3, 2), Type::of(in(0).scalar, in(0).shape), "the data");
+    case Write:
+      takes(0, Kind::Shared, "must write into a shared tile");
+      if (in(1).is_scalar() && in(0).elements() == 1)
+        return require_type(in(1), Type::of(in(0).scalar), "the data");
+      return require_type(in(1), Type::of(in(0).scalar, in(0).shape), "the data");
     case ToShared:
       require(in(0).is_tensor(), "needs a tensor");
       return gives(Type::shared(in(0).scalar, in(0).shape, out().inner_axis));
     case FromShared:
       takes(0, Kind::Shared, "needs a shared tile");
+      if (out().is_scalar() && in(0).elements() == 1) return gives(Type::of(in(0).scalar));
       return gives(Type::of(in(0).scalar, in(0).shape));
     case Lead: takes(0, Kind::Channel, "needs a channel"); return gives(i32);
     case GridWait:

@@ -1,7 +1,7 @@
 // candidates.h: the plans that are worth lowering for a kernel, and which of them is best.
 #pragma once
 
-#include "schedule/price.h"
+#include "price/price.h"
 
 namespace tilewright {
 

@@ -17,8 +17,8 @@
 
 #include <algorithm>
 
-#include "passes/raise_views.h"
-#include "schedule/stage_operands.h"
+#include "staging/stage_operands.h"
+#include "views/raise_views.h"
 
 namespace tilewright {
 

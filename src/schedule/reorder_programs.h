@@ -6,7 +6,7 @@
 // along x, starting with the last leaves the short ones to fill the end of the launch.
 #pragma once
 
-#include "schedule/stage_operands.h"
+#include "staging/stage_operands.h"
 
 namespace tilewright {
 

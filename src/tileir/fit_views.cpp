@@ -6,8 +6,8 @@
 #include "analysis/alignment.h"
 #include "analysis/slice.h"
 #include "analysis/uses.h"
-#include "passes/view_guards.h"
 #include "tileir/tiles.h"
+#include "views/view_guards.h"
 
 namespace tilewright::tileir {
 namespace {

@@ -1,0 +1,34 @@
+#include "lower/defer_store.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+#include "lower/split_roles.h"
+#include "schedule/tensor_cores.h"
+
+namespace tilewright {
+
+void defer_store(Kernel& kernel, const Plan& plan) {
+  if (!plan.defer_store) return;
+  Block& role = compute_block(kernel);
+  const std::vector<Op*> ops = all_ops(role);
+  Op& store = **std::ranges::find(ops, Opcode::StoreView, &Op::opcode);
+  Op& loop = *dot_loop_before(store);
+  const auto at = [&](Builder builder) {
+    builder.location = store.location;
+    return builder;
+  };
+
+  const Type& tile = store.operands.back()->type;
+  Value* queue = at(Builder::before(*role.ops.front()))
+                     .value(Opcode::MakeQueue, {}, Type::queue(tile.scalar, tile.shape));
+  queue->name = "queue";
+  const Attributes all{{"all", int64_t{1}}};
+  at(Builder::before(loop.region().terminator())).create(Opcode::DrainStore, {queue});
+  at(Builder::after(loop)).create(Opcode::DrainStore, {queue}, {}, all);
+  at(Builder::before(role.terminator())).create(Opcode::DrainStore, {queue}, {}, all);
+  store.opcode = Opcode::DeferStore;
+  store.operands.insert(store.operands.begin(), queue);
+}
+
+}  // namespace tilewright

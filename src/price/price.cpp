@@ -1,0 +1,282 @@
+#include "price/price.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "analysis/slice.h"
+#include "analysis/uses.h"
+#include "schedule/tensor_cores.h"
+
+namespace tilewright {
+namespace {
+
+constexpr int kSharedBytesInSm = 228 * 1024;
+constexpr int kMostResidentWarps = 64;
+constexpr double kMostRegistersInThread = 256;
+constexpr int kSchedulers = 4;
+/// A loop around other loops seldom runs as often as they do.
+constexpr double kMostOuterTrips = 4;
+
+enum Resource : uint8_t { kIssue, kSpecial, kBanks, kTensor, kMemory, kResources };
+
+/// A stretch of one group's or block's work.
+struct Stretch {
+  double path = 0;
+  std::array<double, kResources> busy{};
+
+  void add(const Stretch& other, double times = 1) {
+    path += times * other.path;
+    for (size_t unit = 0; unit < busy.size(); ++unit) busy[unit] += times * other.busy[unit];
+  }
+};
+
+/// `others` run on the same SM as `first`, out of step with it. Alone it takes its path, and among many the
+/// time of the busiest unit.
+Stretch beside(const Stretch& first, const Stretch& others, double times, double power) {
+  Stretch all = first;
+  all.add(others, times);
+  const double alone = std::ranges::max(first.busy);
+  all.path = std::pow(std::pow(std::max(first.path, alone), power) +
+                          std::pow(std::ranges::max(all.busy), power) - std::pow(alone, power),
+                      1 / power);
+  return all;
+}
+
+/// Follows one role through one program.
+class RolePricer {
+ public:
+  RolePricer(const Lowered& lowered, const LaunchShape& shape, const Rates& rates, int warps)
+      : lowered_(lowered),
+        shape_(shape),
+        rates_(rates),
+        // Consumers drift apart, whereas barriers keep the warps of a block without roles in step.
+        groups_(lowered.plan.team.roles ? std::max(1, warps / kWarpsInGroup) : 1),
+        warps_(warps / groups_),
+        share_(static_cast<double>(warps_) / warps) {}
+
+  Stretch of_program(const Block& block) { return of_block(block).all; }
+
+ private:
+  struct Walk {
+    Stretch own;                   ///< Of one group, outside inner loops.
+    Stretch loops;                 ///< Of all groups.
+    std::array<double, 3> open{};  ///< Issue, special and banks, since the last wait. They overlap.
+    double issued_from = 0;        ///< ptxas may start a load as early as this.
+    std::unordered_map<const Op*, double> arrivals;  ///< When each load that no one has waited for lands.
+    std::deque<double> dots;                         ///< When each that is in flight ends.
+    double tensor_free_at = 0;
+    std::vector<const Value*> rings;
+
+    double now() const { return own.path + std::ranges::max(open); }
+    void wait_until(double time) {
+      own.path = std::max(now(), time);
+      open = {};
+    }
+    void stall(double cycles) {
+      wait_until(now() + cycles);
+      issued_from = own.path;
+    }
+  };
+
+  struct Body {
+    Stretch all;
+    std::vector<const Value*> rings;  ///< Those from which it gets a slot.
+  };
+
+  Body of_block(const Block& block) {
+    Walk walk;
+    follow(block, walk);
+    walk.wait_until(0);
+    // A dot that is still in flight runs beside the next iteration's start.
+    walk.own.path = std::max(
+        walk.own.path, walk.own.busy[kTensor] * std::max(1.0, static_cast<double>(kSchedulers) / warps_));
+    Body body{beside(walk.own, walk.own, groups_ - 1, rates_.overlap_of_groups), walk.rings};
+    body.all.add(walk.loops);
+    return body;
+  }
+
+  void follow(const Block& block, Walk& walk) {
+    for (const auto& op : block.ops) {
+      if (op->has(kTerminator)) return;
+      double ready = 0;
+      for (const Value* operand : op->operands)
+        if (const auto load = walk.arrivals.find(operand->op); load != walk.arrivals.end())
+          ready = std::max(ready, load->second);
+      // What is only relabelled, or only computes the address of another load, is waited for later.
+      if (ready > walk.now() && op->regions.empty() && !has_effect(*op) &&
+          (op->result()->type.is_scalar() || !lowered_.tasks.of.contains(op.get()) ||
+           op->opcode == Opcode::Load))
+        walk.arrivals[op.get()] = ready;
+      else if (ready > walk.now())
+        walk.wait_until(ready);
+      if (op->opcode == Opcode::If)
+        follow(costlier_region(*op), walk);
+      else if (is_loop(*op))
+        add_loop(*op, walk);
+      else
+        add_op(*op, ready, walk);
+    }
+  }
+
+  const Block& costlier_region(const Op& branch) const {
+    return **std::ranges::max_element(branch.regions, {},
+                                      [](const auto& region) { return all_ops(*region).size(); });
+  }
+
+  double trips_of(const Op& loop) const {
+    const bool is_outer = !is_innermost_loop(loop);
+    const double trips = loop.attributes.contains("trips") ? loop.real("trips")
+                         : is_outer                        ? std::min(shape_.trips, kMostOuterTrips)
+                                                           : shape_.trips;
+    return std::max(0.0, trips - (loop.flag("skip") ? 1 : 0));
+  }
+
+  double latency_of(const Value& ring) const {
+    return lowered_.tasks.by_tma.contains(&ring) ? rates_.tma_latency : rates_.copy_latency;
+  }
+
+  void add_loop(const Op& loop, Walk& walk) {
+    walk.stall(0);
+    Body step = of_block(*loop.regions.back());
+    if (loop.attributes.contains("site") && loop.integer("site") == 0) {  // Over programs.
+      walk.stall(rates_.next_program);
+      return walk.loops.add(step.all);
+    }
+    if (loop.opcode == Opcode::For &&
+        loop.operands[1]->is(Opcode::Lead)) {  // Its copies are counted in the loop.
+      return walk.stall(rates_.copy_latency);
+    }
+    const double trips = trips_of(loop);
+    double waiting = 0;
+    for (const Value* channel : step.rings) {
+      // A slot comes round again once it has been read, released and filled.
+      const Ring& ring = lowered_.memory.rings.at(channel);
+      const double held = channel->op->flag("local") ? ring.depth - ring.lead
+                          : loop.flag("in_flight")   ? 1.5
+                                                     : 1;
+      const double period = (latency_of(*channel) + held * step.all.path) / ring.depth;
+      const double refilled = lowered_.plan.persistent ? trips : std::max(0.0, trips - ring.depth + held);
+      waiting = std::max(waiting, refilled * (period - step.all.path));
+    }
+    walk.loops.add(step.all, trips);
+    walk.loops.path += waiting;
+  }
+
+  void add_op(const Op& op, double ready, Walk& walk) const {
+    const auto found = lowered_.tasks.of.find(&op);
+    const Task task = found == lowered_.tasks.of.end() ? Task{} : found->second;
+    if (op.opcode == Opcode::Dot || op.opcode == Opcode::ToShared) walk.wait_until(0);
+    occupy(task, op.opcode == Opcode::Dot && is_wgmma(op), walk);
+    switch (op.opcode) {
+      case Opcode::Load:
+        walk.arrivals[&op] = std::max(ready, walk.issued_from) +
+                             (op.result()->type.is_scalar() ? rates_.scalar_latency : rates_.load_latency);
+        return;
+      case Opcode::Copy:
+        if (task.exchanges > 0) walk.stall(rates_.load_latency);  // Through registers.
+        return;
+      case Opcode::Dot: return add_dot(op, task, walk);
+      case Opcode::DotWait:
+        for (; std::ssize(walk.dots) > op.integer("pending"); walk.dots.pop_front())
+          walk.wait_until(walk.dots.front());
+        return walk.stall(0);
+      case Opcode::Get:
+        walk.rings.push_back(op.operands[0]);
+        return walk.stall(op.operands[0]->op->flag("local")                ? rates_.barrier
+                          : lowered_.tasks.by_tma.contains(op.operands[0]) ? rates_.slot_wait
+                                                                           : rates_.copied_slot_wait);
+      case Opcode::Acquire: return walk.stall(lowered_.plan.team.roles ? rates_.slot_wait : 0);
+      case Opcode::ToShared: return walk.stall(rates_.shared_latency + 2 * rates_.barrier);
+      case Opcode::StoreView: return walk.stall(task.exchanges * rates_.store_piece);
+      case Opcode::DeferStore: return;
+      case Opcode::Barrier: return walk.stall(op.flag("drain") ? rates_.store_drain : rates_.barrier);
+      default: break;
+    }
+    if (task.exchanges > 0) walk.wait_until(walk.now() + task.exchanges * rates_.shared_latency);
+    if (task.barriers > 0) walk.stall(task.barriers * rates_.barrier);
+  }
+
+  void occupy(const Task& task, bool in_background, Walk& walk) const {
+    const double instructions = task.instructions + task.accesses * rates_.address_instructions;
+    const double in_scheduler = std::max(1.0, static_cast<double>(warps_) / kSchedulers);
+    const double special = task.special * kWarpSize / rates_.special_lanes;
+    const double banks = task.bank_rows * warps_ / rates_.bank_rows;
+    walk.open[kIssue] += instructions * std::max(rates_.cycles_per_instruction, in_scheduler);
+    walk.open[kSpecial] += special * kSchedulers * in_scheduler;
+    if (!in_background) walk.open[kBanks] += banks;
+    walk.own.busy[kIssue] += instructions * warps_ / rates_.instructions;
+    walk.own.busy[kSpecial] += special * warps_;
+    walk.own.busy[kBanks] += banks;
+    walk.own.busy[kMemory] += task.bytes * share_ / rates_.memory_bytes;
+  }
+
+  void add_dot(const Op& dot, const Task& task, Walk& walk) const {
+    const double busy = task.tensor_cycles * share_ / (is_wgmma(dot) ? rates_.wgmma_share : rates_.mma_share);
+    walk.own.busy[kTensor] += busy;
+    const double alone = busy * std::max(1.0, static_cast<double>(kSchedulers) / warps_);
+    if (!is_wgmma(dot))
+      return walk.wait_until(std::max(walk.now(), walk.own.path + alone) + rates_.mma_latency);
+    walk.tensor_free_at = std::max(walk.tensor_free_at, walk.own.path) +
+                          std::max(alone, task.bank_rows * warps_ / rates_.bank_rows);
+    walk.dots.push_back(walk.tensor_free_at + rates_.wgmma_latency);
+    if (dot.flag("async")) return walk.stall(0);
+    walk.wait_until(walk.dots.back());
+    walk.dots.clear();
+    walk.stall(0);
+  }
+
+  const Lowered& lowered_;
+  const LaunchShape& shape_;
+  const Rates& rates_;
+  int groups_;
+  int warps_;     ///< In each of them.
+  double share_;  ///< Of the role's work.
+};
+
+double wanted_registers(const Tasks& tasks, const Rates& rates) {
+  return rates.index_registers + rates.address_registers * tasks.addresses + tasks.live_registers;
+}
+
+/// How many blocks fit an SM, by their shared memory and their likely registers.
+int resident_blocks(const Lowered& lowered, const Rates& rates) {
+  const Plan& plan = lowered.plan;
+  const double registers = std::min(kMostRegistersInThread, wanted_registers(lowered.tasks, rates));
+  const int by_registers = plan.team.roles
+                               ? plan.blocks_per_sm
+                               : static_cast<int>(kRegistersInSm / (registers * plan.warps() * kWarpSize));
+  return std::max(1, std::min({by_registers, kSharedBytesInSm / (lowered.memory.bytes + kReservedBytes),
+                               kMostResidentWarps / plan.warps()}));
+}
+
+}  // namespace
+
+double price(const Lowered& lowered, const LaunchShape& shape, const Rates& rates) {
+  const Plan& plan = lowered.plan;
+  Stretch program;
+  if (plan.team.roles) {
+    for (const auto& role : lowered.kernel.body->ops) {
+      if (role->opcode != Opcode::Role) continue;
+      const int warps = role->flag("one_thread") ? 1 : static_cast<int>(role->integer("warps"));
+      const Stretch part = RolePricer(lowered, shape, rates, warps).of_program(role->region());
+      program = part.path > program.path ? beside(part, program, 1, rates.overlap_of_roles)
+                                         : beside(program, part, 1, rates.overlap_of_roles);
+    }
+  } else {
+    program = RolePricer(lowered, shape, rates, plan.warps()).of_program(*lowered.kernel.body);
+    const int share = kRegistersInSm / (plan.warps() * kWarpSize);
+    const double limit = std::min<double>(kMostRegistersInThread, share);
+    program.add(Stretch(program),
+                rates.spilling * std::max(0.0, wanted_registers(lowered.tasks, rates) / limit - 1));
+  }
+  const double start = plan.team.roles ? rates.start_with_roles + rates.tma_latency : rates.start;
+  if (!plan.persistent) program.path += start;
+  if (plan.persistent && plan.lengths_are_loaded) program.add(Stretch(program), rates.imbalance);
+  const double together =
+      std::clamp<double>(std::ceil(shape.programs_per_sm), 1, resident_blocks(lowered, rates));
+  const double waves = std::max(1.0, shape.programs_per_sm / together);
+  return waves * beside(program, program, together - 1, rates.overlap_of_blocks).path +
+         (plan.persistent ? start : 0);
+}
+
+}  // namespace tilewright

@@ -1,0 +1,72 @@
+#include "staging/choose_chunks.h"
+
+#include <algorithm>
+
+#include "analysis/effects.h"
+#include "layout/hardware_layouts.h"
+#include "passes/chunk_rows.h"
+#include "passes/sum_as_chunks.h"
+#include "schedule/cost_model.h"
+
+namespace tilewright {
+namespace {
+
+constexpr int64_t kElementsInThread = 16;
+/// That leaves each thread 64 registers.
+constexpr int64_t kWarpsInSm = 32;
+/// With more than this in each of two blocks of every SM, the rows are no longer in L2 when they are needed
+/// again.
+constexpr int64_t kMostBytesBesideOthers = 192 << 10;
+constexpr int64_t kLeastChunks = 4;
+/// Shorter rows only crowd registers in tiles of many rows, which more warps serve better.
+constexpr int64_t kLeastExtent = 4096;
+
+std::optional<Declined> why_warps_are_fixed(const Kernel& kernel, const NativeOptions& options) {
+  if (std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) { return op->opcode == Opcode::Dot; }))
+    return Declined{"the kernel has a dot"};
+  if (options.max_registers > 0) return Declined{"maxnreg is set"};
+  if (options.cooperative || needs_own_block(kernel))
+    return Declined{"each program needs a block of its own"};
+  return std::nullopt;
+}
+
+}  // namespace
+
+void choose_chunks(Kernel& kernel, Team& team, Decisions& decisions) {
+  const bool would_spill = outgrows_registers(kernel, team.warps);
+  if (!would_spill && !decisions.forces(kChunk)) return;
+  // Left to itself, ptxas gives a kernel that must spill only 32 registers.
+  team.blocks_per_sm = 1;
+  const WideRows rows(kernel);
+  if (rows.extent() < kLeastExtent && !decisions.forces(kChunk)) return;
+
+  const bool shares_sm = rows.loaded_bytes() <= kMostBytesBesideOthers;
+  const int64_t most_warps = shares_sm ? kWarpsInSm / 2 : kWarpsInSm;
+  const int64_t width =
+      std::min(rows.extent() / kLeastChunks, most_warps * kWarpSize * kElementsInThread / rows.rows());
+  auto guards = rows.guards_for_remaking(decisions.assumptions);
+  std::optional<Declined> impossible = why_warps_are_fixed(kernel, decisions.options);
+  if (const auto* why = std::get_if<Declined>(&guards); why != nullptr && !impossible) impossible = *why;
+  if (width < 2) impossible = {"its rows are too short"};
+  if (!decisions.adopt(kChunk, kernel.location, impossible)) {
+    if (decisions.sums.chunk_width == 0) return;
+    team.warps = decisions.sums.warps;
+    decisions.note(kernel.location, "tile", "sums whole rows in the order of the first variant's chunks");
+    return sum_as_chunks(rows, decisions.sums.chunk_width);
+  }
+
+  for (Guard& guard : std::get<0>(guards)) decisions.assumptions.add(std::move(guard));
+  team.warps = static_cast<int>(
+      std::clamp<int64_t>(width * rows.rows() / kElementsInThread / kWarpSize, kWarpsInGroup, most_warps));
+  team.blocks_per_sm = decisions.options.frugal ? 1 : static_cast<int>(kWarpsInSm) / team.warps;
+  decisions.spends_registers = true;
+  decisions.sums.warps = team.warps;
+  decisions.sums.chunk_width = width;
+  decisions.note(kernel.location, "tile",
+                 cat("rows of ", rows.extent(), " go through registers in chunks of ", width,
+                     ", and are loaded again for each reduction and store"));
+  for (const Location& store : chunk_rows(kernel, rows, width, shares_sm, decisions.assumptions))
+    decisions.note(store, "store", "takes the columns up to a cache line first, and then moves vectors");
+}
+
+}  // namespace tilewright

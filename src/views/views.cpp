@@ -1,0 +1,189 @@
+#include "views/views.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/dead_lanes.h"
+
+namespace tilewright {
+namespace {
+
+/// A constant step of this many elements starts an axis of its own, to keep coordinates small.
+constexpr int64_t kLongestInnerStep = 1 << 16;
+
+/// Such a start needs its constant origin too, if it is to stay at or above zero.
+bool walks_backwards(const Polynomial& start) {
+  return std::ranges::any_of(start.terms(), [](const auto& term) { return term.second < 0; });
+}
+
+class ViewFinder {
+ public:
+  ViewFinder(const Op& access, IndexForms& forms, const Uses& uses)
+      : access_(access), forms_(forms), uses_(uses), shape_(access.operands[0]->type.shape) {}
+
+  OrDeclined<View> run() {
+    const bool is_load = access_.opcode == Opcode::Load;
+    const auto pointers = forms_.pointers(access_.operands[0]);
+    if (!pointers) return Declined{"its pointers are not a base plus a stride along each axis"};
+    if (!is_parameter(*pointers->base)) return Declined{"its base pointer is not a kernel argument"};
+    if (is_load && !is_zero(*access_.operands[2]))
+      return Declined{"masked elements are not filled with zero"};
+    mask_ = forms_.mask(access_.operands[is_load ? 1 : 2]);
+    view_.base = pointers->base;
+    view_.address_fits = pointers->offset.fits;
+    wraps_ = pointers->offset.wraps;
+
+    if (auto declined = find_strides(pointers->offset.value)) return *declined;
+    if (auto declined = read_mask()) return *declined;
+    for (const Wrap& wrap : wraps_) remove_wrap(wrap);
+    if (auto declined = place_bounds()) return *declined;
+    place_remainder(pointers->offset.value);
+    if (!view_.offset.valid()) return Declined{"its address has too many terms"};
+
+    const auto dense = std::ranges::find_if(
+        view_.axes, [](const ViewAxis& axis) { return axis.tile_axis >= 0 && axis.stride == Polynomial(1); });
+    if (dense == view_.axes.end()) return Declined{"no axis is known to have stride 1"};
+    std::rotate(view_.axes.begin(), dense, dense + 1);
+    return view_;
+  }
+
+ private:
+  bool varies(const Polynomial& polynomial) const {
+    return polynomial.mentions([&](int id) { return forms_.varies(id); });
+  }
+  Polynomial varying_part(const Polynomial& polynomial) const {
+    return polynomial.terms_with([&](int id) { return forms_.varies(id); });
+  }
+
+  std::optional<Declined> find_strides(const Polynomial& offset) {
+    for (size_t i = 0; i < shape_.size(); ++i) {
+      ViewAxis& axis = view_.axes.emplace_back();
+      axis.tile_axis = static_cast<int>(i);
+      axis.size = shape_[i];
+      axis.stride = offset.quotient(forms_.lane(axis.tile_axis));
+      if (varies(axis.stride)) return Declined{"a stride is not the same throughout the launch"};
+    }
+    starts_.resize(shape_.size());
+    limits_.resize(shape_.size());
+    return std::nullopt;
+  }
+
+  std::optional<Declined> read_mask() {
+    const Declined irregular{"its mask is not a bound on each axis"};
+    if (!mask_.complete) return irregular;
+    for (const Form& condition : mask_.negative) {
+      view_.fits.insert(view_.fits.end(), condition.fits.begin(), condition.fits.end());
+      wraps_.insert(wraps_.end(), condition.wraps.begin(), condition.wraps.end());
+      const Polynomial flipped = Polynomial(-1) - condition.value;
+      if (const auto upper = forms_.lone_axis(condition.value)) {
+        limits_[*upper].push_back(forms_.lane(*upper) - condition.value);
+      } else if (const auto lower = forms_.lone_axis(flipped)) {
+        const Polynomial start = flipped - forms_.lane(*lower);
+        if (starts_[*lower] && !(*starts_[*lower] == start)) return irregular;
+        starts_[*lower] = start;
+        view_.axes[*lower].masks_negative = true;
+      } else {
+        return irregular;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // The lanes past a wrap may read as zero if nothing sees them. Otherwise the launch must have none.
+  void remove_wrap(const Wrap& wrap) {
+    view_.fits.push_back({wrap.start, 0, INT32_MAX});
+    if (!starts_[wrap.axis]) starts_[wrap.axis] = wrap.start;
+    if (condition_hiding(wrap, wrap.axis, mask_, forms_) != nullptr) return;
+    const auto dead = access_.results.empty()
+                          ? std::nullopt
+                          : wrapped_lanes_are_dead(*access_.result(), wrap, uses_, forms_);
+    if (dead) {
+      view_.fits.insert(view_.fits.end(), dead->begin(), dead->end());
+      limits_[wrap.axis].push_back(wrap.limit - wrap.start);
+    } else {
+      view_.fits.push_back({wrap.start + forms_.lane(wrap.axis) - wrap.limit, INT64_MIN, -1});
+    }
+  }
+
+  // `lane < limit` is `start + lane < start + limit`, so the start must cancel what varies in the limit.
+  Polynomial start_under(const Polynomial& limit) const {
+    Polynomial start = Polynomial() - varying_part(limit);
+    if (!walks_backwards(start)) return start;
+    const Polynomial fixed = start + limit;
+    for (const auto& [monomial, coefficient] : fixed.terms())
+      if (coefficient < 0) start = start - Polynomial(coefficient, monomial);
+    return start;
+  }
+
+  std::optional<Declined> place_bounds() {
+    for (size_t i = 0; i < shape_.size(); ++i) {
+      if (!starts_[i] && !limits_[i].empty()) starts_[i] = start_under(limits_[i][0]);
+      ViewAxis& axis = view_.axes[i];
+      axis.start = starts_[i].value_or(Polynomial());
+      for (const Polynomial& limit : limits_[i]) {
+        axis.bounds.push_back(axis.start + limit);
+        if (varies(axis.bounds.back()) || axis.bounds.back().as_constant().value_or(1) <= 0)
+          return Declined{"a bound is not the same throughout the launch"};
+      }
+    }
+    return std::nullopt;
+  }
+
+  // What the starts leave of the offset goes to axes without a bound, or to new axes, or is constant.
+  void place_remainder(const Polynomial& offset) {
+    Polynomial rest = offset;
+    for (const ViewAxis& axis : view_.axes)
+      rest = rest - axis.stride * (forms_.lane(axis.tile_axis) + axis.start);
+    for (const bool dense : {false, true}) {
+      for (ViewAxis& axis : view_.axes) {
+        if (starts_[axis.tile_axis] || (axis.stride == Polynomial(1)) != dense) continue;
+        axis.start = dense ? short_steps(rest) : varying_part(rest).quotient(axis.stride);
+        if (!dense && walks_backwards(axis.start)) axis.start = rest.quotient(axis.stride);
+        rest = rest - axis.start * axis.stride;
+      }
+    }
+
+    const Polynomial moving = varying_part(rest);
+    view_.offset = rest - moving;
+    std::map<Polynomial::Monomial, Polynomial> by_stride;
+    for (const auto& [monomial, coefficient] : moving.terms()) {
+      Polynomial::Monomial fixed;
+      Polynomial::Monomial varying;
+      for (int id : monomial) (forms_.varies(id) ? varying : fixed).push_back(id);
+      by_stride[fixed] = by_stride[fixed] + Polynomial(coefficient, varying);
+    }
+    for (const auto& [fixed, index] : by_stride) {
+      int64_t scale = 0;
+      for (const auto& term : index.terms()) scale = std::gcd(scale, term.second);
+      view_.axes.push_back({Polynomial(scale, fixed), index.quotient(Polynomial(scale))});
+    }
+  }
+
+  Polynomial short_steps(const Polynomial& offset) const {
+    Polynomial steps;
+    for (const auto& [monomial, coefficient] : offset.terms()) {
+      const bool bare =
+          !monomial.empty() && std::ranges::all_of(monomial, [&](int id) { return forms_.varies(id); });
+      if (bare && coefficient < kLongestInnerStep) steps = steps + Polynomial(coefficient, monomial);
+    }
+    return steps;
+  }
+
+  const Op& access_;
+  IndexForms& forms_;
+  const Uses& uses_;
+  const Shape& shape_;
+  MaskForm mask_;
+  std::vector<Wrap> wraps_;
+  std::vector<std::optional<Polynomial>> starts_;  ///< By tile axis, where a mask or a wrap fixes it.
+  std::vector<std::vector<Polynomial>> limits_;    ///< By tile axis: live lanes are below each.
+  View view_;
+};
+
+}  // namespace
+
+OrDeclined<View> find_view(const Op& access, IndexForms& forms, const Uses& uses) {
+  return ViewFinder(access, forms, uses).run();
+}
+
+}  // namespace tilewright
