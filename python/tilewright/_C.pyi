@@ -110,6 +110,38 @@ def run_on_cpu(ir: str, grid: Sequence[int], arguments: Sequence[tuple[int, int,
 def quick_methods(**from_triton: object) -> tuple[Any, Any, Any]: ...
 def quicken_constexpr_functions(kind: type, /) -> None: ...
 
+class Waivers:
+    fence_after_copies: bool
+    fence_before_overwriting: bool
+    equal_stores: bool
+    tensor_fences: bool
+    late_commits: bool
+
+class TensorMap:
+    def __init__(
+        self,
+        address: int,
+        element_bytes: int,
+        rank: int,
+        extents: Sequence[int],
+        strides: Sequence[int],
+        box: Sequence[int],
+        swizzle_bytes: int,
+        /,
+    ) -> None: ...
+
+def simulate_ptx(
+    ptx: str,
+    plan: Mapping[str, Any],
+    grid: Sequence[int],
+    arguments: Sequence[tuple[int, int, int]],
+    tensor_maps: Sequence[TensorMap],
+    seed: int,
+    waivers: Waivers,
+    /,
+) -> None:
+    """Each argument is its bits, and the first and the end address of its storage."""
+
 class Assembly:
     ptx: str
     cubin: bytes

@@ -81,6 +81,10 @@ def quick_launch() -> bool:
     return flag("TILEWRIGHT_QUICK_LAUNCH", default="1")
 
 
+def simulate_ptx() -> bool:
+    return flag("TILEWRIGHT_SIM_PTX")
+
+
 def tune_plans() -> bool:
     return flag("TILEWRIGHT_TUNE_PLANS")
 

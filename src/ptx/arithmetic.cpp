@@ -266,6 +266,8 @@ uint64_t updated(const Instruction& instruction, uint64_t old, uint64_t value, u
   if (operation == "or") return old | value;
   if (operation == "xor") return old ^ value;
   Instruction arithmetic = {Mnemonic::Add, instruction.type};
+  const bool flushes = operation == "add" && instruction.type.is_float() && instruction.type.bits == 32;
+  arithmetic.modifiers = flushes ? kFlush : instruction.modifiers;
   if (operation != "add") arithmetic.mnemonic = operation == "min" ? Mnemonic::Min : Mnemonic::Max;
   return by_lanes(arithmetic, {old, value});
 }

@@ -46,7 +46,7 @@ void Interpreter::read_specials() {
 }
 
 std::byte* Interpreter::private_memory(uint64_t address, size_t bytes) {
-  const uint64_t offset = address - kPrivateWindow;
+  const size_t offset = static_cast<uint32_t>(address);  // Code may keep such an address in 32 bits.
   return offset < private_.size() && bytes <= private_.size() - offset ? &private_[offset] : nullptr;
 }
 

@@ -66,6 +66,7 @@ enum Outcome : uint8_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
 struct Operand {
   std::vector<int> registers;  ///< Several for `{a, b}`, `p|q` and `[map, {x, y}]`.
   int64_t offset = 0;          ///< Of an address, `[a + 4]`.
+  bool is_address = false;
   bool negated = false;
 };
 

@@ -141,6 +141,7 @@ Operand StatementParser::operand(const Type& type) {
     while (in_.accept(","));
     in_.expect("}");
   } else if (in_.accept("[")) {
+    parsed.is_address = true;
     parsed.registers = {one_register({})};
     if (in_.accept("+") || in_.peek() == '-') parsed.offset = static_cast<int64_t>(expression());
     if (in_.accept(",")) {

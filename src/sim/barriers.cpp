@@ -26,6 +26,9 @@ Barrier& Machine::find_barrier(Block& block, uint32_t address) {
   if (found == block.barriers.end())
     misuse("uses the mbarrier at offset ", offset, " of ", block.name(), " before any barrier_init");
   Barrier& barrier = found->second;
+  if (!barrier.is_valid())
+    misuse("uses the mbarrier at offset ", offset, " after ",
+           barrier.init.call.describe(running_->call.rank));
   const bool is_local = &block == running_->block;
   if (!barrier.published && !(is_local && running_->clock.is_after(barrier.init.stamp)))
     misuse("races with ", barrier.init.call.describe(running_->call.rank), ". Between them it needs ",
@@ -58,14 +61,26 @@ void Machine::barrier_init(Site site, uint32_t address, uint32_t arrivals) {
     misuse("counts ", arrivals, " arrivals, not 1 to ", kLargestCount);
   Block& block = *thread.block;
   const uint32_t offset = block.shared->offset_of(address, kBarrierBytes, kBarrierBytes);
-  const auto [found, is_new] = block.barriers.try_emplace(offset);
-  Barrier& barrier = found->second;
-  if (!is_new)
+  Barrier& barrier = block.barriers[offset];
+  if (barrier.is_valid())
     misuse("repeats ", barrier.init.call.describe(block.rank), " of the mbarrier at offset ", offset);
   block.shared->write(offset, kBarrierBytes, thread.access(), thread.clock);
   barrier.init = thread.access();
   barrier.arrivals = barrier.pending = static_cast<int>(arrivals);
   block.cluster->with_actor(barrier.loads);
+}
+
+void Machine::barrier_invalidate(Site site, uint32_t address) {
+  const Thread& thread = enter(Primitive::BarrierInvalidate, site);
+  Barrier& barrier = find_barrier(*thread.block, address);
+  for (const auto& [actor, commit] : barrier.commits)
+    if (!thread.clock.is_after(commit.stamp) && !job_.waivers.late_commits)
+      misuse("races with the arrival of ", commit.call.describe(thread.call.rank));
+  if (barrier.pending_bytes != 0) misuse("comes while the mbarrier still counts bytes");
+  SharedMemory& shared = *thread.block->shared;
+  shared.write(address - shared.base(), kBarrierBytes, thread.access(), thread.clock);
+  for (Thread* waiter : barrier.waiters) scheduler_.wake(*waiter);
+  barrier = {.init = thread.access(), .life = barrier.life + 1};
 }
 
 void Machine::fence_barrier_init() {
@@ -74,8 +89,13 @@ void Machine::fence_barrier_init() {
 }
 
 void Machine::barrier_arrive(Site site, uint32_t address, uint32_t expected_bytes) {
-  Thread& thread = enter(Primitive::BarrierArrive, site);
-  Barrier& barrier = find_barrier(*thread.block, address);
+  arrive_in(*enter(Primitive::BarrierArrive, site).block, address, expected_bytes);
+}
+
+void Machine::arrive_in(Block& block, uint32_t address, uint32_t expected_bytes) {
+  Thread& thread = *running_;
+  Barrier& barrier = find_barrier(block, address);
+  if (&block != thread.block) block.visitors[thread.now.actor] = thread.access();
   if (expected_bytes > kLargestCount) misuse("expects ", expected_bytes, " bytes, more than ", kLargestCount);
   barrier.pending_bytes += expected_bytes;
   barrier.arrived.join(thread.clock);
@@ -84,13 +104,26 @@ void Machine::barrier_arrive(Site site, uint32_t address, uint32_t expected_byte
 }
 
 void Machine::barrier_arrive_in_block(Site site, uint32_t address, uint32_t rank) {
-  Thread& thread = enter(Primitive::BarrierArriveInBlock, site);
-  Block& block = find_block(rank);
-  Barrier& barrier = find_barrier(block, address);
-  if (&block != thread.block) block.visitors[thread.now.actor] = thread.access();
-  barrier.arrived.join(thread.clock);
-  thread.tick();
-  arrive(barrier);
+  enter(Primitive::BarrierArriveInBlock, site);
+  arrive_in(find_block(rank), address, 0);
+}
+
+void Machine::barrier_arrive_anywhere(Site site, uint32_t address, uint32_t expected_bytes) {
+  const uint32_t own = SharedMemory::in_block(address, running_->block->rank);
+  enter(own == address ? Primitive::BarrierArrive : Primitive::BarrierArriveInBlock, site);
+  arrive_in(find_block(SharedMemory::rank_at(address)), own, expected_bytes);
+}
+
+void Machine::store_async(Site site, uint32_t address, uint32_t word, uint32_t barrier_address) {
+  const Thread& thread = enter(Primitive::SendWord, site);
+  Block& block = find_block(SharedMemory::rank_at(barrier_address));
+  Barrier& barrier = find_barrier(block, SharedMemory::in_block(barrier_address, thread.block->rank));
+  const Access access{thread.call, barrier.loads};
+  block.shared->store(block.shared->offset_of(address, sizeof word, sizeof word), &word, sizeof word, access,
+                      thread.clock);
+  block.visitors[barrier.loads.actor] = access;
+  barrier.pending_bytes -= sizeof word;
+  complete_phase_if_due(barrier);
 }
 
 void Machine::send_word(Site site, uint32_t address, uint32_t word, uint32_t barrier, uint32_t rank) {
@@ -107,9 +140,10 @@ void Machine::barrier_wait(Site site, uint32_t address, uint32_t parity) {
   Barrier& barrier = find_barrier(*thread.block, address);
   thread.awaited_barrier = address - thread.block->shared->base();
   // It looks again on waking. As on the card, a thread that sleeps through two phases has missed its own.
-  while (barrier.phase % 2 == parity) {
+  for (const int life = barrier.life; barrier.phase % 2 == parity;) {
     barrier.waiters.push_back(&thread);
     sleep();
+    if (barrier.life != life) misuse("is still waiting when its mbarrier is invalidated");
   }
   thread.clock.join(barrier.completed);
 }

@@ -44,6 +44,15 @@ class Clock {
     }
   }
 
+  /// Keeps only what `other` has too.
+  void meet(const Clock& other) {
+    times_.resize(std::min(times_.size(), other.times_.size()));
+    for (size_t i = 0; i < times_.size(); ++i) {
+      times_[i].seen = std::min(times_[i].seen, other.times_[i].seen);
+      times_[i].fenced = std::min(times_[i].fenced, other.times_[i].fenced);
+    }
+  }
+
   void fence() {
     for (Times& times : times_) times.fenced = times.seen;
   }

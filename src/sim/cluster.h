@@ -14,6 +14,7 @@
 #include "sim/fiber.h"
 #include "sim/kernel/hardware.h"
 #include "sim/shared_memory.h"
+#include "sim/tensor_memory.h"
 
 namespace tilewright::ptx {
 class Interpreter;
@@ -31,7 +32,8 @@ struct Warp;
 
 /// An mbarrier.
 struct Barrier {
-  Access init;
+  Access init;             ///< Or its invalidation.
+  int life = 0;            ///< How often it has been invalidated.
   bool fenced = false;     ///< By fence_barrier_init.
   bool published = false;  ///< To the other blocks, by a sync_cluster after that fence.
   int arrivals = 0;        ///< That each phase needs.
@@ -42,6 +44,9 @@ struct Barrier {
   Clock arrived;       ///< What all arrivals so far released.
   Clock completed;     ///< `arrived`, as of the end of the last phase.
   std::vector<Thread*> waiters;
+  std::map<int32_t, Access> commits;  ///< By actor, the last tensor_commit.
+
+  bool is_valid() const { return init.call.primitive == Primitive::BarrierInit; }
 };
 
 struct NamedBarrier {
@@ -83,6 +88,8 @@ struct Thread {
 
   Clock clock;
   Stamp now;
+  Clock tensor_clock;         ///< What its accesses to tensor memory are ordered after.
+  Stamp tensor_group{-1, 1};  ///< For its products and copies there.
 
   /// Its part in a call that the whole warp makes.
   const void* operands = nullptr;
@@ -95,7 +102,7 @@ struct Thread {
   std::vector<Stamp> committed_copies;             ///< The groups that it has not waited for.
   std::vector<std::shared_ptr<BulkStore>> stores;  ///< Those not known to have been written.
   int32_t stores_read = 0;                         ///< The last group known to have been read.
-  std::shared_ptr<ptx::Interpreter> interpreter;   ///< Of its latest inline PTX.
+  std::shared_ptr<ptx::Interpreter> interpreter;   ///< Of its PTX, or its latest inline piece.
 
   int lane() const { return index % kLanes; }
   template <class T>
@@ -131,6 +138,9 @@ struct Warp {
   Stamp wgmma_group{-1, 1};
   std::vector<Accumulator> in_flight;
   std::vector<Accumulator> unfenced;  ///< What waits have delivered since the last wgmma_fence.
+
+  std::array<Stamp, 2> tensor_groups{
+      {{-1, 1}, {-1, 1}}};  ///< For its loads from tensor memory, and its stores.
 };
 
 /// The calls that some warps of a warpgroup have made, and the others must make too.
@@ -155,6 +165,7 @@ struct Block {
   std::vector<Warpgroup> warpgroups;
 
   SharedMemory* shared = nullptr;
+  TensorMemory tensor;
   std::map<uint32_t, Barrier> barriers;  ///< By offset.
   std::array<NamedBarrier, 16> named_barriers;
   /// By actor, the last access from outside its threads. The block must not exit before any of them.
@@ -172,6 +183,7 @@ struct Cluster {
   int running = 0;                     ///< Threads that have not exited.
   int operations = 0;                  ///< Asynchronous ones that have not completed.
   std::vector<Thread*> synchronizing;  ///< The threads in sync_cluster.
+  Clock released;                      ///< To those, if the barrier is one that orders memory.
   int32_t actors = 0;
 
   /// Gives `stamp` an actor of its own, if it has none.

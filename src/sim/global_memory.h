@@ -15,6 +15,8 @@ class GlobalMemory {
   /// whatever the process has mapped, so that a stray access is still a fault and no crash.
   GlobalMemory(const LaunchPlan& plan, const Launch& launch);
 
+  void allow(Storage storage) { ranges_.push_back({storage, -1, true}); }
+
   void check(uint64_t address, uint64_t bytes, uint64_t alignment, bool writes) const;
   /// For a thread's own access, which is aligned to its size.
   void check(const void* address, int bytes, bool writes) const {
@@ -24,7 +26,7 @@ class GlobalMemory {
  private:
   struct Range {
     Storage storage;
-    int argument;  ///< -1 for a mapping.
+    int argument;  ///< -1 for a mapping, or a module's variables.
     bool writable;
   };
 

@@ -23,9 +23,25 @@ std::string as_written(std::string_view code) {
 
 }  // namespace
 
+uint64_t Machine::special_register(ptx::Special special, int axis) const {
+  const Thread& thread = *running_;
+  switch (special) {
+    case ptx::Special::Thread: return axis == 0 ? thread.index : 0;
+    case ptx::Special::Threads: return axis == 0 ? job_.threads : 1;
+    case ptx::Special::Block: return thread.block->id[axis];
+    case ptx::Special::Blocks: return job_.grid[axis];
+    case ptx::Special::Lane: return thread.lane();
+    case ptx::Special::Warp: return thread.index / kLanes;
+    case ptx::Special::Sm: return 0;
+    case ptx::Special::Sms: return 1;
+    case ptx::Special::Nanoseconds: break;
+  }
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 class Machine::PtxHost final : public ptx::Host {
  public:
-  explicit PtxHost(Machine& machine) : machine_(machine), thread_(*machine.running_) {}
+  explicit PtxHost(Machine& machine) : machine_(machine) {}
 
   void* global(uint64_t address, int bytes, bool writes) override {
     machine_.global_.check(address, bytes, bytes, writes);
@@ -36,25 +52,13 @@ class Machine::PtxHost final : public ptx::Host {
   }
 
   uint64_t special(ptx::Special special, int axis) override {
-    switch (special) {
-      case ptx::Special::Thread: return axis == 0 ? thread_.index : 0;
-      case ptx::Special::Threads: return axis == 0 ? machine_.job_.threads : 1;
-      case ptx::Special::Block: return thread_.block->id[axis];
-      case ptx::Special::Blocks: return machine_.job_.grid[axis];
-      case ptx::Special::Lane: return thread_.lane();
-      case ptx::Special::Warp: return thread_.index / kLanes;
-      case ptx::Special::Sm: return 0;
-      case ptx::Special::Sms: return 1;
-      case ptx::Special::Nanoseconds: break;
-    }
-    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+    return machine_.special_register(special, axis);
   }
 
   void loop() override { machine_.yield(); }
 
  private:
   Machine& machine_;
-  const Thread& thread_;
 };
 
 void Machine::run_asm(Site site, const char* code, tw::u64* registers, int count) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "sim/deadlock.h"
+#include "sim/ptx_kernel.h"
 
 namespace tilewright::sim {
 namespace {
@@ -33,6 +34,8 @@ void check_thread_exit(const Thread& thread) {
 }
 
 void check_block_exit(const Block& block) {
+  if (const std::optional<Call> leak = block.tensor.leak())
+    throw fault_in(*leak, block, "has no tensor_free before the block exits");
   for (const Warpgroup& warpgroup : block.warpgroups)
     if (!warpgroup.steps.empty())
       throw fault_in(warpgroup.steps.front().call, block, "is not made by all four warps of the warpgroup");
@@ -119,7 +122,7 @@ void Machine::start_block(Seat& seat, int64_t index, int rank) {
     index /= job_.grid[axis];
   }
   block.shared = &seat.memories[rank];
-  block.shared->reset(job_.shared_bytes, rank);
+  block.shared->reset(job_.shared_bytes, rank, job_.waivers);
   block.running = job_.threads;
   block.threads.resize(job_.threads);
   block.warps.resize(job_.threads / kLanes);
@@ -144,7 +147,10 @@ void Machine::start_block(Seat& seat, int64_t index, int rank) {
 void Machine::run_thread() noexcept {
   Thread& thread = *running_;
   try {
-    job_.entry->call(this, job_.arguments.data());
+    if (job_.ptx != nullptr)
+      job_.ptx->run(*this, job_, thread);
+    else
+      job_.entry->call(this, job_.arguments.data());
     exit_thread(thread);
   } catch (const Misuse& misuse) {
     fault_ = std::make_exception_ptr(fault_in(thread.call, *thread.block, misuse.what()));

@@ -1,8 +1,8 @@
 // machine.h: the simulated GPU, for the length of one launch.
 //
-// machine.cpp starts and ends blocks. threads.cpp, memory.cpp, barriers.cpp, copies.cpp, matrices.cpp and
-// inline_ptx.cpp implement the primitives. Those run on the calling thread's fiber, and a fault abandons all
-// fibers, so a primitive must own nothing on the heap while it waits.
+// machine.cpp starts and ends blocks. threads.cpp, memory.cpp, barriers.cpp, copies.cpp, matrices.cpp,
+// tensor_cores.cpp and inline_ptx.cpp implement the primitives. Those run on the calling thread's fiber, and
+// a fault abandons all fibers, so a primitive must own nothing on the heap while it waits.
 #pragma once
 
 #include <chrono>
@@ -17,12 +17,15 @@
 #include "sim/cluster.h"
 #include "sim/global_memory.h"
 #include "sim/kernel/hardware.h"
+#include "sim/kernel/tensor_hardware.h"
 #include "sim/operands.h"
 #include "sim/scheduler.h"
 
 namespace tilewright::sim {
 
 using tw::sim::Site;
+
+class PtxKernel;
 
 /// A launch, as the hardware sees it.
 struct Job {
@@ -35,6 +38,9 @@ struct Job {
   int registers = 0;  ///< That each thread starts with.
   int64_t resident_clusters = 0;
   std::function<void()> poll;
+  Waivers waivers;
+  const PtxKernel* ptx = nullptr;  ///< If set, the threads run it instead of the entry's `call`.
+  uint64_t globals = 0;            ///< The address of its global variables.
 };
 
 /// What a kernel gets as its `index`th tensor map.
@@ -101,6 +107,36 @@ class Machine final : public tw::sim::Hardware {
   void wgmma_wait(Site site, int pending) override;
   void used_in_flight(Site site) override;
 
+  void tensor_allocate(Site site, uint32_t result, uint32_t columns);
+  void tensor_stop_allocating(Site site);
+  void tensor_free(Site site, uint32_t address, uint32_t columns);
+  void tensor_fence_before();
+  void tensor_fence_after();
+  void tensor_move(Site site, const tw::sim::TensorMove& move);
+  void tensor_wait(Site site, bool for_stores);
+  void tensor_mma(Site site, const tw::sim::TensorProduct& product);
+  void tensor_commit(Site site, uint32_t address, const uint16_t* blocks);
+
+  // ---- What only PTX asks for ----
+
+  using Change = std::function<uint64_t(uint64_t old)>;
+
+  uint64_t special_register(ptx::Special special, int axis) const;
+  /// The next sync_cluster orders what the thread has done so far.
+  void release_to_cluster();
+  /// Atomics, which give the old value.
+  uint64_t update_global(Site site, void* address, int bytes, const Change& change);
+  uint64_t update_shared(Site site, uint32_t address, int bytes, const Change& change);
+  /// A string in global memory, checked to its end.
+  const char* checked_text(const char* text) const;
+  void barrier_invalidate(Site site, uint32_t address);
+  /// The addresses of these two may be in any block of the cluster.
+  void barrier_arrive_anywhere(Site site, uint32_t address, uint32_t expected_bytes);
+  void store_async(Site site, uint32_t address, uint32_t word, uint32_t barrier_address);
+  void store_some_matrices(Site site, uint32_t row_address, const uint32_t* words, int count,
+                           bool transposed);
+  void tensor_copy(Site site, uint32_t to, tw::u64 descriptor);
+
  private:
   /// Room for one cluster. Its stacks and shared memory are costly to make, so the next cluster reuses them.
   struct Seat {
@@ -153,6 +189,7 @@ class Machine final : public tw::sim::Hardware {
   Barrier& find_barrier(Block& block, uint32_t address);
   /// Block `rank` of the running thread's cluster, which must not have exited.
   Block& find_block(uint32_t rank);
+  void arrive_in(Block& block, uint32_t address, uint32_t expected_bytes);
   void arrive(Barrier& barrier);
   void complete_phase_if_due(Barrier& barrier);
 
@@ -160,6 +197,10 @@ class Machine final : public tw::sim::Hardware {
 
   const TensorMapFields& find_tensor_map(const tw::TensorMap& handle, int rank) const;
   void write_back(BulkStore& store);
+
+  // ---- tensor_cores.cpp ----
+
+  Thread& enter_tensor_call(Primitive primitive, Site site);
 
   // ---- inline_ptx.cpp ----
 

@@ -97,6 +97,11 @@ void deliver(Accumulator& accumulator) {
 }  // namespace
 
 void Machine::store_matrices(Site site, uint32_t row_address, const uint32_t* words, bool transposed) {
+  store_some_matrices(site, row_address, words, 4, transposed);
+}
+
+void Machine::store_some_matrices(Site site, uint32_t row_address, const uint32_t* words, int count,
+                                  bool transposed) {
   struct Share {
     uint32_t row_address;
     const uint32_t* words;
@@ -107,7 +112,7 @@ void Machine::store_matrices(Site site, uint32_t row_address, const uint32_t* wo
 
   SharedMemory& shared = *thread.block->shared;
   const std::span lanes(thread.warp->lanes, kLanes);
-  for (const Thread& lane : lanes) {
+  for (const Thread& lane : lanes.first(8 * count)) {
     std::array<uint16_t, 8> row{};
     for (int i = 0; i < 8; ++i) {
       const int held_row = transposed ? i : lane.lane() % 8;
@@ -211,6 +216,11 @@ void Machine::wgmma(Site site, const Wgmma& own_product) {
   accumulator.group = access.stamp.time;
   if (!product.accumulate) std::ranges::fill(accumulator.values, 0.0F);
   multiply_add(product.a_type, accumulator.values.data(), a, b, product.n);
+  // PTX copies accumulators freely while they are in flight, and leaves it to ptxas to undo that or to wait.
+  if (job_.ptx != nullptr) {
+    deliver(accumulator);
+    warp.in_flight.clear();
+  }
   release(warp);
 }
 

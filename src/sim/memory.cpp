@@ -25,6 +25,11 @@ void Machine::store_global(Site site, void* address, const void* values, int byt
 
 tw::u64 Machine::atomic(Site site, void* address, int bytes, tw::sim::Update update, tw::u64 value,
                         tw::u64 expected) {
+  const auto change = [&](uint64_t old) { return update(old, value, expected); };
+  return update_global(site, address, bytes, std::ref(change));
+}
+
+uint64_t Machine::update_global(Site site, void* address, int bytes, const Change& change) {
   enter(Primitive::Atomic, site);
   global_.check(address, bytes, true);
   yield();
@@ -33,7 +38,7 @@ tw::u64 Machine::atomic(Site site, void* address, int bytes, tw::sim::Update upd
     const std::atomic_ref<T> target(*static_cast<T*>(address));
     T next = 0;
     old = target.load();
-    do next = static_cast<T>(update(old, value, expected));
+    do next = static_cast<T>(change(old));
     while (!target.compare_exchange_weak(old, next));
     idle_polls_ = next == old ? idle_polls_ + 1 : 0;
     return old;
@@ -54,19 +59,29 @@ void Machine::load_shared(Site site, void* values, uint32_t address, int bytes) 
 void Machine::store_shared(Site site, uint32_t address, const void* values, int bytes) {
   const Thread& thread = enter(Primitive::StoreShared, site);
   SharedMemory& shared = *thread.block->shared;
-  std::memcpy(shared.write(shared.offset_of(address, bytes, bytes), bytes, thread.access(), thread.clock),
-              values, bytes);
+  shared.store(shared.offset_of(address, bytes, bytes), values, bytes, thread.access(), thread.clock);
 }
 
 void Machine::atomic_add_shared(Site site, uint32_t address, int32_t value) {
+  update_shared(site, address, sizeof value, [value](uint64_t old) { return old + value; });
+}
+
+uint64_t Machine::update_shared(Site site, uint32_t address, int bytes, const Change& change) {
   const Thread& thread = enter(Primitive::AtomicAddShared, site);
   SharedMemory& shared = *thread.block->shared;
-  uint32_t sum = 0;
-  char* word = shared.update(shared.offset_of(address, sizeof sum, sizeof sum), sizeof sum, thread.access(),
-                             thread.clock);
-  std::memcpy(&sum, word, sizeof sum);
-  sum += value;
-  std::memcpy(word, &sum, sizeof sum);
+  char* word = shared.update(shared.offset_of(address, bytes, bytes), bytes, thread.access(), thread.clock);
+  uint64_t old = 0;
+  std::memcpy(&old, word, bytes);
+  const uint64_t next = change(old);
+  std::memcpy(word, &next, bytes);
+  return old;
+}
+
+const char* Machine::checked_text(const char* text) const {
+  const char* next = text;
+  do global_.check(next, 1, false);
+  while (*next++ != 0);
+  return text;
 }
 
 }  // namespace tilewright::sim

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "sim/machine.h"
+#include "sim/ptx_kernel.h"
 #include "sim/scratch_folder.h"
 #include "sim/simulate.h"
 #include "sim/tensor_map.h"
@@ -54,16 +55,45 @@ int starting_registers(const tw::sim::Entry& entry) {
                   kMostRegisters);
 }
 
+/// Tensor maps may stand anywhere among the parameters, and the other arguments fill the rest in order.
+std::vector<const void*> in_order(const LaunchPlan& plan, const tw::sim::Entry& entry,
+                                  const std::vector<const void*>& scalars,
+                                  const std::vector<tw::TensorMap>& maps) {
+  require(entry.parameters == std::ssize(scalars) + std::ssize(maps), plan, "it has ", entry.parameters,
+          " parameters, but the plan passes ", scalars.size() + maps.size());
+  std::vector<const void*> all;
+  auto scalar = scalars.begin();
+  auto map = maps.begin();
+  for (int i = 0; i < entry.parameters; ++i) {
+    const bool is_map = entry.parameter_bytes[i] > 8;
+    require(is_map ? map != maps.end() && entry.parameter_bytes[i] == sizeof *map : scalar != scalars.end(),
+            plan, "the plan passes ", is_map ? "no" : "a", " tensor map as parameter ", i);
+    all.push_back(is_map ? &*map++ : *scalar++);
+  }
+  return all;
+}
+
+/// Room for a PTX module's global variables, as aligned as any may ask.
+struct alignas(1024) Page {
+  std::array<std::byte, 1024> bytes;
+};
+
 }  // namespace
 
 struct Module::Library {
   std::unique_ptr<void, int (*)(void*)> handle{nullptr, dlclose};
+  std::unique_ptr<const PtxKernel> ptx;
   const tw::sim::Entry* entry = nullptr;
 };
 
-Module::Module(const std::string& library) : library_(std::make_unique<Library>()) {
+Module::Module(const std::string& code) : library_(std::make_unique<Library>()) {
+  if (!code.starts_with("\177ELF")) {
+    library_->ptx = std::make_unique<const PtxKernel>(code);
+    library_->entry = &library_->ptx->entry();
+    return;
+  }
   const ScratchFolder folder;
-  library_->handle.reset(dlopen(folder.write("kernel.so", library).c_str(), RTLD_NOW | RTLD_LOCAL));
+  library_->handle.reset(dlopen(folder.write("kernel.so", code).c_str(), RTLD_NOW | RTLD_LOCAL));
   if (!library_->handle)
     throw UserError(
         cat("the simulator cannot load a kernel: ", dlerror(), ". TMPDIR must allow executable files"));
@@ -75,7 +105,8 @@ Module::~Module() = default;
 
 void Module::run(const LaunchPlan& plan, const Launch& launch,
                  const std::vector<TensorMapFields>& tensor_maps, const Settings& settings) const {
-  const tw::sim::Entry& entry = *library_->entry;
+  tw::sim::Entry entry = *library_->entry;
+  if (entry.max_threads == 0) entry.max_threads = plan.threads;
   if (settings.sms < 1) throw UserError(cat("the simulator needs at least one SM, not ", settings.sms));
   check_block(plan, entry);
   const size_t arguments = plan.parameters.size() + plan.added_arguments.size();
@@ -91,6 +122,7 @@ void Module::run(const LaunchPlan& plan, const Launch& launch,
   const int64_t clusters = (programs + plan.cluster - 1) / plan.cluster;
   job.resident_clusters = std::min(resident_clusters(plan, entry, settings.sms), clusters);
   job.poll = launch.poll;
+  job.waivers = settings.waivers;
   // Under an odd seed the card is shared: one more cluster is launched than can start at once.
   const auto late = static_cast<int64_t>(settings.seed % 2);
   if (plan.persistent) job.grid = {std::min(job.resident_clusters + late, clusters) * plan.cluster, 1, 1};
@@ -102,22 +134,25 @@ void Module::run(const LaunchPlan& plan, const Launch& launch,
   for (int i = 0; i < std::ssize(handles); ++i) {
     check_tensor_map(tensor_maps[i], i);
     handles[i] = tensor_map_handle(i);
-    job.arguments.push_back(&handles[i]);
   }
   const uint32_t counter = 0;
   if (plan.persistent) {
     for (const int64_t& size : launch.grid) job.arguments.push_back(&size);
     job.arguments.push_back(&counter);
   }
-  require(entry.parameters == std::ssize(job.arguments), plan, "it has ", entry.parameters,
-          " parameters, but the plan passes ", job.arguments.size());
-  for (size_t i = 0; i < job.arguments.size(); ++i) {
-    const bool is_map = i >= launch.arguments.size() && i < launch.arguments.size() + handles.size();
-    require(is_map == (entry.parameter_bytes[i] > 8), plan, "the plan passes ", is_map ? "a" : "no",
-            " tensor map as parameter ", i);
-  }
+  job.arguments = in_order(plan, entry, job.arguments, handles);
 
-  Machine(std::move(job), GlobalMemory(plan, launch), settings.seed).run();
+  GlobalMemory global(plan, launch);
+  std::vector<Page> globals;
+  if ((job.ptx = library_->ptx.get()) != nullptr) {
+    const ptx::Kernel& code = job.ptx->code();
+    globals.resize(code.globals.size() / sizeof(Page) + 1);
+    std::ranges::copy(code.globals, reinterpret_cast<std::byte*>(globals.data()));
+    job.globals = reinterpret_cast<uint64_t>(globals.data());
+    global.allow({job.globals, job.globals + code.globals.size()});
+    if (code.max_registers > 0) job.registers = std::min(job.registers, code.max_registers);
+  }
+  Machine(std::move(job), std::move(global), settings.seed).run();
   std::fflush(stdout);
 }
 

@@ -66,8 +66,23 @@ void for_each_sum(float* __restrict d, const float* __restrict a, const float* _
 
 }  // namespace
 
-void unpack_word(Element type, uint32_t word, int index, float* values, ptrdiff_t step) {
+int elements_in_word(Element type) {
   switch (type) {
+    case Element::TF32: return 1;
+    case Element::F16:
+    case Element::BF16: return 2;
+    case Element::F4E2M1: return 8;
+    default: return 4;
+  }
+}
+
+void unpack_word(Element type, uint32_t word, int index, float* values, ptrdiff_t step) {
+  static constexpr std::array kE2M1{0.0F, 0.5F, 1.0F, 1.5F, 2.0F, 3.0F, 4.0F, 6.0F};
+  switch (type) {
+    case Element::F4E2M1:
+      for (int i = 0; i < 8; ++i, word >>= 4)
+        values[(index * 8 + i) * step] = (word & 8) != 0 ? -kE2M1[word % 8] : kE2M1[word % 8];
+      return;
     case Element::F16: return unpack_floats<kF16>(word, index, values, step);
     case Element::BF16: return unpack_floats<kBF16>(word, index, values, step);
     case Element::F8E4M3: return unpack_floats<kF8E4M3>(word, index, values, step);
@@ -89,14 +104,28 @@ void read_operand(SharedMemory& shared, const Operand& operand, int first, int c
     for (int i = 0; i < kChunkWords; ++i) unpack_word(operand.type, chunk[i], first_word + i, to, step);
   };
 
-  if (operand.transposed) {  // Then a word holds two elements.
-    for (int k = 0; k < 2 * kDepthWords; ++k)
-      for (int i = 0; i < count; i += 2 * kChunkWords)
-        read_chunk(k, 2 * (first + i), 0, &values[k * count + i], 1);
+  if (operand.transposed) {
+    const int packed = elements_in_word(operand.type);
+    if (count % (packed * kChunkWords) != 0)
+      misuse("transposes an operand whose rows are not whole chunks of 16 bytes");
+    for (int k = 0; k < packed * kDepthWords; ++k)
+      for (int i = 0; i < count; i += packed * kChunkWords)
+        read_chunk(k, 4 * (first + i) / packed, 0, &values[k * count + i], 1);
   } else {
     for (int i = 0; i < count; ++i)
       for (int word = 0; word < kDepthWords; word += kChunkWords)
         read_chunk(first + i, 4 * word, word, &values[i], count);
+  }
+}
+
+void read_words(SharedMemory& shared, uint64_t descriptor, uint32_t row, Access access, const Clock& clock,
+                uint32_t* words) {
+  const Tile tile(descriptor);
+  access.swizzle = tile.width;
+  for (int word = 0; word < kDepthWords; word += kChunkWords) {
+    const uint32_t offset = shared.offset_of_matrix(tile.address(row, 4 * word));
+    std::memcpy(words + word, shared.read(offset, SharedMemory::kGranule, access, clock),
+                SharedMemory::kGranule);
   }
 }
 
@@ -112,6 +141,7 @@ void multiply_add(Element type, float* d, const float* a, const float* b, int n)
     case Element::F8E4M3:
     case Element::F8E5M2: return for_each_sum<32>(d, a, b, n, std::plus{});
     case Element::I8: return for_each_sum<32>(d, a, b, n, add_integers);
+    case Element::F4E2M1: throw InternalError("only tcgen05 multiplies fp4");
   }
 }
 

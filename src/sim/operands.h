@@ -23,12 +23,18 @@ struct Operand {
   Element type;
 };
 
+int elements_in_word(Element type);
+
 /// Puts word `index` of the eight along K at values[k * step], for each k that it holds.
 void unpack_word(Element type, uint32_t word, int index, float* values, ptrdiff_t step);
 
 /// Reads indices [first, first + count) along M or N, as values[k * count + index - first].
 void read_operand(SharedMemory& shared, const Operand& operand, int first, int count, Access access,
                   const Clock& clock, float* values);
+
+/// Reads the eight words along K of one row of a tile.
+void read_words(SharedMemory& shared, uint64_t descriptor, uint32_t row, Access access, const Clock& clock,
+                uint32_t* words);
 
 /// d[row * n + column] += a[k * kWarpRows + row] * b[k * n + column]. For I8, `d` holds the bits of integers.
 void multiply_add(Element type, float* d, const float* a, const float* b, int n);

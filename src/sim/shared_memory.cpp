@@ -1,6 +1,7 @@
 #include "sim/shared_memory.h"
 
 #include <bit>
+#include <cstring>
 #include <set>
 #include <tuple>
 
@@ -11,9 +12,14 @@ uint16_t mask_of(uint32_t offset, uint32_t bytes) {
   return ((1U << bytes) - 1) << offset % SharedMemory::kGranule;
 }
 
+bool reads_by_descriptor(Primitive primitive) {
+  return primitive == Primitive::Wgmma || primitive == Primitive::TensorMma ||
+         primitive == Primitive::TensorCopy;
+}
+
 bool in_async_proxy(Primitive primitive) {
   return primitive == Primitive::BulkLoad || primitive == Primitive::BulkStore ||
-         primitive == Primitive::Wgmma;
+         reads_by_descriptor(primitive);
 }
 
 bool is_ordinary_write(Primitive primitive) {
@@ -29,6 +35,8 @@ const char* remedy(Primitive primitive) {
     case Primitive::CopyAsync:
       return "a wait_for_copies, wait_for_copy_groups or barrier_arrive_after_copies, or a barrier after one";
     case Primitive::Wgmma: return "a wgmma_wait in that warp, and only then the release of the slot";
+    case Primitive::TensorMma:
+    case Primitive::TensorCopy: return "a tensor_commit in that thread, and a barrier_wait for it";
     default: return "a barrier";
   }
 }
@@ -54,8 +62,9 @@ void remember(std::vector<Access>& accesses, const Access& access, uint16_t mask
 
 }  // namespace
 
-void SharedMemory::reset(int bytes, int rank) {
+void SharedMemory::reset(int bytes, int rank, const Waivers& waivers) {
   rank_ = rank;
+  waivers_ = waivers;
   data_.resize(bytes);
   granules_.resize((bytes + kGranule - 1) / kGranule);
   for (Granule& granule : granules_) {
@@ -74,17 +83,22 @@ uint32_t SharedMemory::offset_of(uint32_t address, uint32_t bytes, uint32_t alig
   return offset;
 }
 
+bool SharedMemory::is_fence_waived(Primitive before, Primitive now) const {
+  return now == Primitive::BulkLoad ? waivers_.fence_before_overwriting
+                                    : before == Primitive::CopyAsync && waivers_.fence_after_copies;
+}
+
 inline void SharedMemory::check_order(uint32_t offset, const Access& earlier, const Access& access,
                                       const Clock& clock) const {
   const Primitive before = earlier.call.primitive;
-  if (before == Primitive::BarrierInit && access.call.primitive != before)
+  if (before == Primitive::BarrierInit && access.call.primitive != Primitive::BarrierInvalidate)
     misuse("touches offset ", offset, " of shared memory, which holds an mbarrier since ",
            earlier.call.describe(access.call.rank));
   if (!clock.is_after(earlier.stamp))
     misuse("races with ", earlier.call.describe(access.call.rank), ", at offset ", offset,
            " of shared memory. Between them it needs ", remedy(before));
   if (in_async_proxy(access.call.primitive) && is_ordinary_write(before) &&
-      !clock.is_fenced_after(earlier.stamp))
+      !clock.is_fenced_after(earlier.stamp) && !is_fence_waived(before, access.call.primitive))
     misuse("lacks a proxy fence after ", earlier.call.describe(access.call.rank), ", at offset ", offset,
            " of shared memory. Between them it needs fence_shared_for_async");
 }
@@ -99,7 +113,7 @@ inline void SharedMemory::check_source(uint32_t offset, uint16_t mask, const Acc
     if (now == Primitive::AtomicAddShared && before == now) continue;
     unwritten &= ~earlier.bytes;
     check_order(offset, earlier, access, clock);
-    if (now == Primitive::Wgmma && before == Primitive::BulkLoad && earlier.swizzle != access.swizzle)
+    if (reads_by_descriptor(now) && before == Primitive::BulkLoad && earlier.swizzle != access.swizzle)
       misuse("has a wrong descriptor: it reads offset ", offset, " of shared memory with a swizzle of ",
              int{access.swizzle}, " bytes, but ", earlier.call.describe(access.call.rank), " used ",
              int{earlier.swizzle});
@@ -107,7 +121,7 @@ inline void SharedMemory::check_source(uint32_t offset, uint16_t mask, const Acc
   if (unwritten != 0)
     misuse("reads offset ", offset / kGranule * kGranule + std::countr_zero(unwritten),
            " of shared memory, which nothing has written: a wait is missing, or the ",
-           now == Primitive::Wgmma ? "descriptor" : "address", " is wrong");
+           reads_by_descriptor(now) ? "descriptor" : "address", " is wrong");
 }
 
 const char* SharedMemory::read(uint32_t offset, uint32_t bytes, const Access& access, const Clock& clock) {
@@ -129,6 +143,14 @@ char* SharedMemory::write(uint32_t offset, uint32_t bytes, const Access& access,
   }
   granule.writes.emplace_back(access).bytes = mask;
   return &data_[offset];
+}
+
+void SharedMemory::store(uint32_t offset, const void* values, uint32_t bytes, const Access& access,
+                         const Clock& clock) {
+  if (waivers_.equal_stores && std::memcmp(&data_[offset], values, bytes) == 0)
+    for (Access& earlier : granules_[offset / kGranule].writes)
+      if (earlier.call.primitive == Primitive::StoreShared) earlier.bytes &= ~mask_of(offset, bytes);
+  std::memcpy(write(offset, bytes, access, clock), values, bytes);
 }
 
 char* SharedMemory::update(uint32_t offset, uint32_t bytes, const Access& access, const Clock& clock) {

@@ -6,6 +6,7 @@
 
 #include "sim/call.h"
 #include "sim/clock.h"
+#include "sim/waivers.h"
 
 namespace tilewright::sim {
 
@@ -28,10 +29,13 @@ class SharedMemory {
   static constexpr uint32_t kGranule = 16;
 
   /// Forgets everything, for a new block.
-  void reset(int bytes, int rank);
+  void reset(int bytes, int rank, const Waivers& waivers);
 
   /// As on the card, the first kilobyte is reserved and the high bits hold the block's rank in its cluster.
   uint32_t base() const { return kReserved | rank_ << 24; }
+  static uint32_t rank_at(uint32_t address) { return address >> 24; }
+  /// The same place in block `rank` of the cluster.
+  static uint32_t in_block(uint32_t address, uint32_t rank) { return (address & 0xFF'FFFF) | rank << 24; }
   /// Checks the alignment and bounds of `bytes` at `address`.
   uint32_t offset_of(uint32_t address, uint32_t bytes, uint32_t alignment) const;
   /// The same for an address in a matrix descriptor, which has no rank.
@@ -42,7 +46,8 @@ class SharedMemory {
   /// These check and record an access by a thread whose clock is `clock`, and give the bytes to move.
   const char* read(uint32_t offset, uint32_t bytes, const Access& access, const Clock& clock);
   char* write(uint32_t offset, uint32_t bytes, const Access& access, const Clock& clock);
-  /// Both at once. Atomics do not race with each other.
+  void store(uint32_t offset, const void* values, uint32_t bytes, const Access& access, const Clock& clock);
+  /// A read and a write at once. Atomics do not race with each other.
   char* update(uint32_t offset, uint32_t bytes, const Access& access, const Clock& clock);
   /// Gives its real stamp to the bulk load that has been writing this granule.
   char* land(uint32_t offset, Stamp stamp);
@@ -56,11 +61,13 @@ class SharedMemory {
   };
 
   void check_order(uint32_t offset, const Access& earlier, const Access& access, const Clock& clock) const;
+  bool is_fence_waived(Primitive before, Primitive now) const;
   void check_source(uint32_t offset, uint16_t mask, const Access& access, const Clock& clock) const;
 
   std::vector<char> data_;
   std::vector<Granule> granules_;
   int rank_ = 0;
+  Waivers waivers_;
 };
 
 }  // namespace tilewright::sim

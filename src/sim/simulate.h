@@ -1,4 +1,4 @@
-// simulate.h: runs emitted CUDA C++ on the CPU, thread by thread, and checks how it uses the hardware.
+// simulate.h: runs emitted CUDA C++ or PTX on the CPU, thread by thread, and checks how it uses the hardware.
 #pragma once
 
 #include <functional>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/launch_plan.h"
+#include "sim/waivers.h"
 #include "support/launch.h"
 
 namespace tilewright::sim {
@@ -19,12 +20,13 @@ std::string build_library(const std::string& cuda, const std::string& entry,
 struct Settings {
   int sms = 2;        ///< Few, so that small grids reach a persistent block's later tiles.
   uint64_t seed = 0;  ///< Decides the order of threads, and when asynchronous operations complete.
+  Waivers waivers;
 };
 
 class Module {
  public:
-  /// Loads what `build_library` gave.
-  explicit Module(const std::string& library);
+  /// Loads what `build_library` gave, or the text of a PTX module.
+  explicit Module(const std::string& code);
   ~Module();
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;

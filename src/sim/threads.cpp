@@ -164,6 +164,11 @@ void Machine::sync_cluster(Site site) {
   sleep();
 }
 
+void Machine::release_to_cluster() {
+  running_->block->cluster->released.join(running_->clock);
+  running_->tick();
+}
+
 void Machine::finish_sync_cluster(Cluster& cluster) {
   // Threads that have exited count as having arrived.
   if (cluster.synchronizing.empty() || std::ssize(cluster.synchronizing) < cluster.running) return;
@@ -173,7 +178,11 @@ void Machine::finish_sync_cluster(Cluster& cluster) {
       return block.running > 0 && visit.second.call.primitive == Primitive::BarrierArriveInBlock;
     });
   }
-  for (Thread* thread : cluster.synchronizing) scheduler_.wake(*thread);
+  for (Thread* thread : cluster.synchronizing) {
+    thread->clock.join(cluster.released);
+    scheduler_.wake(*thread);
+  }
+  cluster.released.clear();
   cluster.synchronizing.clear();
 }
 

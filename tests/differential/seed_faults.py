@@ -125,11 +125,11 @@ MORE = {
 }
 
 
-def build(folder):
+def build(folder, faults=FAULTS | MORE):
     for name in ("src", "cmake", "python"):
         shutil.copytree(ROOT / name, folder / name, dirs_exist_ok=True)
     shutil.copy(ROOT / "CMakeLists.txt", folder)
-    for name, (file, text, faulty, *_) in [*FAULTS.items(), *MORE.items()]:
+    for name, (file, text, faulty, *_) in faults.items():
         source = (folder / "src" / file).read_text()
         if source.count(text) != 1:
             sys.exit(f"{name} is out of date: src/{file} has `{text}` {source.count(text)} times")

@@ -7,7 +7,7 @@ from typing import Any
 
 from triton import knobs
 
-from tilewright import _C
+from tilewright import _C, _settings
 from tilewright._build_id import toolchain_id
 from tilewright._errors import InternalError
 from tilewright._nvrtc import nvrtc
@@ -56,6 +56,9 @@ def build(
     """The emitted function's name has a suffix, which `own_name` drops for profilers wherever C++ allows."""
     entry = program.plan["entry"]
     name = entry.removesuffix(_ENTRY_SUFFIX) if own_name else entry
+    if options.tw_backend == "sim" and _settings.simulate_ptx():
+        report["name"] = name
+        return {BINARY_STAGE: _assemble(cuda, program, options).ptx.encode()}
     if options.tw_backend == "sim":
         report["name"] = name
         return {BINARY_STAGE: _once(_C.build_for_simulator, "sim", cuda, entry)}

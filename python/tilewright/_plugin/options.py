@@ -76,7 +76,7 @@ class Options(Techniques, CUDAOptions):
 
     def hash(self) -> str:
         parts = [super().hash(), build_id(), _settings.fallback(), knobs.compilation.disable_line_info]
-        if self.tw_backend == "native":
+        if self.tw_backend == "native" or (self.tw_backend == "sim" and _settings.simulate_ptx()):
             from tilewright._nvrtc import nvrtc
 
             parts.append(nvrtc().version)

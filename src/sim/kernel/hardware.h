@@ -19,7 +19,7 @@ struct Site {
 inline constexpr u32 kInFlight = 0x7FD5A3C1;
 
 /// What a tensor core multiplies.
-enum class Element : u8 { F16, BF16, TF32, I8, F8E4M3, F8E5M2 };
+enum class Element : u8 { F16, BF16, TF32, I8, F8E4M3, F8E5M2, F4E2M1 };
 
 struct Mma {
   f32* d;  ///< For I8, these hold the bits of integers.
