@@ -37,6 +37,8 @@ NOT_RUN = {
     "build/fuzzers/": "needs that build, and a finding",
     "pip install": "needs a package index. `make test-newest` installs a wheel",
     "pytest tests/gpu": "needs a GPU",
+    "pytest tests/ptx": "is part of `make test`",
+    "python tests/ptx/seed_errors.py": "builds for minutes",
     "compute-sanitizer": "needs a GPU",
     "python repeats.py": "needs a GPU",
     "python benchmarks/run.py --backends triton": "needs a GPU",
