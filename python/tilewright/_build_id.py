@@ -7,6 +7,7 @@ import os
 import platform
 from pathlib import Path
 
+from tilewright import _settings
 from tilewright._errors import UserError
 
 
@@ -26,10 +27,10 @@ def build_id() -> str:
 
 def toolchain_id(backend: str) -> str:
     """What makes a binary differ, or keeps it from running, when machines or installs share a cache."""
-    if backend == "native":
+    if backend == "native" or (backend == "sim" and _settings.simulate_ptx()):
         from tilewright._nvrtc import nvrtc
 
-        return _library_id(nvrtc().path)
+        return f"{nvrtc().version}-{_library_id(nvrtc().path)}"
     return f"{os.environ.get('CXX', '')}-{'-'.join(platform.libc_ver())}" if backend == "sim" else ""
 
 

@@ -12,7 +12,7 @@ HOST_BACKENDS = ("cpu", "sim")
 BACKENDS = ("native", "tileir", *HOST_BACKENDS, STOCK, AUTO)
 AUTOMATIC = "1"
 
-_PATHS = ("TILEWRIGHT_LOG", "TILEWRIGHT_VERIFY_DIR", "TILEWRIGHT_TILE_STORE")
+_PATHS = ("TILEWRIGHT_LOG", "TILEWRIGHT_VERIFY_DIR", "TILEWRIGHT_TILE_STORE", "TRITON_TILEIRAS_PATH")
 _PROGRAMS = ("TILEWRIGHT_TILEIRAS", "TILEWRIGHT_NCU")
 
 
@@ -69,8 +69,23 @@ def log_file() -> str | None:
     return path("TILEWRIGHT_LOG") or None
 
 
-def fallback() -> bool:
-    return flag("TILEWRIGHT_FALLBACK")
+def fallback(backend: str) -> bool:
+    return flag("TILEWRIGHT_FALLBACK") or (backend == "tileir" and flag("TRITON_TILEIR_RUNTIME_FALLBACK"))
+
+
+def option_rules() -> str:
+    return os.environ.get("TILEWRIGHT_OPTIONS", "").strip()
+
+
+def compiler_variables() -> list[str]:
+    """The values, not yet checked, of those that change the code of a kernel. They belong in cache keys."""
+    names = (
+        "TILEWRIGHT_FALLBACK",
+        "TILEWRIGHT_OPTIONS",
+        "TILEWRIGHT_TARGET",
+        "TRITON_TILEIR_RUNTIME_FALLBACK",
+    )
+    return [os.environ.get(name, "") for name in (*names, "TILEIR_ENABLE_APPROX", "TILEIR_ENABLE_FTZ")]
 
 
 def eager_variants() -> bool:

@@ -27,8 +27,11 @@ class Assumptions {
  public:
   explicit Assumptions(std::set<std::string> denied) : denied_(std::move(denied)) {}
 
-  /// False in the variants that are compiled because a guard of `assumption` failed.
-  bool allows(const std::string& assumption) const { return !denied_.contains(assumption); }
+  /// False in the variants that are compiled because a guard of `assumption` failed. Denying "all" gives a
+  /// kernel that any launcher can start: whatever needs the host's help must ask here first.
+  bool allows(const std::string& assumption) const {
+    return !denied_.contains(assumption) && !denied_.contains("all");
+  }
   void add(Guard guard);
 
   ExprId constant(int64_t number) { return intern({HostExpr::Kind::Constant, number}); }

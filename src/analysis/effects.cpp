@@ -104,6 +104,13 @@ bool needs_own_block(const Kernel& kernel) {
   return find_op_that_sees_hardware(kernel) != nullptr || find_wait(kernel) != nullptr;
 }
 
+bool sees_clusters(const Kernel& kernel) {
+  return std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) {
+    const auto names = [&](const char* word) { return op->text("code").find(word) != std::string::npos; };
+    return is_asm(*op) && (names("ctaid") || names("cluster"));
+  });
+}
+
 std::optional<std::string> why_not_repeatable(const Kernel& kernel) {
   if (const Op* op = find_wait(kernel))
     return cat("it may wait for other programs on line ", op->location.line);

@@ -28,6 +28,9 @@ bool orders_memory(const Op& op);
 /// effects or reads special registers, or if it prints its id.
 bool needs_own_block(const Kernel& kernel);
 
+/// Whether its asm can tell how blocks form clusters.
+bool sees_clusters(const Kernel& kernel);
+
 /// Why a launch cannot be tried out on copies of its arguments, if it cannot.
 std::optional<std::string> why_not_repeatable(const Kernel& kernel);
 

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "analysis/effects.h"
+#include "analysis/roundings.h"
 #include "bindings/bindings.h"
 #include "bindings/interrupt.h"
 #include "compile.h"
@@ -64,6 +65,11 @@ void bind_stages(nb::module_& module) {
   module.def("kernel_name", [](Text ir, Text file) { return parse_kernel(ir, file).name; });
   module.def("why_not_repeatable",
              [](Text ir, Text file) { return why_not_repeatable(parse_kernel(ir, file)); });
+  module.def("sees_clusters", [](Text ir, Text file) { return sees_clusters(parse_kernel(ir, file)); });
+  module.def("tolerance_of", [](Text ir, Text file) {
+    const Tolerance tolerance = tolerance_of(parse_kernel(ir, file));
+    return std::pair(tolerance.relative, tolerance.integers);
+  });
   module.def("parameter_effects",
              [](Text ir, Text file) { return Effects(parse_kernel(ir, file)).by_parameter(); });
   module.def(

@@ -18,7 +18,7 @@ from tilewright._cli.main import make_parser
 ROOT = Path(__file__).parents[2]
 
 # Tilewright sets these for itself.
-INTERNAL = {"TILEWRIGHT_LOG_COUNTER", "tw_auto", "tw_denied", "tw_trial"}
+INTERNAL = {"TILEWRIGHT_LOG_COUNTER", "tw_auto", "tw_denied", "tw_open", "tw_stock_block", "tw_trial"}
 
 
 def _signature(function):
@@ -58,7 +58,7 @@ def command_lines():
 
 def variables():
     files = [*ROOT.glob("python/**/*.py"), *ROOT.glob("src/**/*.cpp"), *ROOT.glob("src/**/*.h")]
-    quoted = re.compile(r'"(TILEWRIGHT(?:_[A-Z_]+)?|TILEIR_[A-Z_]+|ENABLE_TILE)"')
+    quoted = re.compile(r'"(TILEWRIGHT(?:_[A-Z_]+)?|(?:TRITON_)?TILEIR[A-Z_]+|ENABLE_TILE)"')
     return {name for file in files for name in quoted.findall(file.read_text(encoding="utf-8"))} - INTERNAL
 
 

@@ -50,6 +50,19 @@ def test_a_bad_value_fails_the_launch_and_not_the_import(tmp_path):
     assert message in process.stderr.splitlines()[-1]
 
 
+def test_setting_it_too_late_is_an_error_that_names_it(tmp_path):
+    script = """
+        import os, pytest, tilewright
+        from plugin_kernels import check_add_one, new_add_one
+        os.environ["TILEWRIGHT"] = "sim"
+        with pytest.raises(tilewright.UserError, match="TILEWRIGHT was set after `import triton`"):
+            check_add_one(new_add_one(), BLOCK=64)
+        with tilewright.backend("cpu"):
+            print(check_add_one(new_add_one(), BLOCK=64).metadata.tw_backend)
+    """
+    assert output_of(tmp_path, script) == ["cpu"]
+
+
 def test_a_block_may_come_before_the_import_and_overrides_the_variable(tmp_path):
     script = """
         import tilewright

@@ -2,12 +2,10 @@
 
 import asyncio
 import contextvars
-import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import torch
 import triton
 from plugin_kernels import check_add_one, new_add_one
 
@@ -27,8 +25,7 @@ def nothing_stays(monkeypatch):
 
     def state():
         driver = triton.runtime.driver
-        tag = torch.compiler.config.cache_key_tag
-        return selection.current(), type(driver), driver._active, [*triton.backends.backends], tag, type(tag)
+        return selection.current(), type(driver), driver._active, [*triton.backends.backends]
 
     with tilewright.backend("cpu"):
         pass
@@ -117,12 +114,11 @@ def test_an_autotuners_threads_are_in_its_block(monkeypatch):
 
 
 def test_inductors_keys_are_those_of_the_block():
+    from torch._inductor.codecache import CacheBase
     from torch.utils import _triton
 
     def keys():
-        return pickle.loads(
-            pickle.dumps(torch.compiler.config.cache_key_tag)
-        ), _triton.triton_hash_with_backend()
+        return CacheBase.get_system()["hash"], _triton.triton_hash_with_backend()
 
     alone = []
     for name in ("cpu", "sim"):

@@ -93,14 +93,14 @@ def test_the_log_alone_sees_stock_launches(run, tmp_path):
     print(hasattr(kernel.metadata, "tw_backend"))
 
     import pickle, types
-    from tilewright._plugin import inductor
+    from tilewright._plugin import inductor_log
     assert b"tilewright" not in pickle.dumps((torch._C._StaticCudaLauncher, kernel.function))
     # Inductor's own launchers need the whole of a driver, so these stand in for them.
     torch._C._StaticCudaLauncher = types.SimpleNamespace(
         _load_kernel=lambda *_: (50, 51, 32, 0), _launch_kernel=lambda function, *_: print(function)
     )
     torch._C._FastCudaLauncher = lambda function, *_: lambda *_: print(function)
-    inductor.watch_static_launcher()
+    inductor_log.watch_static_launcher()
     static = torch._C._StaticCudaLauncher
     function = static._load_kernel(kernel.metadata_group["add_one.cubin"], "add_one", 0, 0)[1]
     static._launch_kernel(function, 3, 1, 1, 4, 0, "", (), 7)

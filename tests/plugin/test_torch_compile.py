@@ -4,8 +4,7 @@ import itertools
 import json
 
 import pytest
-import triton
-from plugin_kernels import check_add_one, compile_add_one, new_add_one, output_of, run_script
+from plugin_kernels import compile_add_one, output_of
 
 import tilewright
 
@@ -96,14 +95,32 @@ def test_a_block_is_obeyed_despite_warm_workers_and_caches(run_model):
         assert len({launch["kernel"] for launch in launches if launch["backend"] == name}) == 2
 
 
-def test_the_cache_tag_keeps_the_users_own_and_leaves_with_us(tmp_path):
+def test_options_and_rules_reach_each_kernel(run_model):
     script = """
-        import triton, torch.compiler.config
-        print(torch.compiler.config.cache_key_tag)
+    import triton
+    from plugin_kernels import new_add_one
+    plain = new_add_one()
+    tuned = triton.autotune([triton.Config({"BLOCK": 128, "tw_backend": "sim", "tw_tma": False})], [])(plain)
+
+    def steps(x):
+        y = torch.empty_like(x)
+        plain[(2,)](x, y, 100, BLOCK=64)
+        plain[(2,)](y, y, 100, BLOCK=64, tw_chunk=False)
+        plain[(2,)](y, y, 100, BLOCK=64, tw_reorder=False)
+        tuned[(1,)](y, y, 100)
+        return y * 2
+
+    assert torch.compile(steps, fullgraph=True)(torch.zeros(100)).tolist() == [8] * 100
     """
-    (ours,) = output_of(tmp_path, script, TILEWRIGHT="cpu", TORCH_COMPILE_CACHE_KEY_TAG="mine")
-    assert ours.startswith("mine+tilewright-cpu-")
-    assert output_of(tmp_path, script, TORCH_COMPILE_CACHE_KEY_TAG=ours) == ["mine"]
+    launches = run_model(script, TILEWRIGHT="cpu", TILEWRIGHT_OPTIONS="triton_poi_*: tw_look_ahead=False")
+    seen = [(each["backend"], *(name for name in each["options"] if "tw_" in name)) for each in launches]
+    assert [each for each, _ in itertools.groupby(seen)][-5:] == [
+        ("cpu",),
+        ("cpu", "tw_chunk"),
+        ("cpu", "tw_reorder"),
+        ("sim", "tw_tma"),
+        ("cpu", "tw_look_ahead"),
+    ]
 
 
 def test_the_static_launcher_takes_stocks_kernels_and_not_ours():
@@ -118,29 +135,6 @@ def test_the_static_launcher_takes_stocks_kernels_and_not_ours():
 
     assert is_taken("triton")
     assert not is_taken("native")
-
-
-def test_cpp_wrapper_is_refused_but_eager_launches_go_on():
-    """Inductor has no such wrapper for Triton on the CPU, so this loads a kernel as Inductor would."""
-    from torch._inductor import config
-
-    with tilewright.backend("cpu"), config.patch(cpp_wrapper=True):
-        check_add_one(new_add_one(), BLOCK=64)
-        signature = compile_add_one().src.signature
-        kernel = triton.compile(triton.compiler.ASTSource(new_add_one(), signature, {"BLOCK": 64}))
-        with pytest.raises(tilewright.UnsupportedError, match="cpp_wrapper and AOTInductor cannot launch"):
-            kernel._init_handles()
-
-
-@pytest.mark.gpu
-def test_cpp_wrapper_is_a_clear_error(tmp_path):
-    script = """
-    config.cpp_wrapper = True
-    torch.compile(lambda x: x * 2 + 1)(torch.ones(100, device=device))
-    """
-    process = run_script(tmp_path, MODEL + script, TORCHINDUCTOR_COMPILE_THREADS="1", **GPU)
-    assert process.returncode != 0
-    assert "cpp_wrapper and AOTInductor cannot launch" in process.stderr
 
 
 @pytest.mark.gpu

@@ -30,11 +30,11 @@ def rival(device):
 @pytest.fixture
 def auto(monkeypatch, request, rival):
     """Selects auto, with one rival. No choice of an earlier test is found."""
-    from tilewright._plugin import tileir
+    from tilewright._plugin import tile_options
     from tilewright._trials import router
 
     monkeypatch.setattr(router, "rival_backends", lambda _: [rival])
-    monkeypatch.setattr(tileir, "cache_key", lambda: request.node.nodeid)
+    monkeypatch.setattr(tile_options, "cache_key", lambda *_: request.node.nodeid)
     with tilewright.backend("auto"):
         yield
 

@@ -20,10 +20,19 @@ def copies_of(*tensors, kinds=None, effects=("rw",) * 3):
         return Copies(Launch("abc"[: len(tensors)], kinds, (1, 1, 1), None, tensors), "", torch.device("cpu"))
 
 
-def compared(got, want, ir="f32"):
+def tolerance(scalar="f32", body=""):
+    return Tolerance.of(f"kernel @k(%x: {scalar}) {{\n{body}\nyield\n}}")
+
+
+def compared(got, want, *kernel):
     (region,) = copies_of(got).regions
     region.restore()
-    return difference(region, want.view(torch.uint8), Tolerance.of(ir))
+    return difference(region, want.view(torch.uint8), tolerance(*kernel))
+
+
+def test_the_coarsest_rounding_decides_the_tolerance():
+    kernels = [("f64",), ("f32",), ("ptr<f16>",), ("bf16",), ("f32", "%y = fcast %x : f8e4m3")]
+    assert [tolerance(*kernel).relative for kernel in kernels] == [2**-30, 2**-12, 2**-7, 2**-5, 2**-3]
 
 
 def test_sums_in_another_order_agree():
@@ -54,9 +63,12 @@ def test_a_last_bit_agrees_in_the_coarsest_type():
 def test_integers_are_exact_unless_they_may_be_rounded_floats():
     want = torch.tensor([5, -(2**31)], dtype=torch.int32)
     assert compared(want + 1, want).count == 2
-    assert compared(want + 1, want, "%1 = ftos %0") is None
-    assert compared(want + 2, want, "%1 = ftos %0").count == 2
-    assert compared(torch.tensor([5, 2**31 - 1], dtype=torch.int32), want, "%1 = ftos %0").first == 1
+    assert compared(want + 1, want, "f32", "%y = ftos %x : i32") is None
+    assert compared(want + 2, want, "f32", "%y = ftos %x : i32").count == 2
+    assert (
+        compared(torch.tensor([5, 2**31 - 1], dtype=torch.int32), want, "f32", "%y = ftos %x : i32").first
+        == 1
+    )
 
 
 def test_each_view_of_a_storage_is_read_as_its_own_type():
@@ -64,7 +76,7 @@ def test_each_view_of_a_storage_is_read_as_its_own_type():
     (region,) = copies_of(storage[2:8], storage[8:].view(torch.int32)).regions
     region.restore()
     region.work.view(torch.int32)[[0, 3, 10]] += 1
-    found = difference(region, region.before, Tolerance.of("f32"))
+    found = difference(region, region.before, tolerance())
     assert (found.argument, found.count, found.first) == ("b", 1, 2)
 
 

@@ -4,11 +4,12 @@ import argparse
 import dataclasses
 import importlib
 import importlib.metadata
+import importlib.util
 import os
 import shlex
 import subprocess
 import sys
-from typing import Literal
+from typing import Any, Literal
 
 import tilewright
 from tilewright import _settings, _versions
@@ -29,6 +30,7 @@ class Check:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--patches", action="store_true", help="list each name that is replaced in a library")
     output.add_json_argument(parser)
 
 
@@ -37,6 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     if checks[0].status == "ok":
         # The GPU before NVRTC: importing torch decides which NVRTC is used.
         checks += [_driver(), _gpu(), _nvrtc(), _tileiras()]
+    patches = _patches() if all(check.status == "ok" for check in checks[1:3]) else []
+    checks.append(_summary_of(patches))
     working = {check.name for check in checks if check.status == "ok"}
     base = {"tilewright", "triton", "torch", "plug-in"}
     needs = {"cpu": base, "sim": base | {"c++"}, "native": base | {"driver", "gpu", "nvrtc"}}
@@ -44,8 +48,11 @@ def run(arguments: argparse.Namespace) -> int:
     backends = {name: needed <= working for name, needed in needs.items()}
     ok = all(check.status != "broken" for check in checks)
     if arguments.json:
-        output.print_json({"ok": ok, "backends": backends, "checks": [dataclasses.asdict(c) for c in checks]})
+        listed = [dataclasses.asdict(check) for check in checks]
+        output.print_json({"ok": ok, "backends": backends, "checks": listed, "patches": patches})
     else:
+        if arguments.patches:
+            _show_patches(patches)
         _show(checks, backends)
     return output.SUCCESS if ok else output.FAILED
 
@@ -89,13 +96,51 @@ def _variables() -> Check:
         if requested is not None:
             _settings.check_requested(*requested)
         _settings.target()
-        _settings.fallback()
+        _settings.fallback("tileir")
         _settings.eager_variants()
+        if _settings.option_rules():
+            from tilewright._plugin import option_rules
+
+            option_rules.rules()
     except tilewright.UserError as error:
         return Check("variables", "broken", str(error), "correct or unset that variable")
     if requested is None:
         return Check("variables", "ok", "TILEWRIGHT is not set; set it to 1 to turn Tilewright on")
     return Check("variables", "ok", f"TILEWRIGHT={requested[1]}")
+
+
+def _patches() -> list[dict[str, Any]]:
+    """Probes the names in each library that is installed."""
+    from tilewright._plugin.patches import FEATURES, dotted
+
+    return [
+        {
+            "name": dotted(name),
+            "feature": feature.title,
+            "complaint": feature.complaints.get(name),
+            "off": feature.why_off(),
+        }
+        for feature in FEATURES
+        for name in feature.names
+        if importlib.util.find_spec(name.partition(".")[0]) is not None
+    ]
+
+
+def _summary_of(patches: list[dict[str, Any]]) -> Check:
+    if off := dict.fromkeys(patch["off"] for patch in patches if patch["off"]):
+        return Check(
+            "patches", "absent", "\n".join(off), "install releases that this Tilewright was tested with"
+        )
+    count = len({patch["name"] for patch in patches})
+    return Check("patches", "ok", f"{count} names in other libraries pass their probes. --patches lists them")
+
+
+def _show_patches(patches: list[dict[str, Any]]) -> None:
+    width = max((len(patch["feature"]) for patch in patches), default=0)
+    for patch in patches:
+        complaint = f": {patch['complaint']}" if patch["complaint"] else ""
+        print(f"{'off' if patch['off'] else 'on':4}{patch['feature']:{width + 2}}{patch['name']}{complaint}")
+    print()
 
 
 def _host_compiler() -> Check:
@@ -153,7 +198,7 @@ def _tileiras() -> Check:
     try:
         found = assembler.find()
     except tilewright.UserError as error:
-        return Check("tileiras", "broken", str(error), "correct or unset TILEWRIGHT_TILEIRAS")
+        return Check("tileiras", "broken", str(error), "correct or unset that variable")
     if found is None or found.version < (13, 2):
         return Check("tileiras", "absent", f"{found or 'not found'}; the tileir backend needs 13.3", fix)
     return Check("tileiras", "ok", f"{found}, from {found.path}")

@@ -5,28 +5,35 @@ Triton wants a compiler and a driver from it, and gets two that never match. The
 everyone, so the variables are checked later, at the first launch.
 """
 
-import os
-import sys
-
 from tilewright import _settings
+from tilewright._errors import UserError
+from tilewright._imports import after_import
+
+_requested = _settings.requested_backend()
 
 
-class _InstallOnceTritonCan:
-    """An import hook that finds nothing. Triton's table of backends does not exist while we are loaded."""
+def _install() -> None:
+    from tilewright._plugin.install import install_from_environment
 
-    def find_spec(self, *_: object) -> None:
-        if hasattr(sys.modules.get("triton.backends"), "backends"):
-            # A new list, because the import system is walking the old one.
-            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
-            from tilewright._plugin.install import install_from_environment
-
-            install_from_environment()
+    install_from_environment(_requested)
 
 
-if _settings.requested_backend() or _settings.log_file():
-    sys.meta_path.insert(0, _InstallOnceTritonCan())
-elif "tilewright" in os.environ.get("TORCH_COMPILE_CACHE_KEY_TAG", ""):
-    # A parent process left its tag, under which stock kernels must not be cached.
-    from tilewright._plugin.inductor import tag_process
+def refuse_a_late_variable() -> None:
+    """Triton comes by here whenever it looks for a driver or a compiler. By then it is too late to switch."""
+    if (
+        _requested is not None
+        or (late := _settings.requested_backend()) is None
+        or late[1] == _settings.STOCK
+    ):
+        return
+    from tilewright._plugin.selection import selection
 
-    tag_process(None)
+    if not selection.open_blocks:
+        raise UserError(
+            f"{late[0]} was set after `import triton`, which is when it is read. Set it before any import, "
+            "or use `with tilewright.backend(...):`. If it is meant for a child process, pass it in `env=`"
+        )
+
+
+if _requested or _settings.log_file():
+    after_import("triton", _install)

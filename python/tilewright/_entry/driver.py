@@ -2,10 +2,13 @@
 
 from triton.backends.driver import DriverBase
 
+from tilewright._entry import refuse_a_late_variable
+
 
 class InertDriver(DriverBase):
     @classmethod
     def is_active(cls) -> bool:
+        refuse_a_late_variable()
         return False
 
 

@@ -11,10 +11,10 @@ from triton.backends.nvidia.driver import CudaDriver
 from triton.runtime import driver as drivers
 
 from tilewright import _settings
-from tilewright._plugin import autotuners, inductor
-from tilewright._plugin.caches import keep_caches_apart, let_host_kernels_outlive_blocks
-from tilewright._plugin.drivers import GpuDriver, HostDriver
-from tilewright._plugin.install import GPU_ENTRY, HOST_ENTRY
+from tilewright._plugin import bridge, inductor, patches
+from tilewright._plugin.caches import keep_caches_apart
+from tilewright._plugin.drivers import GpuDriver, HostDriver, let_host_kernels_outlive_blocks
+from tilewright._plugin.install import GPU_ENTRY, HOST_ENTRY, install_hooks
 from tilewright._plugin.selection import Block, entered, is_on_host, own_block, selection
 
 _Drivers: Any = type(drivers)
@@ -52,6 +52,8 @@ def switch_to(name: str) -> Iterator[None]:
             from tilewright._plugin import quick_launch
 
             quick_launch.install()  # Before the first launch, so that it too returns the chosen kernel.
+        if name == "tileir":
+            bridge.offer_module()
         block = Block(name, _driver(is_on_host(name)), own_block())
     try:
         with _switching:
@@ -72,8 +74,10 @@ def _install() -> None:
 
     While no backend is selected it does exactly what stock Triton does.
     """
+    patches.BACKENDS.require()
+    patches.BLOCKS.require()
     backends["nvidia"] = GPU_ENTRY
-    autotuners.install()
+    install_hooks()
     keep_caches_apart()
     let_host_kernels_outlive_blocks()
     if type(drivers._active) is CudaDriver:

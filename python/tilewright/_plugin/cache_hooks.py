@@ -11,12 +11,12 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from triton.compiler import compiler
+from triton import knobs
 
 from tilewright import _settings
-from tilewright._build_id import toolchain_id
 from tilewright._plugin.checked_cache import CheckedCache
 from tilewright._plugin.options import Options
+from tilewright._plugin.patches import CHECKED_CACHE
 from tilewright._plugin.stage_files import StageFiles
 
 # Triton asks for the key first, and for the managers and the stages straight after.
@@ -25,7 +25,9 @@ _compiling: contextvars.ContextVar[StageFiles | None] = contextvars.ContextVar("
 
 @functools.cache
 def install() -> None:
-    compiler.get_cache_key = functools.partial(_cache_key, compiler.get_cache_key)
+    if not CHECKED_CACHE.is_on:
+        return
+    CHECKED_CACHE.wrap("get_cache_key", _cache_key)
     _wrap_manager("get_cache_manager", lambda _, key: CheckedCache(key))
     _wrap_manager("get_dump_manager", lambda files, _: files)
     _wrap_manager("get_override_manager", lambda files, _: files)
@@ -36,6 +38,8 @@ def files_of(options: Options) -> StageFiles:
     files = _compiling.get()
     if files is not None and files.options is options:
         return files
+    if knobs.compilation.dump_ir or knobs.compilation.override or options.ir_override:
+        CHECKED_CACHE.require()
     return StageFiles(types.SimpleNamespace(name="kernel", hash=lambda: "00"), options)
 
 
@@ -50,17 +54,14 @@ def _cache_key(original: Any, source: Any, backend: Any, options: Any, env_vars:
         # Triton copies these into the kernel's metadata.
         env_vars.update(tw_overridden=files.overridden, tw_source_key=files.source_key)
     key = str(original(source, backend, options, env_vars=env_vars)) + files.digest
-    if not is_ours:
-        return key
-    _compiling.set(files)
-    return key + toolchain_id(options.tw_backend)
+    if is_ours:
+        _compiling.set(files)
+    return key
 
 
 def _wrap_manager(name: str, ours: Callable[[StageFiles, str], object]) -> None:
-    original = getattr(compiler, name)
-
-    def get_manager(key: str) -> object:
+    def get_manager(original: Callable[[str], object], key: str) -> object:
         files = _compiling.get()
         return original(key) if files is None else ours(files, key)
 
-    setattr(compiler, name, get_manager)
+    CHECKED_CACHE.wrap(name, get_manager)

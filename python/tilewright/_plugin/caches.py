@@ -9,12 +9,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from triton.compiler import CompiledKernel
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
 from tilewright import _settings
-from tilewright._plugin.drivers import HostFunction
 from tilewright._plugin.selection import selection
 
 
@@ -41,18 +39,6 @@ class _PerBackend:
 
     def __set__(self, owner: object, value: object) -> None:
         owner.__dict__[self._keys[selection.block]] = value
-
-
-def let_host_kernels_outlive_blocks() -> None:
-    """From 3.8 on, Triton has the active driver unload a dropped kernel. After a block there may be none."""
-    if (unload := getattr(CompiledKernel, "__del__", None)) is None:
-        return
-
-    def unload_from_gpu(kernel: Any, on_host: type = HostFunction) -> None:
-        if not isinstance(getattr(kernel, "module", None), on_host):
-            unload(kernel)
-
-    CompiledKernel.__del__ = unload_from_gpu
 
 
 def keep_caches_apart() -> None:

@@ -4,13 +4,11 @@ import functools
 import warnings
 from typing import Any
 
-from triton import knobs
 from triton.backends.compiler import GPUTarget, Language
 from triton.backends.nvidia.compiler import CUDABackend, CUDAOptions
 
 from tilewright import _settings, _versions
-from tilewright._build_id import build_id
-from tilewright._plugin import libdevice
+from tilewright._plugin import bridge, cache_hooks, libdevice, library_caches, stock_abi
 from tilewright._plugin.options import Options
 from tilewright._plugin.selection import selection
 
@@ -28,11 +26,16 @@ class Compiler(CUDABackend):
     def __init__(self, target: GPUTarget) -> None:
         super().__init__(target)
         self._default = selection.current()
+        if self._default is not None and target.backend != "cuda" and target.backend == bridge.NAME:
+            self._default = "tileir"
+
+    @staticmethod
+    def supports_target(target: GPUTarget) -> bool:
+        return bool(target.backend == "cuda" or (target.backend == bridge.NAME and selection.current()))
 
     def parse_options(self, given: dict[str, Any]) -> CUDAOptions:
-        from tilewright._plugin import cache_hooks  # Not at the top: it imports more of Triton.
-
         cache_hooks.install()
+        given = given | stock_abi.options_for_caller(self._default)
         stock = super().parse_options(given)
         if self._default is None and given.get("tw_backend") is None:
             return stock
@@ -43,6 +46,14 @@ class Compiler(CUDABackend):
         if options.tw_backend in ("native", "tileir"):
             libdevice.warn_if_set_for_all()
         return options
+
+    def get_codegen_implementation(self, options: CUDAOptions) -> dict[str, Any]:
+        functions: dict[str, Any] = super().get_codegen_implementation(options)
+        if (
+            getattr(options, "tw_backend", None) == "tileir"
+        ):  # As in NVIDIA's bridge, a dot may have any size.
+            functions["min_dot_size"] = lambda *_: (1, 1, 1)
+        return functions
 
     def add_stages(self, stages: dict[str, Any], options: CUDAOptions, language: Language) -> None:
         super().add_stages(stages, options, language)
@@ -56,7 +67,7 @@ class Compiler(CUDABackend):
         stock: str = super().hash()
         if self._default is None:
             return stock
-        return f"{stock}-tilewright-{self._default}-{build_id()}-{knobs.compilation.override}"
+        return f"{stock}-{library_caches.identity_of(self._default)}"
 
 
 class HostCompiler(Compiler):

@@ -9,9 +9,10 @@ from typing import Any
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 from triton.backends.nvidia.driver import CudaDriver, CudaUtils, ty_to_cpp
+from triton.compiler import CompiledKernel
 
 from tilewright import _settings
-from tilewright._plugin import inductor
+from tilewright._plugin import bridge, inductor_log
 from tilewright._plugin.selection import has_gpu, selection
 
 Loaded = tuple[object, object, int, int, int]
@@ -26,8 +27,20 @@ class HostFunction:
     binary: bytes = dataclasses.field(repr=False)
 
 
+def let_host_kernels_outlive_blocks() -> None:
+    """From 3.8 on, Triton has the active driver unload a dropped kernel. After a block there may be none."""
+    if (unload := getattr(CompiledKernel, "__del__", None)) is None:
+        return
+
+    def unload_from_gpu(kernel: Any, on_host: type = HostFunction) -> None:
+        if not isinstance(getattr(kernel, "module", None), on_host):
+            unload(kernel)
+
+    CompiledKernel.__del__ = unload_from_gpu
+
+
 def _make_launcher(source: Any, metadata: Any) -> Callable[..., None]:
-    from tilewright._plugin.launcher import make_launcher
+    from tilewright._plugin.make_launcher import make_launcher  # It loads the extension.
 
     return make_launcher(source, metadata)
 
@@ -70,13 +83,16 @@ class GpuDriver(CudaDriver):
 
     def __init__(self) -> None:
         super().__init__()
-        inductor.watch_static_launcher()
+        inductor_log.watch_static_launcher()
         self.utils = _GpuUtilities(self.utils)
         self.launcher_cls = _make_launcher
 
     @staticmethod
     def is_active() -> bool:
         return not selection.on_host() and has_gpu()
+
+    def get_current_target(self) -> GPUTarget:
+        return bridge.as_seen_by_programs(super().get_current_target())
 
 
 class _HostUtilities:
@@ -142,7 +158,7 @@ class HostDriver(DriverBase):
 
     def get_current_target(self) -> GPUTarget:
         # "cuda", so that kernels which ask take the branches that they would on the GPU.
-        return GPUTarget("cuda", _settings.target(), 32)
+        return bridge.as_seen_by_programs(GPUTarget("cuda", _settings.target(), 32))
 
     def get_current_device(self) -> str:
         return "cpu"  # As torch.cpu.current_device() does.

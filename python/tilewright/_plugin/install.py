@@ -1,14 +1,22 @@
-"""Puts our compiler and drivers into Triton's table of backends."""
+"""Puts our compiler and drivers into Triton's table of backends, and our hooks into other libraries."""
 
 import functools
 import os
-import sys
 from typing import Any
 
 from triton.backends import Backend, backends
+from triton.runtime.jit import JITFunction
 
 from tilewright import _settings
-from tilewright._plugin import inductor
+from tilewright._plugin import (
+    autotuners,
+    bridge,
+    inductor_log,
+    inductor_options,
+    library_caches,
+    option_rules,
+    patches,
+)
 from tilewright._plugin.compiler import Compiler, HostCompiler
 from tilewright._plugin.drivers import GpuDriver, HostDriver
 from tilewright._plugin.selection import selection
@@ -17,37 +25,37 @@ GPU_ENTRY = Backend(Compiler, GpuDriver)
 HOST_ENTRY = Backend(HostCompiler, HostDriver)
 
 
-def install_from_environment() -> None:
-    """Runs inside `import triton`. Triton makes the driver later, so that importing touches no GPU."""
-    selection.requested = _settings.requested_backend()
+def install_from_environment(requested: tuple[str, str] | None) -> None:
+    """Runs at the end of `import triton`. Triton makes the driver later, so that importing touches no GPU."""
+    selection.requested = requested
     selection.follow(())
+    if not patches.BACKENDS.is_on:
+        return
     backends["nvidia"] = GPU_ENTRY
-    if selection.requested is not None:
-        backends["cpu"] = HOST_ENTRY
-        sys.meta_path.insert(0, _WrapOnceTritonCan())
-    inductor.tag_process(selection.requested[1] if selection.requested else None)
+    if _settings.log_file():
+        inductor_log.watch_static_launcher()
+    if requested is None:
+        return
+    backends["cpu"] = HOST_ENTRY
+    install_hooks()
+    if requested[1] == "tileir":
+        bridge.offer_module()
+    if requested[1] == _settings.AUTO or os.environ.get("TILEWRIGHT_TUNE_PLANS") == "1":
+        _quicken_the_first_launch()
 
 
-class _WrapOnceTritonCan:
-    """An import hook that finds nothing. Triton defines its autotuner long after its table of backends."""
-
-    def find_spec(self, *_: object) -> None:
-        if hasattr(sys.modules.get("triton.runtime"), "Autotuner"):
-            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
-            from tilewright._plugin import autotuners
-
-            autotuners.install()
-            if (
-                os.environ.get("TILEWRIGHT") == _settings.AUTO
-                or os.environ.get("TILEWRIGHT_TUNE_PLANS") == "1"
-            ):
-                _quicken_the_first_launch()
+@functools.cache
+def install_hooks() -> None:
+    """While no backend is selected they only call what they replace."""
+    if patches.AUTOTUNERS.is_on:
+        autotuners.install()
+    option_rules.install()
+    library_caches.install()
+    inductor_options.install()
 
 
 def _quicken_the_first_launch() -> None:
     """Only a quick launch returns the chosen kernel. Installing it loads the compiler, so that waits."""
-    from triton.runtime.jit import JITFunction
-
     run = JITFunction.run
 
     @functools.wraps(run)
@@ -60,4 +68,5 @@ def _quicken_the_first_launch() -> None:
         quick_launch.install()
         return JITFunction.run(kernel, *arguments, **keywords)
 
+    install_and_run.tw_wraps = run  # type: ignore[attr-defined]
     JITFunction.run = install_and_run

@@ -4,7 +4,6 @@ Ours call Triton's own unless one of our backends is selected, and the launch is
 """
 
 import functools
-import inspect
 import sys
 from typing import Any
 
@@ -15,8 +14,10 @@ from triton.runtime import driver
 from triton.runtime.autotuner import Autotuner, Config
 from triton.runtime.jit import ConstexprFunction, JITFunction, KernelInterface
 
-from tilewright import _C, _settings, _versions
+from tilewright import _C, _settings
 from tilewright._plugin.caches import names_in_blocks
+from tilewright._plugin.patches import QUICK_LAUNCHES
+from tilewright._plugin.probes import is_tritons
 from tilewright._plugin.selection import selection
 
 _KEY_KNOBS = ("instrumentation_mode", "fpsan_homomorphic_casts")
@@ -25,11 +26,9 @@ _CONFIG_FIELDS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override
 
 @functools.cache
 def install() -> None:
-    """Only over code that we know: not in a later Triton, nor where another library has replaced it."""
-    theirs = {"run": JITFunction.run, "tuned_run": Autotuner.run, "index": KernelInterface.__getitem__}
-    is_tritons = all(_is_tritons(method) for method in theirs.values())
-    if not (_settings.quick_launch() and _versions.triton_is_known() and is_tritons):
+    if not (_settings.quick_launch() and QUICK_LAUNCHES.is_on):
         return
+    theirs = {"run": JITFunction.run, "tuned_run": Autotuner.run, "index": KernelInterface.__getitem__}
     JITFunction.run, Autotuner.run, KernelInterface.__getitem__ = _C.quick_methods(
         selection=selection,
         knobs=knobs,
@@ -46,8 +45,7 @@ def install() -> None:
         **theirs,
     )
     # A grid's `triton.cdiv` takes longer than all the rest of a launch.
-    if _is_tritons(ConstexprFunction.__call__):
-        _C.quicken_constexpr_functions(ConstexprFunction)
+    _C.quicken_constexpr_functions(ConstexprFunction)
 
 
 def _shortcuts() -> dict[object, object]:
@@ -61,12 +59,8 @@ def _shortcuts() -> dict[object, object]:
 def _config_is_known() -> bool:
     config = Config({})
     vars(config).update(dict.fromkeys(vars(config).keys() - {"kwargs"}, 1))
-    return _is_tritons(Config.all_kwargs) and tuple(config.all_kwargs()) == _CONFIG_FIELDS
-
-
-def _is_tritons(method: Any) -> bool:
-    method = getattr(method, "tw_wraps", method)
-    return inspect.isfunction(method) and method.__globals__["__name__"].startswith("triton.runtime.")
+    is_replaced = is_tritons("triton.runtime.autotuner:Config.all_kwargs")
+    return not is_replaced and tuple(config.all_kwargs()) == _CONFIG_FIELDS
 
 
 def _describe(kernel: Any) -> tuple[object, ...] | None:

@@ -14,7 +14,7 @@ from triton.runtime.errors import OutOfResources, PTXASError
 from tilewright import _C, _settings, _ttir
 from tilewright._errors import InternalError, UnsupportedError, UserError
 from tilewright._files import display
-from tilewright._plugin import cache_hooks, overrides, tileir
+from tilewright._plugin import cache_hooks, overrides, stock_abi, tileir
 from tilewright._plugin.building import BINARY_STAGE, Metadata, Products, best_plan, build
 from tilewright._plugin.options import Options
 from tilewright._plugin.stage_files import STOCK_STAGES, StageFiles
@@ -114,11 +114,16 @@ class _Compilation:
 
     def compile(self, source: Any, metadata: Metadata) -> Any:
         """`source` is Triton's module or, for a later variant, our prepared IR."""
+        only_stock = stock_abi.reason_for_stock(source) if self._options.tw_stock_abi else None
         try:
+            if only_stock:
+                raise UnsupportedError(only_stock)
             self._products = self._compile(source, metadata)
         except (UnsupportedError, OutOfResources) as refusal:
             is_unsupported = isinstance(refusal, UnsupportedError)
-            is_allowed = self._options.tw_auto or (is_unsupported and _settings.fallback())
+            is_allowed = (
+                only_stock or self._options.tw_auto or (is_unsupported and self._options.may_fall_back())
+            )
             if (
                 not is_allowed
                 or self._options.tw_backend in _settings.HOST_BACKENDS
@@ -224,6 +229,9 @@ class _Compilation:
             self._files.dump_cubin(products[BINARY_STAGE])
 
         plan = program.plan
+        if self._options.tw_stock_abi:
+            warps = self._options.num_warps if self._options.tw_stock_block else None
+            report |= stock_abi.describe(plan, _C.kernel_name(prepared, "<tile IR>"), report["name"], warps)
         metadata.update(
             report,
             shared=plan["shared_bytes"],

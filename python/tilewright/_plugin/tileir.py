@@ -2,81 +2,34 @@
 
 import base64
 import os
-import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triton import knobs
 
-from tilewright import _C, _settings
+from tilewright import _C
 from tilewright._errors import UserError
 from tilewright._nvrtc import nvrtc
+from tilewright._plugin import tile_options
 from tilewright._plugin.checked_cache import CheckedCache
+from tilewright._plugin.options import Options
 from tilewright._plugin.selection import selection
+from tilewright._plugin.stock_abi import ALL_ASSUMPTIONS
 from tilewright._tileir import assembler
-from tilewright._tileir.store import Job, Store
+from tilewright._tileir.store import Job
 
-if TYPE_CHECKING:
-    from tilewright._plugin.options import Options
-
-_MOST_BLOCKS = 32
 _MOST_CTAS = 16
 _OLDEST_DRIVER = 13000
 
 
-def parse_options(given: dict[str, Any]) -> dict[str, Any]:
-    """Our fields of Options."""
-    occupancy = given.get("tw_occupancy")
-    if occupancy is not None and not _is_occupancy(occupancy):
-        raise UserError(f"tw_occupancy must be a whole number from 1 to {_MOST_BLOCKS}, not {occupancy!r}")
-    # Not an error, because a kernel's own argument of that name comes here too.
-    if (
-        occupancy is None
-        and (occupancy := given.get("occupancy")) is not None
-        and not _is_occupancy(occupancy)
-    ):
-        warnings.warn(
-            f"occupancy={occupancy!r} is no hint: it must be from 1 to {_MOST_BLOCKS}", stacklevel=2
-        )
-        occupancy = None
-    fields = {"tw_occupancy": occupancy}
-    for name in ("approx", "ftz"):
-        value = given.get(f"tw_{name}")
-        if value is not None and not isinstance(value, bool):
-            raise UserError(f"tw_{name} must be None, False or True, not {value!r}")
-        fields[f"tw_{name}"] = _settings.flag(f"TILEIR_ENABLE_{name.upper()}") if value is None else value
-    return fields
-
-
-def _is_occupancy(value: object) -> bool:
-    return type(value) is int and 1 <= value <= _MOST_BLOCKS
-
-
-def cache_key() -> str:
-    """What changes a compilation besides the options. A new store must see each kernel again."""
-    store = _store()
-    return f"{assembler.find()}-{store and store.id}-{_is_recording() and (True, selection.on_host())}"
-
-
-def _is_recording() -> bool:
-    return _settings.flag("TILEWRIGHT_TILE_RECORD")
-
-
-def _store() -> Store | None:
-    folder = _settings.path("TILEWRIGHT_TILE_STORE")
-    if _is_recording() and not folder:
-        raise UserError("TILEWRIGHT_TILE_RECORD=1 needs a folder to record in. Set TILEWRIGHT_TILE_STORE")
-    return Store(folder, create=_is_recording()) if folder else None
-
-
-def _tile_options(options: "Options") -> _C.TileOptions:
+def _tile_options(options: Options) -> _C.TileOptions:
     if options.num_ctas not in [2**n for n in range(_MOST_CTAS.bit_length())]:
         raise UserError(f"num_ctas must be a power of two up to {_MOST_CTAS}, not {options.num_ctas!r}")
-    found = assembler.find()
+    found = assembler.find(options.tileir_tileiras_path)
     tile = _C.TileOptions()
     tile.sm = options.sm
     # The machines that share a store must all write the same bytes.
-    tile.minor_version = found.minor_version if found and not _store() else assembler.NEWEST_MINOR
+    tile.minor_version = found.minor_version if found and not tile_options.store() else assembler.NEWEST_MINOR
     tile.occupancy = options.tw_occupancy or 0
     tile.num_ctas = options.num_ctas
     tile.num_warps = options.num_warps
@@ -90,14 +43,15 @@ def _tile_options(options: "Options") -> _C.TileOptions:
 
 
 def compile_kernel(
-    prepared: str, options: "Options", metadata: dict[str, Any], override: bytes | None = None
+    prepared: str, options: Options, metadata: dict[str, Any], override: bytes | None = None
 ) -> tuple[str, bytes]:
     """Gives the IR that was lowered, and the binary. `override` is bytecode to use in place of ours."""
     program = _C.compile_tile(prepared, "<tile IR>", _tile_options(options))
     plan, bytecode = program.plan, override or program.bytecode
-    job = Job(plan["entry"], options.sm, assembler.options(not knobs.compilation.disable_line_info), bytecode)
+    flags = assembler.options(not knobs.compilation.disable_line_info, options.opt_level)
+    job = Job(plan["entry"], options.sm, flags, bytecode)
     saved = CheckedCache(metadata["hash"]).put(bytecode, f"{job.kernel[:150]}.tileIR")
-    binary = _cubin(job, Path(saved))
+    binary = _cubin(job, Path(saved), options.tileir_tileiras_path)
     if binary is None and not selection.on_host():
         binary, plan = _stand_in(prepared, options, plan)
     metadata.update(
@@ -114,17 +68,17 @@ def compile_kernel(
     return program.ir, binary or bytecode
 
 
-def _cubin(job: Job, saved: Path) -> bytes | None:
+def _cubin(job: Job, saved: Path, named_assembler: str | None) -> bytes | None:
     """Nothing if the kernel is only being recorded."""
-    store = _store()
+    store = tile_options.store()
     if store is None:
-        return assembler.require().assemble(saved, job.sm, job.options)
+        return assembler.require(named_assembler).assemble(saved, job.sm, job.options)
     if (cubin := store.cubin(job)) is not None:
         return cubin
     store.record(job)
-    if _is_recording():
+    if tile_options.is_recording():
         return None
-    found = assembler.find()
+    found = assembler.find(named_assembler)
     if found is None:
         raise UserError(
             f"the store has no cubin for {job.kernel}, and there is no tileiras. It is now recorded. "
@@ -133,15 +87,14 @@ def _cubin(job: Job, saved: Path) -> bytes | None:
     return store.assemble(job, found)
 
 
-def _stand_in(prepared: str, options: "Options", plan: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
+def _stand_in(prepared: str, options: Options, plan: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
     """While a script is recorded on a GPU, it needs right results, and our guards must choose its variants.
 
     So the native backend's most general variant, which has no guards of its own, runs behind ours.
     """
     native = options.native()
-    native.denied = set()
-    while (program := _C.compile_native(prepared, "<tile IR>", native)).plan["guards"]:
-        native.denied |= {guard["assumption"] for guard in program.plan["guards"]}
+    native.denied = {ALL_ASSUMPTIONS}
+    program = _C.compile_native(prepared, "<tile IR>", native)
     assembly = nvrtc().assemble(
         program.cuda,
         f"{program.plan['entry']}.cu",

@@ -23,6 +23,7 @@ NEWEST_MINOR = 3
 """Of the bytecode that we write."""
 _FIX = "Run: pip install 'tilewright[tileir]'"
 _DEFAULT_SECONDS = 120
+_DEFAULT_OPT_LEVEL = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,24 +95,34 @@ def _output_of(child: subprocess.Popen[bytes], seconds: float) -> bytes:
         _C.check_for_interrupt()
 
 
-def options(line_info: bool) -> tuple[str, ...]:
+def options(line_info: bool, opt_level: int | None = None) -> tuple[str, ...]:
     """A cubin holds code that the driver runs on the host, so it is made for one kind of CPU."""
-    return (f"--host-arch={platform.machine()}", "--host-os=linux", *(["--lineinfo"] if line_info else []))
+    flags = [f"--host-arch={platform.machine()}", "--host-os=linux", *(["--lineinfo"] if line_info else [])]
+    return (*flags, *([] if opt_level in (None, _DEFAULT_OPT_LEVEL) else [f"--opt-level={opt_level}"]))
 
 
-def find() -> Assembler | None:
-    return _find(_settings.path("TILEWRIGHT_TILEIRAS"))
+def find(named: str | None = None) -> Assembler | None:
+    """`named` is the option tileir_tileiras_path."""
+    if named:
+        return _find(os.path.abspath(named), "tileir_tileiras_path")
+    if not (ours := _settings.path("TILEWRIGHT_TILEIRAS")) and (
+        folder := _settings.path("TRITON_TILEIRAS_PATH")
+    ):
+        return _find(
+            os.path.join(folder, "tileiras") if os.path.isdir(folder) else folder, "TRITON_TILEIRAS_PATH"
+        )
+    return _find(ours, "TILEWRIGHT_TILEIRAS")
 
 
-def require() -> Assembler:
-    assembler = find()
+def require(named: str | None = None) -> Assembler:
+    assembler = find(named)
     if assembler is None:
         raise UserError(f"the tileir backend needs NVIDIA's assembler, tileiras. {_FIX}")
     return assembler
 
 
 @functools.cache
-def _find(named: str) -> Assembler | None:
+def _find(named: str, setting: str) -> Assembler | None:
     if named == "0":
         return None
     packages = importlib.util.find_spec("nvidia")
@@ -120,7 +131,7 @@ def _find(named: str) -> Assembler | None:
     path = shutil.which(named or "tileiras", path=os.pathsep.join(folders))
     if path is None:
         if named:
-            raise UserError(f"TILEWRIGHT_TILEIRAS: {named} is not a program")
+            raise UserError(f"{setting}: {named} is not a program")
         return None
     try:
         banner = subprocess.run([path, "--version"], capture_output=True, timeout=30, check=False).stdout

@@ -26,7 +26,7 @@ from tilewright._tileir.assembler import Assembler, find
 FORMAT = 1
 _MANIFEST = "store.json"
 # A record may come from another machine, so it cannot choose any option that it likes.
-_OPTION = re.compile(r"--lineinfo|--host-(arch|os)=\w+")
+_OPTION = re.compile(r"--lineinfo|--opt-level=[0-3]|--host-(arch|os)=\w+")
 
 
 @dataclasses.dataclass(frozen=True)

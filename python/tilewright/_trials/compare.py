@@ -1,11 +1,11 @@
 """Whether two compilers' results differ by more than the order of sums and approximate functions explain."""
 
 import dataclasses
-import re
 from collections.abc import Iterator
 
 import torch
 
+from tilewright import _C
 from tilewright._trials.copies import Region
 from tilewright._trials.launch import Argument
 
@@ -19,14 +19,6 @@ _TYPES = {
     "i8": torch.int8,
     **{f"{sign}{bits}": getattr(torch, f"int{bits}") for sign in "iu" for bits in (16, 32, 64)},
 }
-# The first that matches the kernel's IR counts. A last bit that differs can flip a later, coarser rounding.
-_ROUNDINGS = (
-    (r"= fcast .*: [0-9x]*f8e", 2**-3),
-    (r"f8e[45]m|bf16\b", 2**-5),
-    (r"f16\b|tf32", 2**-7),
-    (r"f32\b", 2**-12),
-    ("", 2**-30),
-)
 _NEIGHBOURS = (32, 1024)
 _CHUNK = 1 << 22
 _SMALLEST_NORMAL = 2.0**-126
@@ -40,8 +32,7 @@ class Tolerance:
 
     @classmethod
     def of(cls, ir: str) -> "Tolerance":
-        relative = next(relative for pattern, relative in _ROUNDINGS if re.search(pattern, ir))
-        return cls(relative, integers=1 if re.search(r"= fto[su] ", ir) else 0)
+        return cls(*_C.tolerance_of(ir, "<tile IR>"))
 
 
 @dataclasses.dataclass(frozen=True)

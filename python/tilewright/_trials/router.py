@@ -10,7 +10,7 @@ from triton.runtime.errors import OutOfResources
 
 from tilewright import _C, _settings
 from tilewright._errors import KernelFaultError, UserError
-from tilewright._plugin import log, tileir
+from tilewright._plugin import log, tile_options
 from tilewright._tileir import assembler
 from tilewright._trials.candidates import Candidate, Candidates, Recipe
 from tilewright._trials.choices import Choice, ChoiceFile
@@ -126,7 +126,7 @@ class Router(_C.Router):
             "compiled": self._metadata.hash,
             "device": torch.cuda.get_device_name() if on_gpu else "cpu",
             "shape_class": list(shape),
-            "tileir": tileir.cache_key() if self._metadata.tw_auto else None,
+            "tileir": tile_options.cache_key() if self._metadata.tw_auto else None,
             "plans": self._tunes_plans,
         }
         return ChoiceFile(candidates.name, subject)

@@ -1,0 +1,58 @@
+"""Kernels for launchers that are not ours: they take stock's parameters and grid, and have no guards."""
+
+import sys
+from pathlib import PurePath
+from typing import Any
+
+from tilewright import _settings
+from tilewright._errors import InternalError, UnsupportedError
+
+ALL_ASSUMPTIONS = "all"
+"""Denying it leaves out whatever needs the host's help. See src/analysis/assumptions.h."""
+NEEDS_THE_HOST = ("tw_tma", "tw_persistent", "tw_multicast", "tw_even_rounds")
+
+
+def options_for_caller(backend: str | None) -> dict[str, Any]:
+    """`triton.tools.compile` passes nothing that would tell it from another caller of `parse_options`.
+
+    Were it missed, it would fail on the lack of `metadata.profile_scratch_size`, which only this form has.
+    """
+    caller = PurePath(sys._getframe(2).f_code.co_filename)
+    if backend is None or not caller.match("triton/tools/compile.py"):
+        return {}
+    for_a_gpu = {"tw_backend": "native"} if backend in _settings.HOST_BACKENDS else {}
+    return {"tw_stock_abi": True, "tw_stock_block": True, **for_a_gpu}
+
+
+def reason_for_stock(module: Any) -> str | None:
+    """`module` is Triton's, or our own IR."""
+    if isinstance(module, str):
+        return None
+    types = module.get_function_signature(module.get_function(module.get_entry_func_name()))
+    if any("tensordesc" in each.lower() or "TmaDesc" in each for each in types):
+        return "it takes a TensorDescriptor, which another launcher passes in stock Triton's own encoding"
+    return None
+
+
+def describe(plan: dict[str, Any], kernel: str, symbol: str, warps: int | None) -> dict[str, Any]:
+    """What such a launcher reads in the metadata. One that reads less takes `warps` and the kernel's name."""
+    if needs := _needs_of(plan):
+        raise InternalError(f"{kernel} was compiled for another launcher, yet its plan has {needs}")
+    if warps is not None and (symbol != kernel or plan["threads"] != 32 * warps):
+        raise UnsupportedError(
+            f"triton.tools.compile launches {kernel} with {warps} warps, but it became {symbol} with "
+            f"{plan['threads'] // 32}. Use `tilewright compile --emit c`"
+        )
+    # Stock's launchers append two scratch pointers. The driver passes on only the parameters that we declare.
+    return {
+        f"{scratch}_scratch_{field}": value
+        for scratch in ("global", "profile")
+        for field, value in (("size", 0), ("align", 1))
+    }
+
+
+def _needs_of(plan: dict[str, Any]) -> list[str]:
+    """The fields that ask something of the host, beyond a block's size."""
+    plain = ("entry", "parameters", "threads", "shared_bytes", "loads_pointers", "most_programs")
+    asked = plan | {"cluster": plan["cluster"] > 1}
+    return [name for name, value in asked.items() if value and name not in plain]
