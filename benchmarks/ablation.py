@@ -10,13 +10,17 @@ A figure is a speed as a ratio to the vendor's, followed by `/N` if the config t
 
 import argparse
 import ast
-import functools
 import statistics
 import sys
 
-import run
-from workload import on
+import common
 
+import tilewright
+from tilewright._bench import runner, timing
+from tilewright._bench.entrant import Entrant
+from tilewright._bench.results import VENDOR
+from tilewright._bench.suites import select
+from tilewright._bench.suites.yardstick import CASES
 from tilewright._techniques import TECHNIQUES
 
 STOCK, DEFAULT = "stock", "default"
@@ -45,6 +49,7 @@ class Ablation:
     def __init__(self, args):
         sets = dict(args.sets or [parse_set(f"tw_{name}=0") for name in TECHNIQUES])
         self.args = args
+        self.plan = runner.Plan([args.backend], small=args.small, rounds=args.rounds)
         self.columns = {} if args.backend != "native" else {STOCK: ("triton", {})}
         self.columns |= {label: (args.backend, options) for label, options in {DEFAULT: {}, **sets}.items()}
         self.rows = {}
@@ -69,25 +74,26 @@ class Ablation:
             rate = ""
             if not self.args.small:
                 self.rows[title] |= self.time(case, working)
-                rate = run.vendor_rate(case.flops, case.bytes, self.rows[title]["ms"]["vendor"])
+                rate = vendor_rate(case, self.rows[title]["ms"]["vendor"])
             self.print_row(title, rate, [self.cell(title, label, len(numbers) > 1) for label in self.columns])
-        run.save(self.args.json, rows=self.rows)
+        common.save(self.args.json, rows=self.rows)
 
     def check(self, title, case, numbers):
-        """Gives a word for each column that has no figure, and the right configs of the rest, by number."""
+        """Gives a word for each column that has no figure, and the right entrants of the rest, by number."""
         words, working, code = {}, {}, {}
         for label, (backend, options) in self.columns.items():
             good, word = {}, REFUSED
             for number in numbers:
-                config = case.configs[number] | options
-                if (fault := run.fault_of(case, config, backend)) is None:
-                    good[number] = config
-                elif fault[0] != "REFUSED":
-                    word = fault[0]
-                    print(f"{title} {label} config {number}:", *fault, flush=True)
+                entrant = Entrant(backend, case, case.configs[number] | options)
+                entrant.qualify()
+                if entrant.fault is None:
+                    good[number] = entrant
+                elif entrant.fault.kind != "refused":
+                    word = entrant.fault.kind.upper()
+                    print(f"{title} {label} config {number}: {entrant.fault}", flush=True)
                     if label != STOCK:
                         self.faulty.add(title)
-            code[label] = {number: code_of(case, backend, config) for number, config in good.items()}
+            code[label] = {number: code_of(entrant) for number, entrant in good.items()}
             if not good:
                 words[label] = word
             elif label not in (STOCK, DEFAULT) and code[label] == code[DEFAULT]:
@@ -97,23 +103,24 @@ class Ablation:
         return words, working
 
     def time(self, case, working):
-        finalists, winners, resources = {"vendor": ("triton", case.vendor)}, {}, {}
-        for label, configs in working.items():
-            backend = self.columns[label][0]
-            best = run.fastest(case, backend, list(configs.values()))
-            winners[label] = next(number for number, config in configs.items() if config is best)
-            resources[label] = run.resources(case, backend, best)
-            finalists[label] = (backend, functools.partial(case.launch, **best))
-        case.vendor()  # the first call picks and loads a kernel
-        times = run.race(list(finalists.values()), self.args.rounds, 6)
-        return dict(ms=dict(zip(finalists, times, strict=True)), config=winners, resources=resources)
+        finalists, winners = {VENDOR: Entrant(VENDOR, case, {})}, {}
+        finalists[VENDOR].qualify()
+        for label, entrants in working.items():
+            finalists[label] = runner.fastest(list(entrants.values()), self.plan)
+            winners[label] = next(number for number, each in entrants.items() if each is finalists[label])
+        times = runner.race(list(finalists.values()), self.plan.rounds, timing.REPEATS, self.plan)
+        return dict(
+            ms={label: timing.median(times[entrant]) for label, entrant in finalists.items()},
+            config=winners,
+            resources={label: finalists[label].resources() for label in working},
+        )
 
     def cell(self, title, label, show_config):
         row = self.rows[title]
         if label in row["words"] or self.args.small:
             return row["words"].get(label, "ok")
         config = f"/{row['config'][label]}" if show_config else ""
-        spills = "*" if row["resources"][label]["spill_bytes"] else ""
+        spills = "*" if (row["resources"][label] or {}).get("spill_bytes") else ""
         return f"{ratio(row, label):.2f}{config}{spills}"
 
     def mean(self, label):
@@ -131,9 +138,13 @@ def ratio(row, label):
     return ms["vendor"] / ms[label] if label in ms else None
 
 
-def code_of(case, backend, config):
-    with on(backend):
-        kernel = case.launch(**config)
+def vendor_rate(case, ms):
+    return f"{case.flops / ms / 1e9:.0f} TFLOP/s" if case.flops else f"{case.bytes / ms / 1e6:.0f} GB/s"
+
+
+def code_of(entrant):
+    with tilewright.backend(entrant.column):
+        kernel = entrant.call()
     return kernel.asm.get("cuda"), getattr(kernel.metadata, "tw_plan", None)
 
 
@@ -152,19 +163,18 @@ def main():
     parser.add_argument("--small", action="store_true", help="small sizes, no timing")
     parser.add_argument("--json", help="a file for the results, rewritten after each case")
     args = parser.parse_intermixed_args()
-    run.refuse_environment(parser)
     if args.backend == "sim" and not args.small:
         parser.error("the simulator cannot be timed: add --small")
-    cases = {name: run.CASES[name] for name in run.select(run.CASES, args.only)}
+    cases = {name: CASES[name] for name in select(CASES, args.only)}
     if not cases:
         parser.error(f"no case or group matches {args.only!r}")
 
     ablation = Ablation(args)
     ablation.print_row("", "" if args.small else "vendor", list(ablation.columns))
-    broken = run.for_each_case(cases, [args.backend], args.small, ablation.launches, ablation.visit)
+    broken = common.for_each_case(cases, ablation.plan, ablation.launches, ablation.visit)
     if not args.small:
         ablation.print_row("geomean", "", [ablation.mean(label) for label in ablation.columns])
-        print(run.card())
+        print(common.card())
     return 1 if broken or ablation.faulty else 0
 
 

@@ -10,10 +10,9 @@ import os
 import tempfile
 import time
 
-import run
 import torch
 import triton
-from workload import on
+from common import card, on
 
 from tilewright import _settings
 from tilewright._bench.suites.matmuls import matmul_kernel
@@ -40,4 +39,4 @@ if __name__ == "__main__":
     with on("native"):
         seconds([triton.Config(dict(BM=32, BN=32, BK=32))])  # The first kernel of a process loads NVRTC.
         print(f"{len(CONFIGS)} configs, {_settings.compile_threads()} threads: {seconds(CONFIGS):.2f} s")
-    print(run.card())
+    print(card())

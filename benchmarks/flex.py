@@ -6,16 +6,20 @@ Inductor chooses the config. The vendor figure is cuDNN's plain causal attention
 """
 
 import argparse
+import functools
 import itertools
 import sys
 import types
 
-import attention
-import run
+import common
 import torch
 import triton
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
-from workload import on, randn
+
+import tilewright
+from tilewright._bench import timing
+from tilewright._bench.suites import attention
+from tilewright._bench.workload import TOLERANCE, randn
 
 B, H, S, D = 4, 32, 4096, 128
 
@@ -47,7 +51,7 @@ def compile_for(backend, arguments):
     # Dynamo keeps what it compiled on the code object, so each backend needs its own.
     function = types.FunctionType(attend.__code__.replace(co_name=f"attend_on_{backend}"), globals())
     compiled, kernels = torch.compile(function, fullgraph=True, dynamic=False), []
-    with on(backend), triton.knobs.compilation.scope():
+    with tilewright.backend(backend), triton.knobs.compilation.scope():
         triton.knobs.compilation.listener = lambda *, metadata, **_: kernels.append(metadata)
         compiled(*arguments)
     return lambda: compiled(*arguments), kernels
@@ -58,7 +62,6 @@ def main():
     parser.add_argument("--backends", default="triton,native", type=lambda text: text.split(","))
     parser.add_argument("--json", help="a file for the results")
     args = parser.parse_args()
-    run.refuse_environment(parser)
     # Starting Inductor's workers costs more than compiling one kernel, and the listener would not hear them.
     from torch._inductor import config
 
@@ -71,21 +74,25 @@ def main():
     contestants, failed = {"vendor": ("triton", lambda: attention.cudnn(q, k, v, True))}, []
     for backend in args.backends:
         call, kernels = compile_for(backend, (q, k, v, block_mask))
-        with on(backend):
+        with tilewright.backend(backend):
             error = ((call().float() - want).norm(dim=-1) / want.norm(dim=-1)).max().item()
         compilers = {kernel.get("tw_backend", "triton") for kernel in kernels}
         print(f"{backend}: error {error:.3g}, compiled by {', '.join(compilers) or 'an earlier run'}")
-        if error < run.TOLERANCE and (backend in ("triton", "auto") or compilers == {backend}):
+        if error < TOLERANCE and (backend in ("triton", "auto") or compilers == {backend}):
             contestants[backend] = (backend, call)
         else:
             failed.append(backend)
 
     contestants["vendor"][1]()  # the first call picks and loads a kernel
-    ms = dict(zip(contestants, run.race(list(contestants.values()), 12, 6), strict=True))
-    row = dict(group="styles", flops=2 * B * H * S * S * D, bytes=0, ms=ms, config={}, resources={})
-    run.print_header(args.backends)
-    run.print_row("flex_attention", row, args.backends)
-    run.save(args.json, failed=["flex_attention"] if failed else [], cases={"flex_attention": row})
+    entered = [
+        (functools.partial(tilewright.backend, backend), call) for backend, call in contestants.values()
+    ]
+    ms = dict(zip(contestants, map(timing.median, timing.race(entered)), strict=True))
+    print(
+        *(f"{name}: {ms['vendor'] / time:.2f} of the vendor's speed" for name, time in ms.items()), sep="\n"
+    )
+    row = dict(group="styles", flops=2 * B * H * S * S * D, bytes=0, ms=ms)
+    common.save(args.json, failed=["flex_attention"] if failed else [], cases={"flex_attention": row})
     return 1 if failed else 0
 
 

@@ -36,14 +36,16 @@ def seconds_of(case):
 
 def measure(pattern):
     """For each case, the seconds of its first launch and of its best later one."""
-    import run
     import torch
+
+    from tilewright._bench.suites import select
+    from tilewright._bench.suites.yardstick import CASES
 
     if os.environ.get("TRITON_INTERPRET"):
         patch_interpreter()
     times = {}
-    for name in run.select(run.CASES, pattern):
-        _, make, _, small = run.CASES[name]
+    for name in select(CASES, pattern):
+        _, make, _, small = CASES[name]
         torch.manual_seed(0)
         try:
             case = make(*small, "cpu")

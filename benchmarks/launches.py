@@ -72,7 +72,7 @@ def microseconds(call, times=300):
 
 def time_launches(backend):
     """Stock Triton runs untouched, so its launches are not logged."""
-    from workload import on
+    from common import on
 
     with on(backend), tempfile.NamedTemporaryFile() as log:
         for name, call in cases("cuda").items():
@@ -92,7 +92,7 @@ def measure_memory(backend):
     """It reads the card's free memory, so nothing else may be using the card."""
     import torch
     import triton.testing
-    from workload import on
+    from common import on
 
     def report(moment):
         torch.cuda.synchronize()

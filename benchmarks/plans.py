@@ -13,12 +13,16 @@ import os
 import sys
 from unittest import mock
 
-import run
+import common
 import torch
 import triton
-from workload import on
 
+import tilewright
 from tilewright import _settings
+from tilewright._bench import runner
+from tilewright._bench.entrant import Entrant
+from tilewright._bench.suites import select
+from tilewright._bench.suites.yardstick import CASES
 from tilewright._bench.workload import allow_scratch
 from tilewright._provenance.log import observe
 from tilewright._trials.candidates import Candidates
@@ -54,14 +58,14 @@ def describe(choice):
 
 
 def load(case, config):
-    """None if it does not fit. `run.py` checks that the others are right."""
+    """None if it does not fit. `tilewright bench` checks that the others are right."""
     with contextlib.suppress(triton.OutOfResources):
         return case.launch(**config)
 
 
 def prepare(names, which, pool):
     """Gives each case and config's number. All is compiled by then, since compiling would disturb timing."""
-    cases = {name: run.CASES[name][1](*run.CASES[name][2], "cuda") for name in names}
+    cases = {name: CASES[name].workload(False, "cuda") for name in names}
     loading = {
         name: [pool.submit(load, case, config) for config in case.configs] for name, case in cases.items()
     }
@@ -69,7 +73,10 @@ def prepare(names, which, pool):
     chosen = []
     for name, case in cases.items():
         configs = [config for config, kernel in zip(case.configs, kernels[name], strict=True) if kernel]
-        configs = configs if which == "each" else [run.fastest(case, FIRST, configs)]
+        if which == "best":
+            configs = [
+                runner.fastest([Entrant(FIRST, case, each) for each in configs], runner.Plan([FIRST])).config
+            ]
         chosen += [(name, case, case.configs.index(config)) for config in configs]
     compiling = []
     for name, _, number in chosen:
@@ -86,20 +93,22 @@ def main():
     parser.add_argument("--configs", default="best", choices=("best", "each"))
     parser.add_argument("--json", help="a file for the results, rewritten after each row")
     args = parser.parse_args()
-    run.refuse_environment(parser)
     rows = {}
     torch.manual_seed(0)
     allow_scratch("cuda")
     print(f"{'':44}{'plans':>6}{'first, us':>10}{'ratio':>8}", flush=True)
-    with on(FIRST), concurrent.futures.ThreadPoolExecutor(_settings.compile_threads()) as pool:
-        for name, case, number in prepare(run.select(run.CASES, args.only), args.configs, pool):
+    with (
+        tilewright.backend(FIRST),
+        concurrent.futures.ThreadPoolExecutor(_settings.compile_threads()) as pool,
+    ):
+        for name, case, number in prepare(select(CASES, args.only), args.configs, pool):
             for kernel, choice in measured_choices(case, case.configs[number]).items():
                 title = f"{name}/{number} {kernel}"
                 rows[title] = {"config": case.configs[number], **choice}
                 print(f"{title:44}{describe(choice)}", flush=True)
-            run.save(args.json, rows=rows)
+            common.save(args.json, rows=rows)
     close = sum(ratio(row) >= CLOSE for row in rows.values())
-    print(f"The first choice is within 3% of the best for {close} of {len(rows)} kernels. {run.card()}")
+    print(f"The first choice is within 3% of the best for {close} of {len(rows)} kernels. {common.card()}")
     return 0 if rows else 1
 
 

@@ -9,9 +9,15 @@ import argparse
 import random
 import sys
 
-import run
+import common
 import torch
-from workload import on, randn
+
+import tilewright
+from tilewright._bench import runner
+from tilewright._bench.entrant import Entrant
+from tilewright._bench.suites import select
+from tilewright._bench.suites.yardstick import CASES
+from tilewright._bench.workload import randn
 
 
 class Competitor:
@@ -57,8 +63,7 @@ def main():
     parser.add_argument("--configs", type=int, help="only so many of each case's configs")
     parser.add_argument("--repeats", type=int, default=1000)
     args = parser.parse_args()
-    run.refuse_environment(parser)
-    cases = {name: run.CASES[name] for name in run.select(run.CASES, args.only)}
+    cases = {name: CASES[name] for name in select(CASES, args.only)}
     failed = set()
 
     def launches(case):
@@ -67,11 +72,13 @@ def main():
     def visit(name, case):
         competitor, repeated = Competitor(), 0
         for backend, config in launches(case):
-            if fault := run.fault_of(case, config, backend):
-                print(f"{name:24}{' '.join(fault)} {config}", flush=True)
-                failed.update([] if fault[0] == "REFUSED" else [name])
+            entrant = Entrant(backend, case, config)
+            entrant.qualify()
+            if entrant.fault:
+                print(f"{name:24}{entrant.fault} {config}", flush=True)
+                failed.update([] if entrant.fault.kind == "refused" else [name])
                 continue
-            with on(backend):
+            with tilewright.backend(backend):
                 roles = case.launch(**config).metadata.tw_schedule.startswith("producer")
                 count = differing_launches(case, config, args.repeats, competitor)
             print(
@@ -81,8 +88,8 @@ def main():
             failed.update([name] if count else [])
         failed.update([] if repeated else [name])
 
-    failed.update(run.for_each_case(cases, ["native"], args.small, launches, visit))
-    print(f"{run.card()}: {len(cases) - len(failed)} passed, {len(failed)} failed")
+    failed.update(common.for_each_case(cases, runner.Plan(["native"], small=args.small), launches, visit))
+    print(f"{common.card()}: {len(cases) - len(failed)} passed, {len(failed)} failed")
     return 1 if failed or not cases else 0
 
 

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tilewright._cli.main import main
+
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
@@ -14,13 +16,10 @@ def run_script(name, *arguments):
     return done.stdout
 
 
-def test_every_style_matches_its_reference(tmp_path):
-    file = tmp_path / "results.json"
-    assert "6 passed" in run_script(
-        "run.py", "--backends", "cpu", "--small", "--only", "styles", "--json", file
-    )
-    results = json.loads(file.read_text())
-    assert (results["format"], results["failed"]) == (1, [])
+def test_every_style_matches_its_reference(capsys):
+    assert main(["bench", "--backends", "cpu", "--check-only", "--only", "styles", "--json"]) == 0
+    results = json.loads(capsys.readouterr().out)
+    assert (len(results["cases"]), results["excluded"]) == (6, 0)
 
 
 def test_the_ablation_tells_refused_and_idle_options_from_real_ones():

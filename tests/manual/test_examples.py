@@ -40,8 +40,8 @@ NOT_RUN = {
     "pytest tests/ptx": "is part of `make test`",
     "python tests/ptx/seed_errors.py": "builds for minutes",
     "compute-sanitizer": "needs a GPU",
-    "python repeats.py": "needs a GPU",
-    "python benchmarks/run.py --backends triton": "needs a GPU",
+    "python benchmarks/repeats.py": "needs a GPU",
+    "tilewright bench --rivals vendor": "needs a GPU",
     "python benchmarks/libraries.py": "needs a GPU",
     "python benchmarks/translate_corpus.py": "needs a checkout of other kernels",
     "tilewright conformance": "needs a GPU and a checkout of Triton",
@@ -57,7 +57,6 @@ NOT_RUN = {
 SHORTENED = {
     "tilewright bench --backends cpu": "--only swiglu",
     "tilewright bench --compare": "--only matmul",  # The sample's other case is excluded, which would fail.
-    "python benchmarks/run.py --backends cpu,sim": "--only swiglu --backends cpu",
     "tilewright fuzz": "--count 1 --jobs 1 --on cpu,passes",
 }
 

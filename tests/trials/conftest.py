@@ -46,13 +46,13 @@ def speeds(monkeypatch):
 
     times = {}
 
-    def timed(candidate, launch):
+    def timed(_clock, candidate, launch, restore):
+        restore()
         candidate.run(launch)
         return lambda: times.get(str(candidate.recipe), 100)
 
     monkeypatch.setattr(trial, "_MOST_ROUNDS", 3)
-    monkeypatch.setattr(trial, "_time_on_gpu", timed)
-    monkeypatch.setattr(trial, "_time_on_host", timed)
+    monkeypatch.setattr(trial, "_time", timed)
     return times
 
 

@@ -11,8 +11,10 @@ import torch
 import triton
 
 import tilewright
+from tilewright import _C
 from tilewright._bench.results import CUDA, OPTIMIZED, STOCK, VENDOR, Fault
 from tilewright._bench.workload import Config, Workload
+from tilewright._files import read_bytes
 from tilewright._provenance import log
 from tilewright._settings import AUTO
 
@@ -84,6 +86,18 @@ class Entrant:
             yield
         if not self.fault and self._required:
             self._examine(lines)
+
+    def resources(self) -> dict[str, Any] | None:
+        """A thread's registers at entry, and its bytes of local memory, in the last kernel of a call."""
+        last = self.launches[-1] if self.launches else None
+        if last is None or last.artifact is None or not str(last.device).startswith("cuda"):
+            return None
+        try:
+            kernel = _C.read_cubin(read_bytes(last.artifact), last.kernel)["kernels"][0]
+        except tilewright.UserError:  # The cache was cleared, or NVIDIA's format has changed.
+            return None
+        denied = last.variant.partition("without:")[2]
+        return {"registers": kernel["registers"], "spill_bytes": kernel["frame_bytes"], "denied": denied}
 
     def _examine(self, lines: list[log.Launch | None]) -> None:
         own = [line for line in lines if line and line.trial is None]

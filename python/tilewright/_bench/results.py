@@ -17,7 +17,7 @@ from tilewright._files import display
 from tilewright._settings import STOCK as STOCK
 
 KIND, FORMAT = "bench", 2
-"""Format 1 is what benchmarks/run.py writes."""
+"""Format 1 has medians alone."""
 
 VENDOR, CUDA, OPTIMIZED = RIVALS = ("vendor", "cuda", "optimized")
 """The columns that are no backends."""
@@ -49,7 +49,7 @@ class Point:
     left_out: list[Fault] = field(default_factory=list)
     """The configs that did not compete."""
     resources: dict[str, Any] | None = None
-    """Registers and spills, which only format 1 has."""
+    """Registers and spills, for Triton's kernels on a GPU."""
 
     def __post_init__(self) -> None:
         times = [sample for turn in self.turns for sample in turn] + ([] if self.ms is None else [self.ms])

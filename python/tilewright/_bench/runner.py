@@ -3,7 +3,7 @@
 import concurrent.futures
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -40,6 +40,38 @@ class Plan:
         return columns | dict.fromkeys(self.backends, (workload, workload.configs))
 
 
+Entry = tuple[str, Workload, Config]
+"""A launch, with the backend that it is for."""
+
+
+def workloads(
+    cases: Mapping[str, Case],
+    plan: Plan,
+    precompiler: Precompiler | None,
+    entries: Callable[[Workload], Iterable[Entry]],
+) -> Iterator[tuple[str, Callable[[], Workload]]]:
+    """Gives each case's name and what makes its workload, once workers have compiled its `entries`."""
+
+    def make(case: Case) -> Workload:
+        with tilewright.backend(STOCK if plan.device == "cuda" else "cpu"):
+            return case.workload(plan.small, plan.device)
+
+    def calls(case: Case) -> Iterator[tuple[str, Callable[[], object]]]:
+        for backend, workload, config in entries(make(case)):
+            yield backend, functools.partial(workload.launch, **config)
+
+    allow_scratch(plan.device)
+    compiles = {}
+    for name, case in cases.items():
+        with contextlib.suppress(Exception):  # It happens again for the caller, who reports it.
+            compiles[name] = precompiler.queue_calls(functools.partial(calls, case)) if precompiler else []
+    for name, case in cases.items():
+        concurrent.futures.wait(
+            compiles.get(name, ()), timeout=30
+        )  # After that, a launch compiles for itself.
+        yield name, functools.partial(make, case)
+
+
 class Run:
     """Iterating measures one case after another into `result`, and gives each one's name when it is done."""
 
@@ -49,37 +81,21 @@ class Run:
         self.result = Result(card, pending=list(cases), manifest=manifest())
 
     def __iter__(self) -> Iterator[str]:
-        allow_scratch(self._plan.device)
-        compiles = {name: self._precompile(case) for name, case in self._cases.items()}
-        for name, case in self._cases.items():
-            concurrent.futures.wait(compiles[name], timeout=30)  # After that, the launch compiles for itself.
-            self.result.cases[name] = self._row(case)
+        for name, make in workloads(self._cases, self._plan, self._precompiler, self._entries):
+            self.result.cases[name] = self._row(self._cases[name], make)
             self.result.pending.remove(name)
             yield name
 
-    def _make(self, case: Case) -> Workload:
-        with tilewright.backend(STOCK if self._plan.device == "cuda" else "cpu"):
-            return case.workload(self._plan.small, self._plan.device)
+    def _entries(self, workload: Workload) -> Iterator[Entry]:
+        for column, (entered, configs) in self._plan.columns(workload).items():
+            if column not in (VENDOR, CUDA, _settings.AUTO):
+                for config in configs:
+                    yield STOCK if column == OPTIMIZED else column, entered, config
 
-    def _precompile(self, case: Case) -> list[concurrent.futures.Future[None]]:
-        def launches(workload: Workload) -> Iterator[tuple[str, Callable[[], object]]]:
-            for column, (entered, configs) in self._plan.columns(workload).items():
-                if column not in (VENDOR, CUDA, _settings.AUTO):
-                    for config in configs:
-                        yield (
-                            STOCK if column == OPTIMIZED else column,
-                            functools.partial(entered.launch, **config),
-                        )
-
-        if self._precompiler is not None:
-            with contextlib.suppress(Exception):  # It happens again in `_row`, which reports it.
-                return self._precompiler.queue_calls(lambda: launches(self._make(case)))
-        return []
-
-    def _row(self, case: Case) -> Row:
+    def _row(self, case: Case, make: Callable[[], Workload]) -> Row:
         row = Row(case.group, {}, _reports.plain(case.arguments(self._plan.small)))
         try:
-            workload = self._make(case)
+            workload = make()
             row.flops, row.bytes, row.ceiling = workload.flops, workload.bytes, bool(workload.ceiling)
             row.precision = roofline.name_of(workload.precision)
             if self._plan.rounds and self._plan.device == "cuda":
@@ -99,8 +115,8 @@ def measure(workload: Workload, plan: Plan) -> dict[str, Point]:
     for candidates in entrants.values():
         for entrant in candidates:
             entrant.qualify()
-    best = {column: _fastest(candidates, plan) for column, candidates in entrants.items()}
-    times = _race(list(best.values()), plan.rounds, timing.REPEATS, plan) if plan.rounds else {}
+    best = {column: fastest(candidates, plan) for column, candidates in entrants.items()}
+    times = race(list(best.values()), plan.rounds, timing.REPEATS, plan) if plan.rounds else {}
     for entrant in times:
         entrant.check()
     return {
@@ -108,15 +124,15 @@ def measure(workload: Workload, plan: Plan) -> dict[str, Point]:
     }
 
 
-def _race(entrants: Sequence[Entrant], rounds: int, repeats: int, plan: Plan) -> dict[Entrant, timing.Turns]:
+def race(entrants: Sequence[Entrant], rounds: int, repeats: int, plan: Plan) -> dict[Entrant, timing.Turns]:
     sound = [entrant for entrant in entrants if not entrant.fault]
     times = timing.race([(entrant.turn, entrant.call) for entrant in sound], rounds, repeats, plan.device)
     return {entrant: turns for entrant, turns in zip(sound, times, strict=True) if not entrant.fault}
 
 
-def _fastest(candidates: Sequence[Entrant], plan: Plan) -> Entrant:
+def fastest(candidates: Sequence[Entrant], plan: Plan) -> Entrant:
     """One with a fault only if all have one."""
-    times = _race(candidates, 3, 4, plan) if plan.rounds and len(candidates) > 1 else {}
+    times = race(candidates, 3, 4, plan) if plan.rounds and len(candidates) > 1 else {}
     if times:
         return min(times, key=lambda entrant: timing.median(times[entrant]))
     return min(candidates, key=lambda entrant: entrant.fault is not None)
@@ -138,4 +154,5 @@ def _point(best: Entrant, candidates: Sequence[Entrant], turns: timing.Turns) ->
         peak_bytes=best.peak_bytes,
         launches=[{name: getattr(launch, name) for name in fields} for launch in best.launches or ()],
         left_out=faults,
+        resources=best.resources(),
     )

@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tilewright._conformance.pool import run_cases
+    from tilewright._conformance.runner import run_cases
 
     if importlib.util.find_spec("pytest") is None:
         raise UserError("Triton's tests need pytest: run `pip install pytest`")

@@ -27,11 +27,7 @@ class _NotApplicableError(Exception):
     pass
 
 
-def serve(pipe: Connection, backend: str, checkout: Path, files: Sequence[Path], log: Path) -> None:
-    os.setsid()  # So that the compilers it has started end with it, and Ctrl-C reaches only the parent.
-    output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
-    os.dup2(output, 1)
-    os.dup2(output, 2)
+def serve(backend: str, checkout: Path, files: Sequence[Path], pipe: Connection) -> None:
     on_host = backend in _settings.HOST_BACKENDS or (backend == "tileir" and not torch.cuda.is_available())
     if on_host:
         _pretend_to_have_a_gpu()

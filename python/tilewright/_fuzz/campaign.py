@@ -14,6 +14,7 @@ from tilewright._fuzz.choices import Choices
 from tilewright._fuzz.executors import ON_GPU, Failure, Outcome
 from tilewright._fuzz.generate import generate
 from tilewright._fuzz.worker import Worker
+from tilewright._workers import WorkerPool
 
 
 @dataclasses.dataclass
@@ -42,9 +43,9 @@ class Campaign:
 
     def run(self, seeds: range, jobs: int = 1, seconds: float | None = None) -> None:
         """Ends early after `seconds` or on Ctrl-C, and keeps what it has found."""
-        waiting, workers = iter(seeds), [Worker() for _ in range(jobs)]
-        with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
-            running = [pool.submit(self._work, waiting, worker) for worker in workers]
+        waiting = iter(seeds)
+        with WorkerPool([Worker() for _ in range(jobs)]) as pool:
+            running = [pool.submit(self._work, waiting) for _ in range(jobs)]
             with contextlib.suppress(KeyboardInterrupt):
                 concurrent.futures.wait(running, seconds, concurrent.futures.FIRST_EXCEPTION)
             with self._lock:
@@ -52,29 +53,27 @@ class Campaign:
                 self.unfinished = {
                     seed: round(time.monotonic() - t, 1) for seed, t in self.unfinished.items()
                 }
-            for worker in workers:
-                worker.kill()
-            for job in running:
+        for job in running:
+            if not job.cancelled():
                 job.result()
 
-    def _work(self, seeds: Iterator[int], worker: Worker) -> None:
-        with contextlib.closing(worker):
-            for seed in seeds:
-                case, features, weight = generate(Choices(seed), self.crowded)
-                with self._lock:
-                    if self._is_over:
-                        return
-                    if weight > self.heaviest:
-                        self.too_heavy += 1
-                        continue
-                    self.unfinished[seed] = time.monotonic()
-                outcome = worker.run(
-                    case, [x for x in self.executors if x != "sim" or seed % self.sim_every == 0]
-                )
-                with self._lock:
-                    if self._is_over:
-                        return
-                    self._count(seed, features, outcome)
+    def _work(self, worker: Worker, seeds: Iterator[int]) -> None:
+        for seed in seeds:
+            case, features, weight = generate(Choices(seed), self.crowded)
+            with self._lock:
+                if self._is_over:
+                    return
+                if weight > self.heaviest:
+                    self.too_heavy += 1
+                    continue
+                self.unfinished[seed] = time.monotonic()
+            outcome = worker.run(
+                case, [x for x in self.executors if x != "sim" or seed % self.sim_every == 0]
+            )
+            with self._lock:
+                if self._is_over:
+                    return
+                self._count(seed, features, outcome)
 
     def _count(self, seed: int, features: set[str], outcome: Outcome) -> None:
         del self.unfinished[seed]

@@ -22,7 +22,7 @@ def find(name: str) -> Any:
 
 def _function(name: str) -> Any:
     found = find(name)
-    return inspect.unwrap(found.fget if isinstance(found, property) else found)
+    return inspect.unwrap(getattr(found, "fget", found))
 
 
 def exists(name: str) -> None:

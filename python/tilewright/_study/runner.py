@@ -3,9 +3,6 @@
 import contextlib
 import dataclasses
 import json
-import os
-import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,6 +15,7 @@ from tilewright._study import metrics
 from tilewright._study.folder import NCU_LOGS
 from tilewright._study.journal import COMPILED, ERROR, LISTED, PLANNED, PROFILED, TIMED, Journal, Record
 from tilewright._study.plan import KERNELS, PROBE, Point
+from tilewright._workers import Command
 
 WORKER = (sys.executable, "-P", "-m", "tilewright._study.worker")
 NO_CARD = {"CUDA_VISIBLE_DEVICES": ""}
@@ -28,31 +26,21 @@ _PROFILE_BATCH = 48
 """ncu prints only as it exits, so an interruption loses a batch. Each costs a start of torch."""
 
 
-@dataclasses.dataclass
-class _Child:
-    points: Sequence[Point]
-    folder: Path
-    process: subprocess.Popen[bytes]
-    hung: bool = False
+class _Child(Command):
+    def __init__(
+        self, points: Sequence[Point], folder: Path, command: Sequence[str], environment: Mapping[str, str]
+    ) -> None:
+        super().__init__(command, environment, folder / "output")
+        self.points, self.folder, self._hung = points, folder, False
 
-    def is_running(self) -> bool:
-        if self.process.poll() is not None:
+    def is_working(self) -> bool:
+        if not self.is_running():
             return False
-        self.hung = time.time() - (self.folder / "marker").stat().st_mtime > _PATIENCE_SECONDS
-        return not self.hung
-
-    def stop(self) -> None:
-        if self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
+        self._hung = time.time() - (self.folder / "marker").stat().st_mtime > _PATIENCE_SECONDS
+        return not self._hung
 
     def last_words(self) -> str:
-        if self.hung:
-            return f"it did not finish in {_PATIENCE_SECONDS} s"
-        status = self.process.returncode
-        lines = (self.folder / "output").read_text(errors="replace").strip().splitlines()
-        how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
-        return ": ".join([f"the worker {how}", *lines[-1:]])[:500]
+        return f"it did not finish in {_PATIENCE_SECONDS} s" if self._hung else super().last_words()
 
 
 @dataclasses.dataclass
@@ -141,20 +129,12 @@ class Runner:
             }
             (folder / "order").write_text(json.dumps(order))
             (folder / "marker").touch()
-            with open(folder / "output", "wb") as output:
-                process = subprocess.Popen(
-                    wrap([*WORKER, str(folder / "order")]),
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    env={**self.environment, **_OF_WORKERS, **variables},
-                    process_group=0,
-                )
-            child = _Child(points, folder, process)
+            environment = {**self.environment, **_OF_WORKERS, **variables}
+            child = _Child(points, folder, wrap([*WORKER, str(folder / "order")]), environment)
             try:
                 yield child
             finally:
-                child.stop()
+                child.kill()
 
     def probe(self, points: Sequence[Point], ncu: _ncu.Ncu) -> None:
         wanted = [name for name in metrics.ALL if name != _ncu.EXECUTION_MODEL or ncu.knows_execution_model]
@@ -228,9 +208,9 @@ class Runner:
 
 def _wait_for(children: Sequence[_Child]) -> None:
     for child in children:
-        while child.is_running():
+        while child.is_working():
             time.sleep(0.05)
-        child.stop()
+        child.kill()
 
 
 def _to_blame(child: _Child, done: set[str]) -> list[str]:

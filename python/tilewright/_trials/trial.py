@@ -5,7 +5,6 @@ import dataclasses
 import statistics
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,13 +12,13 @@ import torch
 from triton import knobs
 
 from tilewright import _C
+from tilewright._clock import Clock
 from tilewright._plugin import log
 from tilewright._trials import compare
 from tilewright._trials.candidates import Candidate
 from tilewright._trials.copies import Copies, Region, bytes_like
 from tilewright._trials.launch import Launch, NotTriedError
 
-_FLUSH_BYTES = 256 << 20
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 30
 _MICROSECONDS_EACH = 20_000
 
@@ -102,14 +101,14 @@ class Trial:
         """The median of each. They take turns, from the same data and a cold cache."""
         pairs = zip(self.regions, self._expected, strict=True)
         written = [region for region, result in pairs if result is not region.before]
-        on_gpu = self._device.type == "cuda"
-        flush = torch.empty(_FLUSH_BYTES if on_gpu else 0, dtype=torch.uint8, device=self._device)
+        clock = Clock(self._device)
 
-        def start(candidate: Candidate) -> Callable[[], float]:
+        def restore() -> None:
             for region in written:
                 region.restore()
-            flush.zero_()
-            return (_time_on_gpu if on_gpu else _time_on_host)(candidate, self.launch)
+
+        def start(candidate: Candidate) -> Callable[[], float]:
+            return _time(clock, candidate, self.launch, restore)
 
         for region in self.regions:
             region.restore()
@@ -134,22 +133,9 @@ def _result_of(region: Region) -> torch.Tensor:
     return bytes_like(region.begin, len(region.work), region.work.device).copy_(region.work)
 
 
-def _time_on_gpu(candidate: Candidate, launch: Launch) -> Callable[[], float]:
-    """The time is read later, so that the host stays ahead of the GPU."""
-    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    start.record()
-    candidate.run(launch)
-    stop.record()
-
-    def read() -> float:
-        stop.synchronize()
-        return float(1e3 * start.elapsed_time(stop))
-
-    return read
-
-
-def _time_on_host(candidate: Candidate, launch: Launch) -> Callable[[], float]:
-    start = time.perf_counter()
-    candidate.run(launch)
-    elapsed = 1e6 * (time.perf_counter() - start)
-    return lambda: elapsed
+def _time(
+    clock: Clock, candidate: Candidate, launch: Launch, restore: Callable[[], None]
+) -> Callable[[], float]:
+    """Gives what reads the microseconds."""
+    milliseconds = clock.measure(lambda: candidate.run(launch), restore)
+    return lambda: 1e3 * milliseconds()

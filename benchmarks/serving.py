@@ -1,3 +1,0 @@
-"""These kernels are part of `tilewright bench`."""
-
-from tilewright._bench.suites.serving import *  # noqa: F403
