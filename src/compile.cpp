@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/effects.h"
 #include "assign/assign_layouts.h"
-#include "assign/refill_late.h"
+#include "assign/pace_rings.h"
+#include "assign/take_turns.h"
 #include "cuda/emit.h"
 #include "cuda/prelude.h"
 #include "guarded.h"
@@ -12,14 +14,12 @@
 #include "ir/text.h"
 #include "lower/check_channels.h"
 #include "lower/defer_store.h"
+#include "lower/expand_loops.h"
 #include "lower/make_persistent.h"
 #include "lower/order_memory.h"
-#include "lower/pipeline_dots.h"
 #include "lower/prefetch_loops.h"
 #include "lower/register_factors.h"
-#include "lower/rotate_loops.h"
 #include "lower/split_roles.h"
-#include "lower/take_turns.h"
 #include "passes/assume_unsigned.h"
 #include "passes/assume_zero_fill.h"
 #include "passes/fuse_multiply_adds.h"
@@ -29,22 +29,26 @@
 #include "passes/scalarize_inductions.h"
 #include "passes/simplify.h"
 #include "passes/skip_masks.h"
-#include "schedule/candidates.h"
+#include "price/candidates.h"
+#include "schedule/choose_loops.h"
+#include "schedule/choose_schedule.h"
 #include "schedule/find_streams.h"
-#include "schedule/reorder_programs.h"
 #include "schedule/tensor_cores.h"
+#include "staging/annotate.h"
 #include "staging/choose_chunks.h"
 #include "staging/legalize_dots.h"
 #include "staging/look_ahead.h"
+#include "staging/reorder_programs.h"
+#include "staging/stage_operands.h"
 
 namespace tilewright {
 namespace {
 
 /// A kernel on its way down, and what the passes so far have found and decided.
 struct Compilation {
-  Compilation(Kernel kernel, const NativeOptions& options, Limits limits = {}, SumOrder sums = {})
+  Compilation(Kernel kernel, const NativeOptions& options, Candidate candidate = {}, SumOrder sums = {})
       : kernel(std::move(kernel)),
-        decisions{options, Assumptions(options.denied), std::move(limits), std::move(sums)} {}
+        decisions{options, Assumptions(options.denied), std::move(candidate), std::move(sums)} {}
 
   Kernel kernel;
   Decisions decisions;
@@ -52,7 +56,7 @@ struct Compilation {
   std::vector<Op*> loads;
   DeclinedAccesses not_raised;
   std::vector<Stream> streams;
-  Plan plan;
+  Schedule schedule;
   Layouts layouts;
   SharedMemory memory;
 };
@@ -74,7 +78,7 @@ void sweep(Compilation& c) {
 void raise_tiles(Compilation& c) {
   if (!c.team.roles || !c.decisions.adopt(kTma, c.kernel.location, std::nullopt)) return;
   const auto wanted = [&](const Op& op) {
-    if (std::ranges::count(c.loads, &op) == 0) return stores_accumulators(op);
+    if (std::ranges::count(c.loads, &op) == 0) return !c.team.epilogue && stores_accumulators(op);
     const Type& tile = op.result()->type;
     return tile.rank() == 2 && std::ranges::min(tile.shape) * tile.element_bytes() >= 32 &&
            std::ranges::min(tile.shape) >= 8;
@@ -99,11 +103,15 @@ void skip_masks(Compilation& c) {
   sweep(c);
 }
 
-void rotate(Compilation& c) {
-  rotate_loops(c.kernel, c.plan, c.decisions);
+void reorder(Compilation& c) {
+  if (c.team.roles && !needs_own_block(c.kernel))
+    reorder_programs(c.kernel, c.streams, c.schedule.grid.persistent, c.decisions);
+}
+
+void expand(Compilation& c) {
+  expand_loops(c.kernel, c.schedule);
   if (has_endangered_factor(c.kernel))
-    throw Replan{&Limits::no_resident,
-                 {"ptxas could overwrite it with another dot's, in a loop that is not rotated"}};
+    throw Unfit{kResident, {"ptxas could overwrite it with another dot's, in a loop that is not rotated"}};
 }
 
 void check_schedule(Compilation& c) {
@@ -126,7 +134,7 @@ constexpr std::array kNative{
     Pass{"find-grid-dependencies", [](Compilation& c) { if (c.decisions.options.target().has_grid_dependencies) find_grid_dependencies(c.kernel); }},
     Pass{"assume-zero-fill", [](Compilation& c) { assume_zero_fill(c.kernel, c.decisions.assumptions); }},
     // Who computes, and how tiles reach them.
-    Pass{"choose-team", [](Compilation& c) { c.team = choose_team(c.kernel, c.decisions); }},
+    Pass{"choose-team", [](Compilation& c) { assign_units(c.kernel, c.team = choose_team(c.kernel, c.decisions)); }},
     Pass{"hoist-grid-waits", [](Compilation& c) { hoist_grid_waits(c.kernel, c.team.roles); }},
     Pass{"chunk-rows", [](Compilation& c) { choose_chunks(c.kernel, c.team, c.decisions); }},
     Pass{"find-streams", [](Compilation& c) { c.loads = find_streams(c.kernel, c.team, c.decisions); }},
@@ -136,25 +144,25 @@ constexpr std::array kNative{
     Pass{"narrow-loads", narrow},
     Pass{"skip-masks", skip_masks},
     Pass{"stage-operands", [](Compilation& c) { c.streams = stage_operands(c.kernel, c.loads, c.team, c.decisions); }},
-    Pass{"plan", [](Compilation& c) { c.plan = choose_plan(c.kernel, c.team, c.streams, c.not_raised, c.decisions); }},
-    Pass{"reorder-programs", [](Compilation& c) { if (c.team.roles) reorder_programs(c.kernel, c.streams, c.plan.persistent, c.decisions); }},
+    Pass{"choose-schedule", [](Compilation& c) { c.schedule = choose_schedule(c.kernel, c.team, c.streams, c.not_raised, c.decisions); }},
+    Pass{"reorder-programs", reorder},
     // One of these two gives the streams their channels.
-    Pass{"split-roles", [](Compilation& c) { split_roles(c.kernel, c.plan); }},
-    Pass{"prefetch-loops", [](Compilation& c) { prefetch_loops(c.kernel, c.plan); }},
+    Pass{"split-roles", [](Compilation& c) { split_roles(c.kernel, c.schedule); }},
+    Pass{"prefetch-loops", [](Compilation& c) { prefetch_loops(c.kernel, c.schedule); }},
     // What overlaps what, within a program and then across programs.
-    Pass{"rotate-loops", rotate},
-    Pass{"pipeline-dots", [](Compilation& c) { pipeline_dots(c.kernel, c.plan, c.decisions); }},
+    Pass{"choose-loops", [](Compilation& c) { c.schedule.loops = choose_loops(c.kernel, c.schedule, c.decisions); }},
+    Pass{"expand-loops", expand},
     // Before the loop over programs exists, because different programs need no order.
     Pass{"order-memory", [](Compilation& c) { order_memory(c.kernel, c.team.roles, c.decisions.assumptions); }},
-    Pass{"make-persistent", [](Compilation& c) { make_persistent(c.kernel, c.plan); }},
-    Pass{"defer-store", [](Compilation& c) { defer_store(c.kernel, c.plan); }},
+    Pass{"make-persistent", [](Compilation& c) { make_persistent(c.kernel, c.schedule); }},
+    Pass{"defer-store", [](Compilation& c) { defer_store(c.kernel, c.schedule); }},
     Pass{"look-ahead", [](Compilation& c) { look_ahead(c.kernel, c.team, c.decisions); }},
     Pass{"clean-up", [](Compilation& c) { simplify(c.kernel); }},
     Pass{"assign-layouts", [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.team.warps, c.decisions.sums.layouts); }},
-    Pass{"take-turns", [](Compilation& c) { take_turns(c.kernel, c.plan, c.layouts, c.decisions); }},
+    Pass{"take-turns", [](Compilation& c) { take_turns(c.kernel, c.schedule, c.layouts); }},
     // Late, because the rings get the memory that conversions and reductions leave.
-    Pass{"allocate-shared", [](Compilation& c) { c.memory = allocate_shared(c.kernel, c.layouts, c.plan, c.decisions.options.sm); }},
-    Pass{"refill-late", [](Compilation& c) { refill_late(c.kernel, c.memory, c.decisions); }},
+    Pass{"allocate-shared", [](Compilation& c) { c.memory = allocate_shared(c.kernel, c.layouts, c.schedule, c.decisions.options.sm); }},
+    Pass{"pace-rings", [](Compilation& c) { pace_rings(c.kernel, c.memory, c.decisions); }},
     Pass{"check", check_schedule},
 };
 // clang-format on
@@ -163,22 +171,20 @@ void run(const Pass& pass, Compilation& compilation) {
   guarded(pass.name, compilation.kernel, [&] { pass.run(compilation); });
 }
 
-/// Runs the first `passes` of the native pipeline, and starts again with a plainer plan if one does not fit.
-Compilation lower(const Kernel& kernel, const NativeOptions& options, Limits limits,
+/// Runs the first `passes` of the native pipeline, and starts again with a plainer candidate if one does not
+/// fit.
+Compilation lower(const Kernel& kernel, const NativeOptions& options, Candidate candidate,
                   const SumOrder& sums = {}, size_t passes = kNative.size()) {
   for (;;) {
-    Compilation c(clone(kernel), options, limits, sums);
+    Compilation c(clone(kernel), options, candidate, sums);
     try {
       for (size_t i = 0; i < passes; ++i) run(kNative[i], c);
       return c;
-    } catch (const Replan& replan) {
-      internal_check(!(limits.*replan.limit), "planning does not get past this: ", replan.why.reason);
-      limits.*replan.limit = replan.why;
+    } catch (const Unfit& unfit) {
+      internal_check(candidate.without.emplace(unfit.technique.name, unfit.why).second,
+                     "planning does not get past this: ", unfit.why.reason);
     } catch (const OutOfResources&) {
-      if (limits.prefetch == Prefetch::None) throw;
-      if (limits.prefetch == Prefetch::DotOperands)
-        limits.no_roles = {"two of each tile do not fit in shared memory"};
-      limits.prefetch = limits.prefetch == Prefetch::All ? Prefetch::DotOperands : Prefetch::None;
+      if (!use_less_memory(candidate, c.team)) throw;
     }
   }
 }
@@ -186,7 +192,8 @@ Compilation lower(const Kernel& kernel, const NativeOptions& options, Limits lim
 double price_of(const Compilation& c) {
   double price = 0;
   guarded("price", c.kernel, [&] {
-    price = typical_price({c.kernel, c.plan, c.memory, list_tasks(c.kernel, c.layouts, c.plan.team.warps)});
+    price = typical_price(
+        {c.kernel, c.schedule, c.memory, list_tasks(c.kernel, c.layouts, c.schedule.team.warps)});
   });
   return price;
 }
@@ -194,17 +201,18 @@ double price_of(const Compilation& c) {
 /// Lowers each candidate, and keeps the cheapest that fits and meets the options.
 Compilation search(const Kernel& kernel, const NativeOptions& options) {
   std::optional<Compilation> best = lower(kernel, options, {});
-  const std::vector<Candidate> rivals = rivals_of(best->kernel, best->plan, options);
+  const std::vector<Candidate> rivals = rivals_of(best->kernel, best->schedule, options);
   if (rivals.empty()) return std::move(*best);
 
   double best_price = price_of(*best);
-  std::vector<std::pair<const char*, double>> prices{{name_of(best->plan), best_price}};
+  std::vector<std::pair<std::string, double>> prices{{name_of(best->schedule), best_price}};
   std::string unmet;
   for (const Candidate& rival : rivals) {
     try {
-      Compilation c = lower(kernel, options, {.without = rival.without});
+      Compilation c = lower(kernel, options, rival);
+      if (rival.helper != nullptr && c.decisions.does_without(*rival.helper)) continue;
       const double price = prices.emplace_back(rival.name, price_of(c)).second;
-      if (!displaces(c.plan, price, best->plan, best_price)) continue;
+      if (!displaces(c.schedule, price, best->schedule, best_price)) continue;
       best.emplace(std::move(c));
       best_price = price;
     } catch (const UserError&) {
@@ -227,10 +235,7 @@ Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t 
   first_options.frugal = false;
   first_options.denied.clear();
   const Decisions first = search(kernel, first_options).decisions;
-  Limits limits{.without = first.limits.without};
-  if (is_first) return lower(kernel, options, limits, {}, passes);
-  limits.no_roles = first.limits.no_roles;
-  return lower(kernel, options, limits, first.sums, passes);
+  return lower(kernel, options, first.candidate, is_first ? SumOrder{} : first.sums, passes);
 }
 
 std::string describe_memory(const Compilation& c) {
@@ -260,18 +265,18 @@ NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options)
 
   NativeProgram program;
   guarded("emit", c.kernel, [&] {
-    program.cuda = emit_cuda(c.kernel, c.plan, c.layouts, c.memory, c.decisions, program.launch);
+    program.cuda = emit_cuda(c.kernel, c.schedule, c.layouts, c.memory, c.decisions, program.launch);
     program.cuda.insert(0, device_prelude_for(program.cuda));
   });
   c.decisions.assumptions.finish(program.launch);
   program.ir = print(c.kernel);
-  program.schedule = c.plan.str() + describe_memory(c);
+  program.schedule = c.schedule.str() + describe_memory(c);
   program.remarks = std::move(c.decisions.remarks);
   std::ranges::stable_sort(program.remarks, {}, [](const Remark& remark) { return remark.location.line; });
-  program.entry_registers = c.plan.entry_registers;
+  program.entry_registers = c.schedule.entry_registers;
   program.has_frugal_plan = c.decisions.spends_registers && !options.frugal;
   program.report = [kernel = std::make_shared<Kernel>(std::move(c.kernel)), layouts = std::move(c.layouts),
-                    memory = std::move(c.memory), warps = c.plan.team.warps,
+                    memory = std::move(c.memory), warps = c.schedule.team.warps,
                     sm = options.sm] { return make_report(*kernel, layouts, memory, warps, sm); };
   return program;
 }

@@ -28,6 +28,8 @@ class NativeOptions:
     reorder: bool | None
     chunk: bool | None
     copiers: bool | None
+    transform: bool | None
+    epilogue: bool | None
     even_rounds: bool | None
     look_ahead: bool | None
     max_registers: int

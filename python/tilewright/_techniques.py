@@ -19,6 +19,8 @@ class Techniques:
     tw_reorder: bool | None = None
     tw_chunk: bool | None = None
     tw_copiers: bool | None = None
+    tw_transform: bool | None = None
+    tw_epilogue: bool | None = None
     tw_even_rounds: bool | None = None
     tw_look_ahead: bool | None = None
 

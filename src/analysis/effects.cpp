@@ -100,9 +100,9 @@ const Op* find_op_that_sees_hardware(const Kernel& kernel) {
 
 bool orders_memory(const Op& op) { return op.has(kOrders) || op.flag("volatile"); }
 
-bool needs_own_block(const Kernel& kernel) {
-  return find_op_that_sees_hardware(kernel) != nullptr || find_wait(kernel) != nullptr;
-}
+bool sees_hardware(const Kernel& kernel) { return find_op_that_sees_hardware(kernel) != nullptr; }
+
+bool needs_own_block(const Kernel& kernel) { return sees_hardware(kernel) || find_wait(kernel) != nullptr; }
 
 bool sees_clusters(const Kernel& kernel) {
   return std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) {

@@ -23,9 +23,12 @@ inline bool is_asm(const Op& op) {
 /// Whether no access may be moved across `op`.
 bool orders_memory(const Op& op);
 
+/// Whether its asm has effects or reads special registers, or it prints its id.
+bool sees_hardware(const Kernel& kernel);
+
 /// Whether each program must have a block of its own, with the warps that the user asked for. It must if
-/// it may wait for another (an atomic or a volatile load decides how long a loop runs), or if its asm has
-/// effects or reads special registers, or if it prints its id.
+/// it may wait for another (an atomic or a volatile load decides how long a loop runs), or if it sees the
+/// hardware.
 bool needs_own_block(const Kernel& kernel);
 
 /// Whether its asm can tell how blocks form clusters.

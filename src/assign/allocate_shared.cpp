@@ -62,7 +62,8 @@ struct Demand {
 
 class Allocator {
  public:
-  Allocator(Kernel& kernel, const Layouts& layouts, const Plan& plan) : plan_(plan), uses_(*kernel.body) {
+  Allocator(Kernel& kernel, const Layouts& layouts, const Schedule& schedule)
+      : schedule_(schedule), uses_(*kernel.body) {
     const std::vector<Op*> ops = all_ops(*kernel.body);
     for (const Op* op : ops) {
       const int position = static_cast<int>(starts_.size());
@@ -74,10 +75,10 @@ class Allocator {
 
   SharedMemory run(int limit) {
     const int half = (limit + kReservedBytes) / 2 - kReservedBytes;
-    const bool pairs_up = plan_.blocks_per_sm > 1 || !plan_.team.roles;
+    const bool pairs_up = schedule_.blocks_per_sm > 1 || !schedule_.team.roles;
     if (!pairs_up || !shrink(half, 0)) {
-      if (plan_.blocks_per_sm > 1 && shrink(half, 1)) return finish();
-      if (plan_.team.roles)
+      if (schedule_.blocks_per_sm > 1 && shrink(half, 1)) return finish();
+      if (schedule_.team.roles)
         for (const Demand& demand : demands_) ring_of(demand).depth = demand.wanted;
       if (!shrink(limit, 0) && !shrink(limit, 1) && !shrink(limit, 2)) {
         place();
@@ -115,8 +116,8 @@ class Allocator {
       int* offset = &memory_.scratch[role_of(op)];
       auto area = std::ranges::find(fixed_, offset, &Area::offset);
       if (area == fixed_.end())
-        area = fixed_.insert(
-            area, {plan_.team.roles ? Area::Kind::Lasting : Area::Kind::Scratch, offset, 0, starts_.at(&op)});
+        area = fixed_.insert(area, {schedule_.team.roles ? Area::Kind::Lasting : Area::Kind::Scratch, offset,
+                                    0, starts_.at(&op)});
       area->bytes = std::max(area->bytes, bytes);
       area->last = starts_.at(&op);
     }
@@ -136,7 +137,8 @@ class Allocator {
     }
     const auto depth = static_cast<int>(channel.integer("depth"));
     Demand demand{&channel, depth, {2, 1, 1}, in_flight};
-    if (repeats) demand.floors = {in_flight ? plan_.least_depth : 2, in_flight ? plan_.least_depth : 2, 2};
+    if (repeats && depth > 1)
+      demand.floors = {in_flight ? schedule_.least_depth : 2, in_flight ? schedule_.least_depth : 2, 2};
     if (is_local(*channel.result())) {
       const auto most = static_cast<int>(trips);
       demand = {&channel,
@@ -196,7 +198,7 @@ class Allocator {
     areas_ = fixed_;
     if (memory_.store_slots > 0)
       areas_.push_back({Area::Kind::Lasting, &memory_.store_staging,
-                        plan_.team.warps * memory_.store_slots * kPieceBytes});
+                        schedule_.team.warps * memory_.store_slots * kPieceBytes});
     for (const Demand& demand : demands_) {
       Ring& ring = ring_of(demand);
       const Value* channel = demand.channel->result();
@@ -243,7 +245,7 @@ class Allocator {
     return std::move(memory_);
   }
 
-  const Plan& plan_;
+  const Schedule& schedule_;
   const Uses uses_;
   std::unordered_map<const Op*, int> starts_;  ///< An op's position, and that of the last op inside it.
   std::unordered_map<const Op*, int> ends_;
@@ -268,8 +270,8 @@ int piece_count(const Type& tile, const LinearLayout& layout) {
   return layout.register_count() * kWarpSize / (kPieceRows * piece_layout(tile).panel_columns);
 }
 
-SharedMemory allocate_shared(Kernel& kernel, const Layouts& layouts, const Plan& plan, int sm) {
-  return Allocator(kernel, layouts, plan).run(target_of(sm).shared_bytes);
+SharedMemory allocate_shared(Kernel& kernel, const Layouts& layouts, const Schedule& schedule, int sm) {
+  return Allocator(kernel, layouts, schedule).run(target_of(sm).shared_bytes);
 }
 
 }  // namespace tilewright

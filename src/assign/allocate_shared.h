@@ -3,7 +3,7 @@
 
 #include "assign/choose_layouts.h"
 #include "layout/hardware_layouts.h"
-#include "schedule/plan.h"
+#include "schedule/schedule.h"
 
 namespace tilewright {
 
@@ -18,10 +18,9 @@ struct Ring {
   int depth = 0;
   int slots = 0;  ///< The offset of the first slot.
   int slot_bytes = 0;
-  std::vector<int> tiles;      ///< Offsets within a slot.
-  int barriers = 0;            ///< The offset of `depth` full barriers, which as many empty ones follow.
-  int lead = 0;                ///< For a local ring, which has no barriers: how many slots are on their way.
-  bool refilled_late = false;  ///< See refill_late.h.
+  std::vector<int> tiles;  ///< Offsets within a slot.
+  int barriers = 0;        ///< The offset of `depth` full barriers, which as many empty ones follow.
+  int lead = 0;            ///< For a local ring, which has no barriers: how many slots are on their way.
 };
 
 /// Byte offsets from the start of the block's shared memory.
@@ -40,7 +39,7 @@ struct SharedMemory {
 
 /// Buffers and local rings that are never live at once share bytes. Channels lose slots, the largest first,
 /// until all fits. Throws OutOfResources if it cannot.
-SharedMemory allocate_shared(Kernel& kernel, const Layouts& layouts, const Plan& plan, int sm);
+SharedMemory allocate_shared(Kernel& kernel, const Layouts& layouts, const Schedule& schedule, int sm);
 
 SharedLayout shared_layout_of(const Type& type);
 /// The layout of one piece of a tile that leaves by TMA.

@@ -311,7 +311,8 @@ class Chooser {
           wishes[i] = find(settled_, group[0]);
       return wishes;
     }
-    if (op.opcode == Opcode::FromShared) settle({op.result()}, free_choice({op.result()}, op));
+    if (op.opcode == Opcode::FromShared && op.result()->type.is_tensor())
+      settle({op.result()}, free_choice({op.result()}, op));
     if (std::ranges::none_of(op.operands, [](const Value* value) { return value->type.is_tensor(); }))
       return wishes;
 
@@ -336,12 +337,13 @@ class Chooser {
         settle(results, for_dot(layouts.sums));
         return {for_dot(layouts.a), for_dot(layouts.b), for_dot(layouts.sums)};
       }
+      case Opcode::Write:
       case Opcode::ToShared: {
-        const Wish source = preference_or_default(op.operands, op);
+        const Type& tile = (results.empty() ? op.operands[0] : results[0])->type;
+        const Wish source = preference_or_default({op.operands.back()}, op);
         if (source.strength > Strength::Default) return all(source);
         // A vector that covers its whole axis leaves the lanes to the next, which does as well.
-        return all(for_shared(op, results[0]->type,
-                              std::max(0, source.layout.fastest_axis(results[0]->type.shape))));
+        return all(for_shared(op, tile, std::max(0, source.layout.fastest_axis(tile.shape))));
       }
       case Opcode::Reduce: {
         const Wish wish = in_order(op, preference_or_default(op.operands, op));

@@ -71,6 +71,7 @@ void emit_op(Emitter& e, const Op& op) {
     case Opcode::DotWait: return emit_dot_wait(e, op);
     case Opcode::ToShared: return emit_to_shared(e, op);
     case Opcode::FromShared: return emit_from_shared(e, op);
+    case Opcode::Write: return emit_write(e, op);
     case Opcode::CopyView:
     case Opcode::Copy: return emit_copy(e, op);
     case Opcode::Lead:
@@ -138,9 +139,9 @@ std::vector<std::string> declare_parameters(Emitter& e, const Kernel& kernel, As
 }
 
 /// All warps of a group must run the same instruction.
-void trade_registers(Emitter& e, const Op& role, const Plan& plan) {
-  if (role.attributes.contains("registers"))
-    e.out.line(role.integer("registers") < plan.entry_registers ? "shrink" : "grow", "_registers<",
+void trade_registers(Emitter& e, const Op& role, const Schedule& schedule) {
+  if (role.attributes.contains("registers") && role.integer("registers") != schedule.entry_registers)
+    e.out.line(role.integer("registers") < schedule.entry_registers ? "shrink" : "grow", "_registers<",
                role.integer("registers"), ">();");
 }
 
@@ -148,7 +149,7 @@ void emit_role(Emitter& e, const Op& role) {
   e.role = &role;
   e.warps = static_cast<int>(role.integer("warps"));
   const int64_t first = role.integer("first_warp");
-  e.out.line(first < kProducerWarps ? "// Producer: fills the rings." : "// Consumers: compute and store.");
+  e.out.line("// The ", role.text("job"), ".");
   e.out.line("const u32 warp = block_warp - ", first, ", thread = thread_index() - ", first * kWarpSize, ";");
   if (role.flag("one_thread")) e.out.open("if (warp == 0 && elect_one())");
   enter_role(e, role);
@@ -158,7 +159,7 @@ void emit_role(Emitter& e, const Op& role) {
   if (role.flag("one_thread")) e.out.close();
 }
 
-void emit_roles(Emitter& e, const Kernel& kernel, const Plan& plan) {
+void emit_roles(Emitter& e, const Kernel& kernel, const Schedule& schedule) {
   std::vector<const Op*> channels;
   std::vector<const Op*> roles;
   for (const auto& op : kernel.body->ops) {
@@ -167,8 +168,8 @@ void emit_roles(Emitter& e, const Kernel& kernel, const Plan& plan) {
   }
   e.out.line("const u32 block_warp = warp_index();");
   for (const Op* channel : channels) declare_channel(e, *channel);
-  if (plan.persistent)
-    e.out.line("ProgramQueue<", kProgramSlots, ", ", plan.paired ? 2 : 1, "> programs{shared + ",
+  if (schedule.grid.persistent)
+    e.out.line("ProgramQueue<", kProgramSlots, ", ", schedule.grid.paired ? 2 : 1, "> programs{shared + ",
                e.memory.program_queue, "};");
   e.out.open("if (block_warp == 0 && elect_one())");
   walk(*kernel.body, [&](const Op& op) {
@@ -177,25 +178,28 @@ void emit_roles(Emitter& e, const Kernel& kernel, const Plan& plan) {
   for (const Op* channel : channels) initialize_channel(e, *channel);
   int64_t takers = 0;
   for (const Op* role : roles) takers += role->flag("one_thread") ? 1 : role->integer("warps");
-  if (plan.persistent) e.out.line("programs.initialize(", takers, ");");
+  if (schedule.grid.persistent) e.out.line("programs.initialize(", takers, ");");
   e.out.line("fence_barrier_init();");
   e.out.close();
   e.sync();
-  if (plan.paired) e.out.line("sync_cluster();");
+  if (schedule.grid.paired) e.out.line("sync_cluster();");
 
   // ptxas honours a trade of registers only if the roles are the branches of one `if`.
-  e.out.open("if (block_warp < ", kProducerWarps, ")");
-  trade_registers(e, *roles[0], plan);
-  if (plan.copiers) {
-    e.out.open("if (block_warp >= ", roles[1]->integer("first_warp"), ")");
-    emit_role(e, *roles[1]);
-    e.out.open_else();
+  for (size_t next = 0; next < roles.size();) {
+    const Op& role = *roles[next++];
+    const bool shares_group = role.integer("warps") < kWarpsInGroup;
+    const int64_t end = role.integer("first_warp") + std::max<int64_t>(role.integer("warps"), kWarpsInGroup);
+    const std::string test = end == schedule.warps() ? "" : cat("if (block_warp < ", end, ")");
+    next == 1 ? e.out.open(test) : e.out.open_else(test);
+    trade_registers(e, role, schedule);
+    if (shares_group) {
+      e.out.open("if (block_warp >= ", roles[next]->integer("first_warp"), ")");
+      emit_role(e, *roles[next++]);
+      e.out.open_else();
+    }
+    emit_role(e, role);
+    if (shares_group) e.out.close();
   }
-  emit_role(e, *roles[0]);
-  if (plan.copiers) e.out.close();
-  e.out.open_else();
-  trade_registers(e, *roles.back(), plan);
-  emit_role(e, *roles.back());
   e.out.close();
 }
 
@@ -209,35 +213,36 @@ void emit_block(Emitter& e, const Block& block) {
   }
 }
 
-std::string emit_cuda(const Kernel& kernel, const Plan& plan, const Layouts& layouts,
+std::string emit_cuda(const Kernel& kernel, const Schedule& schedule, const Layouts& layouts,
                       const SharedMemory& memory, Decisions& decisions, LaunchPlan& launch) {
   // The suffix keeps the name clear of C++'s own, and makes a launch with Triton's convention fail to find
   // it.
   launch.entry = identifier(kernel.name) + "_tw";
-  launch.threads = plan.warps() * kWarpSize;
+  launch.threads = schedule.warps() * kWarpSize;
   launch.shared_bytes = memory.bytes;
-  launch.cluster = plan.paired ? 2 : 1;
-  launch.persistent = plan.persistent;
-  launch.even_rounds = plan.even_rounds;
+  launch.cluster = schedule.grid.paired ? 2 : 1;
+  launch.persistent = schedule.grid.persistent;
+  launch.even_rounds = schedule.grid.even_rounds;
   launch.loads_pointers = Effects(kernel).has_unknown_pointers();
 
-  Emitter e(kernel, layouts, memory, plan.warps(), decisions.options.line_info);
-  e.persistent = plan.persistent;
+  Emitter e(kernel, layouts, memory, schedule.warps(), decisions.options.line_info);
+  e.persistent = schedule.grid.persistent;
   e.uses_wgmma = std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) { return is_wgmma(*op); });
   e.sm = decisions.options.sm;
   e.flushes = decisions.options.flush;
-  e.register_limit = kRegistersInSm / (launch.threads * std::max(1, plan.blocks_per_sm));
+  e.register_limit = kRegistersInSm / (launch.threads * std::max(1, schedule.blocks_per_sm));
   if (decisions.options.max_registers > 0)
     e.register_limit = std::min(e.register_limit, decisions.options.max_registers);
   const std::vector<std::string> parameters = declare_parameters(e, kernel, decisions.assumptions, launch);
   e.out.set_location(kernel.location);
   const bool limited = decisions.options.max_registers > 0;
   e.out.open(limited ? "TW_KERNEL_WITHIN(" : "TW_KERNEL(", launch.threads, ", ",
-             limited ? e.register_limit : plan.blocks_per_sm, ") void ", plan.paired ? "TW_CLUSTER(2) " : "",
-             launch.entry, "(\n    ", join(parameters, ",\n    "), ")");
+             limited ? e.register_limit : schedule.blocks_per_sm, ") void ",
+             schedule.grid.paired ? "TW_CLUSTER(2) " : "", launch.entry, "(\n    ",
+             join(parameters, ",\n    "), ")");
   if (memory.bytes > 0) e.out.line("const u32 shared = shared_base();");
-  if (plan.team.roles) {
-    emit_roles(e, kernel, plan);
+  if (schedule.team.roles) {
+    emit_roles(e, kernel, schedule);
   } else {
     // The remainder shows which bits are clear, which lets offsets fold into addresses.
     e.out.line("const u32 thread = u32(thread_index()) % ", launch.threads,

@@ -13,15 +13,14 @@
 namespace tilewright {
 namespace {
 
-/// Named barriers. A group waits on its own, which the other opens.
-constexpr int kFirstTurnBarrier = 3;
+/// A group waits on its own named barrier, which the other opens.
 constexpr int kTurnThreads = 2 * kWarpsInGroup * kWarpSize;
 
 /// The ways in which a channel's slots are filled.
 struct Filling {
   int bulk_bytes = 0;
   bool asynchronous = false;  ///< By cp.async.
-  bool synchronous = false;   ///< Through the producer's registers.
+  bool synchronous = false;   ///< From the sender's registers.
 
   bool takes_all_threads() const { return asynchronous || synchronous; }
 };
@@ -35,7 +34,8 @@ Filling filling_of(const Emitter& e, const Value& channel) {
       if (copy.opcode == Opcode::CopyView)
         filling.bulk_bytes += shared_layout_of(tile->type).bytes();
       else
-        (is_asynchronous(e, copy) ? filling.asynchronous : filling.synchronous) = true;
+        (copy.opcode == Opcode::Copy && is_asynchronous(e, copy) ? filling.asynchronous
+                                                                 : filling.synchronous) = true;
     }
     break;  // All visits to one ring fill it alike.
   }
@@ -114,7 +114,7 @@ void declare_channel(Emitter& e, const Op& channel) {
 
 void initialize_channel(Emitter& e, const Op& channel) {
   const Filling filling = filling_of(e, *channel.result());
-  const int64_t threads = (channel.flag("writers") ? channel.integer("writers") : kProducerWarps) * kWarpSize;
+  const int64_t threads = channel.integer("writers") * kWarpSize;
   const int64_t writers = (filling.bulk_bytes > 0 ? 1 : 0) + (filling.asynchronous ? threads : 0) +
                           (filling.synchronous ? threads : 0);
   const int64_t readers = channel.integer("readers") * (channel.flag("paired") ? 2 : 1);
@@ -188,6 +188,10 @@ void emit_channel_op(Emitter& e, const Op& op) {
       bind_tiles(e, op, cursor.name);
       break;
     default:
+      if (e.role->flag("one_thread")) {
+        e.out.line("barrier_arrive(", cursor.empty(), ");");
+        break;
+      }
       // One lane arrives for the warp, and TMA must not overtake any lane's reads.
       if (by_threads && filling.bulk_bytes > 0) e.out.line("fence_shared_for_async();");
       if (by_threads || !follows_wgmma(op)) e.out.line("sync_warp();");

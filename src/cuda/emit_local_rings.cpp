@@ -20,9 +20,6 @@ void emit_local_ring_op(Emitter& e, const Op& op) {
     case Opcode::Acquire: return bind_tiles(e, op, name + "_put");
     case Opcode::Put: return e.out.line("commit_copies(); ", name, "_put.advance();");
     case Opcode::Get:
-      // With no slot to spare, the next copies overwrite what the last wgmma reads.
-      if (op.enclosing()->flag("in_flight") && ring.lead == ring.depth - 1 && !ring.refilled_late)
-        e.out.line("wgmma_wait<0>();");
       e.out.line("wait_for_copy_groups<", ring.lead - 1, ">();",
                  e.uses_wgmma ? " fence_shared_for_async();" : "");
       e.sync();

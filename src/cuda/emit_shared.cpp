@@ -1,4 +1,6 @@
 // Tiles that pass between registers and a buffer or slot of shared memory.
+#include <algorithm>
+
 #include "cuda/shared_moves.h"
 
 namespace tilewright {
@@ -24,7 +26,28 @@ SharedTile shared_tile(const Emitter& e, const Value& tile) {
   return {Type::of(tile.type.scalar), e.name(tile), shared_layout_of(tile.type).offsets};
 }
 
+void emit_write(Emitter& e, const Op& op) {
+  const Value& tile = *op.operands[0];
+  const Value& value = *op.operands[1];
+  if (value.type.is_tensor())
+    return store_to_shared(e, value, e.name(tile), shared_layout_of(tile.type).offsets);
+  e.out.line("if (thread == 0) write_shared<", c_type(value.type), ">(", e.name(tile), ", ", e.name(value),
+             ");");
+}
+
 void emit_from_shared(Emitter& e, const Op& op) {
+  if (op.result()->type.is_scalar()) {
+    const std::string read =
+        cat("read_shared<", c_type(op.result()->type), ">(", e.name(*op.operands[0]), ")");
+    // The shuffle shows ptxas that all lanes have the same value.
+    e.define(*op.result(), [&](const std::string&) {
+      return e.role->flag("one_thread") ? read : cat("fetch(", read, ", 0)");
+    });
+    // The atomic that gave it may have acquired what TMA is about to load.
+    if (std::ranges::count(all_ops(e.role->region()), Opcode::CopyView, &Op::opcode) > 0)
+      e.out.line("fence_all_for_async();");
+    return;
+  }
   e.bind(*op.result(), e.fresh_name(*op.result()));
   load_from_shared(e, e.name(*op.result()), shared_tile(e, *op.operands[0]), e.layout(*op.result()));
 }

@@ -23,9 +23,8 @@ Emitter::Emitter(const Kernel& kernel, const Layouts& layouts, const SharedMemor
       warps(warps) {}
 
 void Emitter::sync() {
-  // Barrier 0 is the whole block's, 3 and 4 are for turns, and 5 is the copiers'.
-  const int64_t first = role == nullptr ? 0 : role->integer("first_warp");
-  const int64_t id = role == nullptr ? 0 : first % kWarpsInGroup != 0 ? 5 : 1 + first / kWarpsInGroup;
+  const int64_t id =
+      role == nullptr ? 0 : kFirstRoleBarrier + role->integer("first_warp") / kLeastWarpsInRole;
   out.line("sync_threads<", id, ", ", warps * kWarpSize, ">();");
 }
 

@@ -14,6 +14,11 @@
 
 namespace tilewright {
 
+/// Named barriers. 0 is the whole block's, two are for the groups that take turns, and each role has one.
+constexpr int kFirstTurnBarrier = 1;
+constexpr int kFirstRoleBarrier = 3;
+constexpr int kLeastWarpsInRole = 2;
+
 /// The C++ type of one element.
 std::string c_type(const Type& type);
 
@@ -116,6 +121,7 @@ void emit_dot(Emitter& e, const Op& op);
 void emit_dot_wait(Emitter& e, const Op& op);
 void emit_to_shared(Emitter& e, const Op& op);
 void emit_from_shared(Emitter& e, const Op& op);
+void emit_write(Emitter& e, const Op& op);
 void emit_copy(Emitter& e, const Op& op);
 void emit_local_ring_op(Emitter& e, const Op& op);
 void emit_turn(Emitter& e, const Op& op);

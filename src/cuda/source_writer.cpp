@@ -40,8 +40,8 @@ void SourceWriter::close(const std::string& tail) {
   write("}" + tail);
 }
 
-void SourceWriter::open_else() {
-  close(" else {");
+void SourceWriter::open_else(const std::string& head) {
+  close(cat(" else ", head, head.empty() ? "{" : " {"));
   ++depth_;
 }
 

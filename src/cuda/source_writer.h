@@ -24,7 +24,8 @@ class SourceWriter {
     ++depth_;
   }
   void close(const std::string& tail = "");
-  void open_else();
+  /// Writes `} else head {`.
+  void open_else(const std::string& head = "");
 
   const std::string& text() const { return text_; }
 

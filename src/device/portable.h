@@ -123,6 +123,11 @@ TW_DEVICE T read_shared(u32 address) {
   return value;
 }
 
+template <class T>
+TW_DEVICE void write_shared(u32 address, T value) {
+  store_shared<1>(address, &value, true);
+}
+
 // store_matrices, from elements of any type.
 template <int Count, bool Transposed, class T>
 TW_DEVICE void write_matrices(u32 row_address, const T* values) {

@@ -2,10 +2,10 @@
 
 namespace tilewright {
 
-Value* make_channel(Builder& builder, const ChannelPlan& channel, Attributes attributes) {
+Value* make_channel(Builder& builder, const Channel& channel, Attributes attributes) {
   std::vector<Type> tiles;
-  tiles.reserve(channel.streams.size());
-  for (const Stream& stream : channel.streams) tiles.push_back(stream.staged->result()->type);
+  tiles.reserve(channel.payloads.size());
+  for (const Payload& payload : channel.payloads) tiles.push_back(payload.tile);
   attributes["depth"] = int64_t{channel.depth};
   Value* ring = builder.value(Opcode::MakeChannel, {}, Type::channel(tiles), std::move(attributes));
   ring->name = "ring";

@@ -1,12 +1,13 @@
 // channel_ops.h: builds and inspects the ops of a channel, with roles or without.
 #pragma once
 
+#include "analysis/uses.h"
 #include "ir/builder.h"
-#include "schedule/plan.h"
+#include "schedule/schedule.h"
 
 namespace tilewright {
 
-Value* make_channel(Builder& builder, const ChannelPlan& channel, Attributes attributes);
+Value* make_channel(Builder& builder, const Channel& channel, Attributes attributes);
 
 /// Copies what `load` would give into `tile`, a result of an acquire.
 Op& copy_into(Builder& builder, Value* tile, const Op& load);

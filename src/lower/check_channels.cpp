@@ -13,6 +13,8 @@ namespace tilewright {
 namespace {
 
 constexpr int kScenarios = 24;
+/// The first scenarios run every loop the same number of times, and take every branch.
+constexpr int kRegularScenarios = 4;
 /// Loops nested deeper than this run at most once, which keeps traces short.
 constexpr int kDeepestBusyLoop = 4;
 
@@ -35,12 +37,20 @@ bool is_event(const Op& op) {
                             op.opcode) > 0;
 }
 
+/// A loop or branch without a site has no copy in another role.
+uint64_t site_of(const Op& op) { return op.attributes.contains("site") ? op.integer("site") : 0; }
+
+bool is_local_visit(const Op& op) {
+  return is_event(op) && !op.operands.empty() && op.operands[0]->is(Opcode::MakeChannel) &&
+         is_local(*op.operands[0]);
+}
+
 /// One role's events in one scenario. It checks what needs no other role.
 class Trace {
  public:
-  Trace(const Op& role, const std::unordered_set<const Op*>& relevant, int scenario)
+  Trace(const Block& code, const std::unordered_set<const Op*>& relevant, int scenario)
       : relevant_(relevant), scenario_(scenario) {
-    visit(role.region(), {static_cast<uint64_t>(scenario)});
+    visit(code, {static_cast<uint64_t>(scenario)});
     for (const auto& [channel, counts] : counts_)
       if (counts.opened != counts.closed) fail(*channel->op, "has a slot that a role never puts or releases");
   }
@@ -57,21 +67,30 @@ class Trace {
     int64_t opened = 0;
     int64_t closed = 0;
   };
+  struct LocalRing {
+    int64_t filled = 0;
+    int64_t taken = 0;
+    int64_t freed = 0;
+  };
   using Slot = std::pair<const Value*, int64_t>;
 
-  /// The first scenarios run every loop the same number of times, and take every branch.
   int64_t trips(const Op& op, const Place& place) const {
+    if (op.opcode == Opcode::For && op.operands[1]->is(Opcode::Lead))
+      return op.operands[1]->op->operands[0]->op->integer("lead");
     constexpr std::array<int64_t, 6> counts{0, 1, 2, 3, 1, 10};
-    const uint64_t choice = scenario_ < 4 ? scenario_ : mixed(place.path, op.integer("site"));
+    const uint64_t choice = scenario_ < kRegularScenarios ? scenario_ : mixed(place.path, site_of(op));
     return std::min<int64_t>(counts[choice % counts.size()], place.depth < 2                  ? 10
                                                              : place.depth < kDeepestBusyLoop ? 2
                                                                                               : 1);
   }
 
+  static int64_t peeled(const Op& op) { return op.flag("peeled") ? op.integer("peeled") : 0; }
+
   bool is_taken(const Op& branch, const Place& place) const {
     if (!branch.attributes.contains("test"))
-      return scenario_ < 4 || mixed(place.path, branch.integer("site")) % 3 != 0;
-    return branch.text("test") == "runs" ? trips(branch, place) > 0 : place.iteration > 0;
+      return scenario_ < kRegularScenarios || mixed(place.path, site_of(branch)) % 3 != 0;
+    return branch.text("test") == "runs" ? trips(branch, place) >= std::max<int64_t>(1, peeled(branch))
+                                         : place.iteration > 0;
   }
 
   void visit(const Block& block, const Place& place) {
@@ -81,8 +100,8 @@ class Trace {
         visit(op->region(is_taken(*op, place) ? 0 : 1), place);
       } else if (is_loop(*op)) {
         const int64_t count = trips(*op, place);
-        for (int64_t trip = op->flag("skip") ? 1 : 0; trip <= count; ++trip) {
-          const Place inside{mixed(mixed(place.path, op->integer("site")), trip), place.depth + 1, trip};
+        for (int64_t trip = peeled(*op); trip <= count; ++trip) {
+          const Place inside{mixed(mixed(place.path, site_of(*op)), trip), place.depth + 1, trip};
           if (op->opcode == Opcode::While) visit(op->region(0), inside);
           if (trip < count) visit(*op->regions.back(), inside);
         }
@@ -93,12 +112,15 @@ class Trace {
   }
 
   void step(const Op& op) {
+    if (is_local_visit(op) || op.opcode == Opcode::Barrier) return step_local(op);
     if (is_event(op)) events.push_back(&op);
     std::vector<Slot> read;
     for (Value* operand : op.operands) {
       const auto slot = slots_.find(untransposed(operand)->op);
       if (slot == slots_.end()) continue;
-      if (slot->second.second < counts_[slot->second.first].closed)
+      const auto local = local_rings_.find(slot->second.first);
+      if (slot->second.second <
+          (local == local_rings_.end() ? counts_[slot->second.first].closed : local->second.freed))
         fail(op, "uses a tile whose slot it has given away");
       read.push_back(slot->second);
     }
@@ -117,6 +139,39 @@ class Trace {
     }
   }
 
+  /// A barrier, which each get holds too, frees the slots that no dot in flight reads.
+  void step_local(const Op& op) {
+    if (op.opcode == Opcode::Barrier) {
+      for (auto& [channel, ring] : local_rings_)
+        ring.freed = std::max(ring.freed, first_held(channel, ring.taken - 1));
+      return;
+    }
+    const Value* channel = op.operands[0];
+    LocalRing& ring = local_rings_[channel];
+    const int64_t depth = channel->op->integer("depth");
+    const int64_t lead = channel->op->integer("lead");
+    // A ring that is filled whole before its loop has a slot for every iteration.
+    if (op.opcode == Opcode::Acquire && lead < depth && ring.filled - ring.freed >= depth)
+      fail(op, "overwrites a slot that may still be read");
+    if (op.opcode == Opcode::Put) ++ring.filled;
+    if (op.opcode == Opcode::Get) {
+      if (ring.filled - ring.taken < lead) fail(op, "does not wait for the copies into its slot");
+      ring.freed = first_held(channel, ring.taken);
+      slots_[&op] = {channel, ring.taken++};
+    }
+    if (op.opcode != Opcode::Release) return;
+    if (first_held(channel, ring.taken) < ring.taken)
+      fail(op, "frees a slot that a dot in flight still reads");
+    local_rings_.erase(channel);
+  }
+
+  int64_t first_held(const Value* channel, int64_t first) const {
+    for (const std::vector<Slot>& read : in_flight_)
+      for (const Slot& slot : read)
+        if (slot.first == channel) first = std::min(first, slot.second);
+    return first;
+  }
+
   void close(const Op& op) {
     Counts& counts = counts_[op.operands[0]];
     if (counts.closed == counts.opened) fail(op, "gives away a slot that its role does not hold");
@@ -128,111 +183,110 @@ class Trace {
   const std::unordered_set<const Op*>& relevant_;
   int scenario_;
   std::map<const Value*, Counts> counts_;
+  std::map<const Value*, LocalRing> local_rings_;
   std::unordered_map<const Op*, Slot> slots_;
   std::deque<std::vector<Slot>> in_flight_;
 };
 
-/// A producer, or one group of consumers.
+using Event = std::pair<Opcode, const Value*>;
+
+Event event_of(const Op& op) {
+  return {op.opcode, op.operands.empty() || op.opcode == Opcode::NextProgram ? nullptr : op.operands[0]};
+}
+
+/// A role, or one of the two groups of a role that takes turns.
 struct Actor {
   const std::vector<const Op*>* events;
+  const std::set<Event>* kinds;  ///< All that its code holds, whether or not this scenario reaches them.
+  int group = 0;
   size_t next = 0;
-  std::map<std::pair<Opcode, const Value*>, int64_t> done;
+  std::map<Event, int64_t> done;
 
-  int64_t count(Opcode opcode, const Value* channel = nullptr) const {
-    const auto found = done.find({opcode, channel});
+  int64_t count(const Event& event) const {
+    const auto found = done.find(event);
     return found == done.end() ? 0 : found->second;
   }
 };
 
-struct Actors {
-  std::vector<Actor> producers;
-  std::vector<Actor> groups;
+class Cast {
+ public:
+  explicit Cast(std::vector<Actor> actors) : actors_(std::move(actors)) {}
 
-  /// Only one producer fills each channel.
-  int64_t puts(const Value* channel) const {
-    int64_t count = 0;
-    for (const Actor& producer : producers) count += producer.count(Opcode::Put, channel);
-    return count;
+  void run() {
+    for (bool progress = true; std::exchange(progress, false);)
+      for (Actor& actor : actors_)
+        for (; actor.next < actor.events->size() && may_run(actor, *(*actor.events)[actor.next]);
+             progress = true)
+          ++actor.done[event_of(*(*actor.events)[actor.next++])];
+    for (const Actor& actor : actors_)
+      if (actor.next < actor.events->size()) fail(*(*actor.events)[actor.next], "would wait for ever");
+    for (const Actor& actor : actors_) {
+      for (const auto& [event, count] : actor.done)
+        if (event.first == Opcode::Put && least({Opcode::Get, event.second}) != count)
+          fail(*event.second->op, "is filled more often than it is read");
+      if (actor.count({Opcode::TakeTurn, nullptr}) != actor.count({Opcode::PassTurn, nullptr}))
+        throw ChannelFault{"turns are not taken and passed equally often"};
+    }
   }
 
-  bool may_run(const Actor& actor, const Op& op, const Value* channel) const {
-    const int64_t earlier = actor.count(op.opcode, channel);
-    const int is_first = &actor == groups.data() ? 1 : 0;
+ private:
+  /// Among the actors that have such events; 0 if none has.
+  int64_t least(const Event& event) const {
+    std::optional<int64_t> count;
+    for (const Actor& actor : actors_)
+      if (actor.kinds->contains(event)) count = std::min(actor.count(event), count.value_or(INT64_MAX));
+    return count.value_or(0);
+  }
+
+  bool may_run(const Actor& actor, const Op& op) const {
+    const Event event = event_of(op);
+    const int64_t earlier = actor.count(event);
     switch (op.opcode) {
       case Opcode::Acquire:
-        return std::ranges::all_of(groups, [&](const Actor& group) {
-          return earlier - group.count(Opcode::Release, channel) < channel->op->integer("depth");
-        });
-      case Opcode::Get: return earlier < puts(channel);
+        return earlier - least({Opcode::Release, event.second}) < event.second->op->integer("depth");
+      case Opcode::Get: return earlier < least({Opcode::Put, event.second});
       case Opcode::TakeTurn:
-        return groups.size() == 2 && earlier < groups[is_first].count(Opcode::PassTurn) + is_first;
-      case Opcode::NextProgram: {
-        const auto has_room = [&](const Actor& other) {
-          return earlier - other.count(op.opcode) < kProgramSlots;
-        };
-        return op.flag("draws")
-                   ? std::ranges::all_of(producers, has_room) && std::ranges::all_of(groups, has_room)
-                   : earlier < producers[0].count(op.opcode);
-      }
+        return std::ranges::any_of(actors_, [&](const Actor& other) {
+          return other.events == actor.events && other.group != actor.group &&
+                 earlier < other.count({Opcode::PassTurn, nullptr}) + other.group;
+        });
+      case Opcode::NextProgram:
+        return op.flag("draws") ? earlier - least(event) < kProgramSlots : earlier < actors_[0].count(event);
       default: return true;
     }
   }
-};
 
-void run_together(Actors actors) {
-  std::vector<Actor*> all;
-  for (auto* kind : {&actors.producers, &actors.groups})
-    for (Actor& actor : *kind) all.push_back(&actor);
-  for (bool progress = true; std::exchange(progress, false);) {
-    for (Actor* actor : all) {
-      for (; actor->next < actor->events->size(); ++actor->next, progress = true) {
-        const Op& op = *(*actor->events)[actor->next];
-        const Value* channel =
-            op.operands.empty() || op.opcode == Opcode::NextProgram ? nullptr : op.operands[0];
-        if (!actors.may_run(*actor, op, channel)) break;
-        ++actor->done[{op.opcode, channel}];
-      }
-    }
-  }
-  for (const Actor* actor : all)
-    if (actor->next < actor->events->size()) fail(*(*actor->events)[actor->next], "would wait for ever");
-  const Actor& group = actors.groups[0];
-  for (const Actor& producer : actors.producers)
-    for (const auto& [event, count] : producer.done)
-      if (event.second != nullptr && group.count(Opcode::Get, event.second) != count)
-        fail(*event.second->op, "is filled more often than it is read");
-  if (group.count(Opcode::TakeTurn) != group.count(Opcode::PassTurn))
-    throw ChannelFault{"turns are not taken and passed equally often"};
-}
+  std::vector<Actor> actors_;
+};
 
 }  // namespace
 
 std::optional<std::string> check_channels(const Kernel& kernel) {
   std::vector<const Op*> roles;
+  std::deque<std::set<Event>> kinds;
   std::unordered_set<const Op*> relevant;
   walk(*kernel.body, [&](const Op& op) {
-    if (op.opcode == Opcode::Role) roles.push_back(&op);
+    if (op.opcode == Opcode::Role) roles.push_back(&op), kinds.emplace_back();
+    if (is_event(op) && !roles.empty()) kinds.back().insert(event_of(op));
     const auto is_slot = [](Value* value) {
       return untransposed(value)->is(Opcode::Get) || value->is(Opcode::Acquire);
     };
-    if (!is_event(op) && op.opcode != Opcode::DotWait && !op.flag("async") &&
-        std::ranges::none_of(op.operands, is_slot))
+    const bool frees_slots = op.opcode == Opcode::DotWait || (op.opcode == Opcode::Barrier && roles.empty());
+    if (!is_event(op) && !frees_slots && !op.flag("async") && std::ranges::none_of(op.operands, is_slot))
       return;
     for (const Op* outer = &op; outer != nullptr; outer = outer->enclosing()) relevant.insert(outer);
   });
-  if (roles.size() < 2) return std::nullopt;
   try {
-    for (int scenario = 0; scenario < kScenarios; ++scenario) {
+    for (int scenario = 0; scenario < (roles.empty() ? kRegularScenarios : kScenarios); ++scenario) {
       std::deque<Trace> traces;
-      Actors actors;
-      for (const Op* role : roles) {
-        const Actor actor{&traces.emplace_back(*role, relevant, scenario).events};
-        if (role == roles.back())
-          actors.groups.assign(std::max<int64_t>(1, role->integer("warps") / kWarpsInGroup), actor);
-        else
-          actors.producers.push_back(actor);
+      if (roles.empty()) traces.emplace_back(*kernel.body, relevant, scenario);
+      std::vector<Actor> actors;
+      for (size_t i = 0; i < roles.size(); ++i) {
+        actors.push_back({&traces.emplace_back(roles[i]->region(), relevant, scenario).events, &kinds[i]});
+        if (kinds[i].contains({Opcode::TakeTurn, nullptr}) && roles[i]->integer("warps") == 2 * kWarpsInGroup)
+          actors.push_back({actors.back().events, &kinds[i], 1});
       }
-      run_together(std::move(actors));
+      Cast(std::move(actors)).run();
     }
   } catch (const ChannelFault& fault) {
     return fault.message;

@@ -8,8 +8,8 @@
 
 namespace tilewright {
 
-void defer_store(Kernel& kernel, const Plan& plan) {
-  if (!plan.defer_store) return;
+void defer_store(Kernel& kernel, const Schedule& schedule) {
+  if (!schedule.defers_store) return;
   Block& role = compute_block(kernel);
   const std::vector<Op*> ops = all_ops(role);
   Op& store = **std::ranges::find(ops, Opcode::StoreView, &Op::opcode);

@@ -7,10 +7,10 @@
 // The finished tile waits in registers, already narrowed, and leaves one piece for each step of k.
 #pragma once
 
-#include "schedule/plan.h"
+#include "schedule/schedule.h"
 
 namespace tilewright {
 
-void defer_store(Kernel& kernel, const Plan& plan);
+void defer_store(Kernel& kernel, const Schedule& schedule);
 
 }  // namespace tilewright

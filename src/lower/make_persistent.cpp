@@ -56,8 +56,8 @@ void loop_over_programs(Block& role, const Location& location, bool draws) {
 
 }  // namespace
 
-void make_persistent(Kernel& kernel, const Plan& plan) {
-  if (!plan.persistent) return;
+void make_persistent(Kernel& kernel, const Schedule& schedule) {
+  if (!schedule.grid.persistent) return;
   for (const auto& op : kernel.body->ops)
     if (op->opcode == Opcode::Role)
       loop_over_programs(op->region(), kernel.location, op->integer("first_warp") == 0);

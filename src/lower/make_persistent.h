@@ -4,7 +4,7 @@
 // not do: where other work holds some SMs, the blocks that start late would run theirs as a second wave.
 #pragma once
 
-#include "schedule/plan.h"
+#include "schedule/schedule.h"
 
 namespace tilewright {
 
@@ -15,6 +15,6 @@ constexpr int kProgramQueueBytes = 24 * kProgramSlots;
 
 /// Wraps each role in that loop, and computes program ids from the index, which counts along x first.
 /// Channels keep their state, so the producer fetches into the next program.
-void make_persistent(Kernel& kernel, const Plan& plan);
+void make_persistent(Kernel& kernel, const Schedule& schedule);
 
 }  // namespace tilewright

@@ -129,7 +129,10 @@ class Orderer {
 }  // namespace
 
 void order_memory(Kernel& kernel, bool roles, Assumptions& assumptions) {
-  Orderer(kernel, roles, assumptions).run(compute_block(kernel), {});
+  Orderer orderer(kernel, roles, assumptions);
+  orderer.run(compute_block(kernel), {});
+  for (const auto& op : kernel.body->ops)
+    if (op->opcode == Opcode::Role && has_job(*op, Job::Epilogue)) orderer.run(op->region(), {});
 }
 
 }  // namespace tilewright

@@ -11,8 +11,9 @@ namespace {
 /// The state of the copies: the iterations left, then the loop's index and carried values.
 class Fetcher {
  public:
-  Fetcher(const ChannelPlan& channel, Op& loop, Value* ring) : channel_(channel), loop_(loop), ring_(ring) {
-    for (const Stream& stream : channel.streams) needed_.add(stream.load());
+  Fetcher(const std::vector<const Op*>& loads, Op& loop, Value* ring)
+      : loads_(loads), loop_(loop), ring_(ring) {
+    for (const Op* load : loads) needed_.add(*load);
     for (const auto& argument : loop.region().arguments)
       if (argument->index == 0 || needed_.contains(*argument)) carried_.push_back(argument.get());
     for (const auto& op : loop.region().ops)
@@ -45,13 +46,12 @@ class Fetcher {
     for (size_t i = 0; i < carried_.size(); ++i) map[carried_[i]] = state[i + 1];
     const Op& slot = fill.create(Opcode::Acquire, {ring_}, ring_->type.members);
     for (const Op* op : ops_) {
-      const auto stream =
-          std::ranges::find(channel_.streams, op, [](const Stream& each) { return &each.load(); });
-      if (stream == channel_.streams.end()) {
+      const auto load = std::ranges::find(loads_, op);
+      if (load == loads_.end()) {
         fill.clone(*op, map);
         continue;
       }
-      for (Value*& operand : copy_into(fill, slot.result(stream - channel_.streams.begin()), *op).operands)
+      for (Value*& operand : copy_into(fill, slot.result(load - loads_.begin()), *op).operands)
         operand = mapped(map, operand);
     }
     Values next{fill.binary(Opcode::Sub, state[0], fill.integer(state[0]->type, 1)),
@@ -63,7 +63,7 @@ class Fetcher {
   }
 
  private:
-  const ChannelPlan& channel_;
+  const std::vector<const Op*>& loads_;
   Op& loop_;
   Value* ring_;
   Slice needed_;
@@ -71,12 +71,15 @@ class Fetcher {
   std::vector<const Op*> ops_;
 };
 
-void prefetch(const ChannelPlan& channel) {
-  Op& loop = *channel.streams[0].load().enclosing();
+void prefetch(const Channel& channel, const OpTable& ops) {
+  std::vector<const Op*> loads;
+  loads.reserve(channel.payloads.size());
+  for (const Payload& payload : channel.payloads) loads.push_back(ops[payload.source].operands[0]->op);
+  Op& loop = *loads[0]->enclosing();
   Block& body = loop.region();
   Builder before = Builder::before(loop);
   Value* ring = make_channel(before, channel, {{"local", int64_t{1}}});
-  const Fetcher fetcher(channel, loop, ring);
+  const Fetcher fetcher(loads, loop, ring);
   const Type i32 = Type::of(Scalar::I32);
 
   Values operands{before.i32(0), before.value(Opcode::Lead, {ring}, i32), before.i32(1)};
@@ -104,17 +107,18 @@ void prefetch(const ChannelPlan& channel) {
 
   ValueMap tiles;
   for (const auto& tile : full.results) {
-    tiles[channel.streams[tile->index].staged->result()] = tile.get();
-    tile->name = channel.streams[tile->index].load().operands[0]->name + "_tile";
+    tiles[ops[channel.payloads[tile->index].source].result()] = tile.get();
+    tile->name = loads[tile->index]->operands[0]->name + "_tile";
   }
   replace_uses(body, tiles);
 }
 
 }  // namespace
 
-void prefetch_loops(Kernel& kernel, const Plan& plan) {
-  if (plan.team.roles) return;
-  for (const ChannelPlan& channel : plan.channels) prefetch(channel);
+void prefetch_loops(Kernel& kernel, const Schedule& schedule) {
+  if (schedule.team.roles) return;
+  const OpTable ops(*kernel.body);
+  for (const Channel& channel : schedule.channels) prefetch(channel, ops);
   remove_dead_code(kernel);
 }
 

@@ -9,10 +9,10 @@
 // The copies run on a second set of the loop's carried values. `lead` is a constant once the ring's depth is.
 #pragma once
 
-#include "schedule/plan.h"
+#include "schedule/schedule.h"
 
 namespace tilewright {
 
-void prefetch_loops(Kernel& kernel, const Plan& plan);
+void prefetch_loops(Kernel& kernel, const Schedule& schedule);
 
 }  // namespace tilewright

@@ -18,7 +18,7 @@ bool has_endangered_factor(const Kernel& kernel) {
         return other->operands[0] != &factor && other->is_inside(*loop);
       };
       const auto others = std::ranges::count_if(dots, competes);
-      const bool together = loop->flag("skip") && others == 1 &&
+      const bool together = loop->flag("peeled") && others == 1 &&
                             &factor == (*std::ranges::find_if(loop->region().ops, [](const auto& op) {
                                          return is_wgmma(*op);
                                        }))->operands[0];

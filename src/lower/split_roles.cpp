@@ -1,19 +1,13 @@
 #include "lower/split_roles.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lower/channel_ops.h"
 #include "passes/remove_dead_code.h"
 
 namespace tilewright {
 namespace {
-
-/// The ring that `op` helps to fill, or null if it is the consumers'.
-const Value* ring_filled_by(const Op& op) {
-  if (op.opcode == Opcode::Acquire || op.opcode == Opcode::Put) return op.operands[0];
-  return op.opcode == Opcode::CopyView || op.opcode == Opcode::Copy ? op.operands[0]->op->operands[0]
-                                                                    : nullptr;
-}
 
 /// What `value` is in the program that the other block of the pair is running.
 Value* in_partner(Value* value, ValueMap& twins) {
@@ -32,97 +26,166 @@ Value* in_partner(Value* value, ValueMap& twins) {
 }
 
 /// Each block of a pair fetches half of a tile, and a half must keep whole periods of the swizzle.
-bool can_multicast(const ChannelPlan& channel) {
-  const auto by_tma = [](const Stream& stream) { return stream.copy_bytes == 0; };
-  return std::ranges::any_of(channel.streams, by_tma) &&
-         std::ranges::all_of(channel.streams, [&](const Stream& stream) {
-           const Type& tile = stream.staged->result()->type;
-           return !by_tma(stream) || tile.shape[1 - tile.inner_axis] >= 16;
+bool can_multicast(const Channel& channel) {
+  const auto by_tma = [](const Payload& each) { return each.transport == Payload::Transport::Tma; };
+  return std::ranges::any_of(channel.payloads, by_tma) &&
+         std::ranges::all_of(channel.payloads, [&](const Payload& each) {
+           return !by_tma(each) || each.tile.shape[1 - each.tile.inner_axis] >= 16;
          });
 }
 
-void insert_visit(const ChannelPlan& channel, Value* ring, ValueMap& twins, ValueMap& tiles) {
-  Builder fill = Builder::before(channel.streams.back().load());
-  const Op& empty = fill.create(Opcode::Acquire, {ring}, ring->type.members);
-  // Before the transposes of its tiles, which stand just in front of their dot.
-  Op* first = channel.first_use;
-  while (first->position != first->parent->ops.begin() &&
-         (*std::prev(first->position))->opcode == Opcode::Transpose)
-    first = std::prev(first->position)->get();
-  const Op& full = Builder::before(*first).create(Opcode::Get, {ring}, ring->type.members);
-  Builder::after(*channel.last_use).create(Opcode::Release, {ring});
-  for (size_t i = 0; i < channel.streams.size(); ++i) {
-    const Op& load = channel.streams[i].load();
-    Op& copy = copy_into(fill, empty.result(i), load);
-    if (ring->op->flag("paired") && load.opcode == Opcode::LoadView)
-      for (size_t start = 1; start < load.operands.size(); ++start)
-        copy.operands.push_back(in_partner(load.operands[start], twins));
-    full.result(i)->name = empty.result(i)->name;
-    tiles[channel.streams[i].staged->result()] = full.result(i);
+class RoleSplitter {
+ public:
+  RoleSplitter(Kernel& kernel, const Schedule& schedule)
+      : schedule_(schedule), ops_(*kernel.body), top_(*kernel.body, kernel.location) {
+    program_.ops.splice(program_.ops.end(), kernel.body->ops);
+    for (const auto& op : program_.ops) op->parent = &program_;
   }
-  fill.create(Opcode::Put, {ring});
-}
 
-/// `rings` are those that the role fills; for the consumers, just null.
-Op& add_role(Builder& top, const Block& program, const std::set<const Value*>& rings, int first_warp,
-             int warps, int registers) {
-  Attributes attributes{{"first_warp", int64_t{first_warp}}, {"warps", int64_t{warps}}};
-  if (registers != 0) attributes["registers"] = int64_t{registers};
-  Op& role = top.create(Opcode::Role, {}, {}, attributes);
-  Builder builder(role.add_region());
-  ValueMap map;
-  for (const auto& op : program.ops) builder.clone(*op, map);
-  Slice needed;
-  walk(role.region(), [&](const Op& op) {
-    if (op.opcode == Opcode::GridWait || (has_effect(op) && rings.contains(ring_filled_by(op))))
-      needed.add(op);
-  });
-  keep_only(role.region(), needed);
-  return role;
-}
+  void run() {
+    std::map<int, Value*> rings;
+    for (const Channel& channel : schedule_.channels) {
+      Value*& ring = rings[channel.ring];
+      if (ring == nullptr) ring = add_ring(channel);
+      if (ops_[channel.payloads[0].source].opcode == Opcode::ToShared)
+        replace_buffers(channel, ring);
+      else
+        send_value(channel.payloads[0], ring);
+    }
+    replace_uses(program_, tiles_);
+    int first_warp = 0;
+    for (const Role& role : schedule_.roles)
+      add_role(role, std::exchange(first_warp, first_warp + role.warps));
+    top_.create(Opcode::Yield, {});
+  }
+
+ private:
+  Value* add_ring(const Channel& channel) {
+    Attributes attributes{{"readers", int64_t{0}},
+                          {"writers", int64_t{schedule_.role(channel.sender)->warps}}};
+    if (schedule_.grid.paired && can_multicast(channel)) attributes["paired"] = int64_t{1};
+    Value* ring = make_channel(top_, channel, attributes);
+    channels_[ring] = &channel;
+    return ring;
+  }
+
+  void replace_buffers(const Channel& channel, Value* ring) {
+    const bool is_computed = channel.payloads[0].transport == Payload::Transport::Computed;
+    Op& last = ops_[channel.payloads.back().source];
+    Builder fill = Builder::before(is_computed ? last : *last.operands[0]->op);
+    const Op& empty = fill.create(Opcode::Acquire, {ring}, ring->type.members);
+    // Before the transposes of its tiles, which stand just in front of their dot.
+    Op* first = &ops_[channel.first_use];
+    while (first->position != first->parent->ops.begin() &&
+           (*std::prev(first->position))->opcode == Opcode::Transpose)
+      first = std::prev(first->position)->get();
+    const Op& full = Builder::before(*first).create(Opcode::Get, {ring}, ring->type.members);
+    Builder::after(ops_[channel.last_use]).create(Opcode::Release, {ring});
+    for (size_t i = 0; i < channel.payloads.size(); ++i) {
+      const Op& staged = ops_[channel.payloads[i].source];
+      empty.result(i)->name = staged.result()->name;
+      if (is_computed)
+        fill.create(Opcode::Write, {empty.result(i), staged.operands[0]});
+      else
+        fetch(fill, empty.result(i), *staged.operands[0]->op, *ring->op);
+      full.result(i)->name = empty.result(i)->name;
+      tiles_[staged.result()] = full.result(i);
+    }
+    fill.create(Opcode::Put, {ring});
+  }
+
+  void fetch(Builder& fill, Value* tile, const Op& load, const Op& ring) {
+    Op& copy = copy_into(fill, tile, load);
+    if (ring.flag("paired") && load.opcode == Opcode::LoadView)
+      for (size_t start = 1; start < load.operands.size(); ++start)
+        copy.operands.push_back(in_partner(load.operands[start], twins_));
+  }
+
+  void send_value(const Payload& payload, Value* ring) {
+    Value* value = ops_[payload.source].result(payload.result);
+    Builder builder = Builder::after(*value->op);
+    builder.create(Opcode::Write, {builder.value(Opcode::Acquire, {ring}, payload.tile), value});
+    builder.create(Opcode::Put, {ring});
+    Value* received =
+        builder.value(Opcode::FromShared, {builder.value(Opcode::Get, {ring}, payload.tile)}, value->type);
+    builder.create(Opcode::Release, {ring});
+    received->name = value->name;
+    for (const OpId reader : payload.readers) std::ranges::replace(ops_[reader].operands, value, received);
+  }
+
+  /// Whether a role runs `op` even if none of its other ops needs it.
+  bool belongs_to(const Op& op, Job job) const {
+    switch (op.opcode) {
+      case Opcode::GridWait: return true;
+      case Opcode::Acquire:
+      case Opcode::Put: return channels_.at(op.operands[0])->sender == job;
+      case Opcode::CopyView:
+      case Opcode::Copy:
+      case Opcode::Write: return belongs_to(*op.operands[0]->op, job);
+      case Opcode::Get:
+      case Opcode::Release: return channels_.at(op.operands[0])->orders_all;
+      default: break;
+    }
+    const auto owner = schedule_.owners.find(op.id);
+    return has_effect(op) && (owner == schedule_.owners.end() ? Job::Compute : owner->second) == job;
+  }
+
+  void add_role(const Role& role, int first_warp) {
+    Attributes attributes{{"job", std::string(name_of(role.job))},
+                          {"first_warp", int64_t{first_warp}},
+                          {"warps", int64_t{role.warps}}};
+    if (role.registers != 0) attributes["registers"] = int64_t{role.registers};
+    Op& frame = top_.create(Opcode::Role, {}, {}, attributes);
+    Builder builder(frame.add_region());
+    ValueMap map;
+    for (const auto& op : program_.ops) builder.clone(*op, map);
+
+    const std::vector<Op*> originals = all_ops(program_);
+    const std::vector<Op*> copies = all_ops(frame.region());
+    Slice needed;
+    for (size_t i = 0; i < copies.size(); ++i)
+      if (belongs_to(*originals[i], role.job)) needed.add(*copies[i]);
+    // A role that reads any slot of a ring must pass all of them.
+    std::set<Op*> read;
+    for (const Op* op : needed.ops())
+      if (op->opcode == Opcode::Get) read.insert(op->operands[0]->op);
+    for (const Op* op : copies)
+      if ((op->opcode == Opcode::Get || op->opcode == Opcode::Release) && read.contains(op->operands[0]->op))
+        needed.add(*op);
+    keep_only(frame.region(), needed);
+
+    const bool is_alone = role.job == Job::Load && std::ranges::none_of(all_ops(frame.region()), needs_warps);
+    if (is_alone) frame.attributes["one_thread"] = int64_t{1};
+    for (Op* ring : read)
+      ring->attributes["readers"] = ring->integer("readers") + (is_alone ? 1 : role.warps);
+  }
+
+  static bool needs_warps(const Op* op) {
+    return op->has(kOrders) ||
+           std::ranges::any_of(op->results, [](const auto& value) { return value->type.is_tensor(); });
+  }
+
+  const Schedule& schedule_;
+  const OpTable ops_;
+  Builder top_;
+  Block program_;
+  std::unordered_map<const Value*, const Channel*> channels_;  ///< The first that uses each ring.
+  ValueMap twins_;
+  ValueMap tiles_;
+};
 
 }  // namespace
 
-void split_roles(Kernel& kernel, const Plan& plan) {
-  if (!plan.team.roles) return;
+void split_roles(Kernel& kernel, const Schedule& schedule) {
+  if (schedule.roles.empty()) return;
   number_sites(kernel);
-  Block program;
-  program.ops.splice(program.ops.end(), kernel.body->ops);
-  for (const auto& op : program.ops) op->parent = &program;
-
-  Builder top(*kernel.body, kernel.location);
-  std::map<int, Value*> rings;
-  ValueMap twins;
-  ValueMap tiles;
-  std::vector<std::set<const Value*>> producers(plan.copiers ? 2 : 1);
-  for (const ChannelPlan& channel : plan.channels) {
-    Attributes attributes{{"readers", int64_t{plan.team.warps}}};
-    if (plan.copiers) attributes["writers"] = int64_t{kProducerWarps / 2};
-    if (plan.paired && can_multicast(channel)) attributes["paired"] = int64_t{1};
-    Value*& ring = rings[channel.ring];
-    if (ring == nullptr) ring = make_channel(top, channel, attributes);
-    producers[plan.copiers && !channel.is_all_tma() ? 1 : 0].insert(ring);
-    insert_visit(channel, ring, twins, tiles);
-  }
-  replace_uses(program, tiles);
-  const auto holds_tensor = [](const Op* op) {
-    return std::ranges::any_of(op->results, [](const auto& value) { return value->type.is_tensor(); });
-  };
-  const int warps = kProducerWarps / static_cast<int>(producers.size());
-  for (int first = 0; first < kProducerWarps; first += warps) {
-    Op& producer = add_role(top, program, producers[first / warps], first, warps, plan.producer_registers);
-    if (std::ranges::none_of(all_ops(producer.region()), holds_tensor))
-      producer.attributes["one_thread"] = int64_t{1};
-  }
-  add_role(top, program, {nullptr}, kProducerWarps, plan.team.warps, plan.consumer_registers);
-  top.create(Opcode::Yield, {});
+  RoleSplitter(kernel, schedule).run();
 }
 
 Block& compute_block(const Kernel& kernel) {
-  Block* block = kernel.body.get();
   for (const auto& op : kernel.body->ops)
-    if (op->opcode == Opcode::Role) block = &op->region();
-  return *block;
+    if (op->opcode == Opcode::Role && has_job(*op, Job::Compute)) return op->region();
+  return *kernel.body;
 }
 
 }  // namespace tilewright

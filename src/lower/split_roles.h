@@ -1,14 +1,16 @@
-// split_roles.h: turns one program into a producer and its consumers, joined by channels.
+// split_roles.h: turns one program into its roles, joined by channels.
 #pragma once
 
-#include "schedule/plan.h"
+#include "schedule/schedule.h"
 
 namespace tilewright {
 
-/// Afterwards the kernel's body holds the channels and the two roles. Does nothing without channels.
-void split_roles(Kernel& kernel, const Plan& plan);
+/// Afterwards the kernel's body holds the channels and the roles. Does nothing without roles.
+void split_roles(Kernel& kernel, const Schedule& schedule);
 
-/// The last role of a specialized kernel; otherwise its whole body.
+inline bool has_job(const Op& role, Job job) { return role.text("job") == name_of(job); }
+
+/// The computing role of a specialized kernel; otherwise its whole body.
 Block& compute_block(const Kernel& kernel);
 
 }  // namespace tilewright

@@ -51,7 +51,7 @@ class RolePricer {
         shape_(shape),
         rates_(rates),
         // Consumers drift apart, whereas barriers keep the warps of a block without roles in step.
-        groups_(lowered.plan.team.roles ? std::max(1, warps / kWarpsInGroup) : 1),
+        groups_(lowered.schedule.team.roles ? std::max(1, warps / kWarpsInGroup) : 1),
         warps_(warps / groups_),
         share_(static_cast<double>(warps_) / warps) {}
 
@@ -129,7 +129,7 @@ class RolePricer {
     const double trips = loop.attributes.contains("trips") ? loop.real("trips")
                          : is_outer                        ? std::min(shape_.trips, kMostOuterTrips)
                                                            : shape_.trips;
-    return std::max(0.0, trips - (loop.flag("skip") ? 1 : 0));
+    return std::max(0.0, trips - (loop.flag("peeled") ? 1 : 0));
   }
 
   double latency_of(const Value& ring) const {
@@ -156,7 +156,8 @@ class RolePricer {
                           : loop.flag("in_flight")   ? 1.5
                                                      : 1;
       const double period = (latency_of(*channel) + held * step.all.path) / ring.depth;
-      const double refilled = lowered_.plan.persistent ? trips : std::max(0.0, trips - ring.depth + held);
+      const double refilled =
+          lowered_.schedule.grid.persistent ? trips : std::max(0.0, trips - ring.depth + held);
       waiting = std::max(waiting, refilled * (period - step.all.path));
     }
     walk.loops.add(step.all, trips);
@@ -186,7 +187,7 @@ class RolePricer {
         return walk.stall(op.operands[0]->op->flag("local")                ? rates_.barrier
                           : lowered_.tasks.by_tma.contains(op.operands[0]) ? rates_.slot_wait
                                                                            : rates_.copied_slot_wait);
-      case Opcode::Acquire: return walk.stall(lowered_.plan.team.roles ? rates_.slot_wait : 0);
+      case Opcode::Acquire: return walk.stall(lowered_.schedule.team.roles ? rates_.slot_wait : 0);
       case Opcode::ToShared: return walk.stall(rates_.shared_latency + 2 * rates_.barrier);
       case Opcode::StoreView: return walk.stall(task.exchanges * rates_.store_piece);
       case Opcode::DeferStore: return;
@@ -240,21 +241,21 @@ double wanted_registers(const Tasks& tasks, const Rates& rates) {
 
 /// How many blocks fit an SM, by their shared memory and their likely registers.
 int resident_blocks(const Lowered& lowered, const Rates& rates) {
-  const Plan& plan = lowered.plan;
+  const Schedule& schedule = lowered.schedule;
   const double registers = std::min(kMostRegistersInThread, wanted_registers(lowered.tasks, rates));
-  const int by_registers = plan.team.roles
-                               ? plan.blocks_per_sm
-                               : static_cast<int>(kRegistersInSm / (registers * plan.warps() * kWarpSize));
+  const int by_registers =
+      schedule.team.roles ? schedule.blocks_per_sm
+                          : static_cast<int>(kRegistersInSm / (registers * schedule.warps() * kWarpSize));
   return std::max(1, std::min({by_registers, kSharedBytesInSm / (lowered.memory.bytes + kReservedBytes),
-                               kMostResidentWarps / plan.warps()}));
+                               kMostResidentWarps / schedule.warps()}));
 }
 
 }  // namespace
 
 double price(const Lowered& lowered, const LaunchShape& shape, const Rates& rates) {
-  const Plan& plan = lowered.plan;
+  const Schedule& schedule = lowered.schedule;
   Stretch program;
-  if (plan.team.roles) {
+  if (schedule.team.roles) {
     for (const auto& role : lowered.kernel.body->ops) {
       if (role->opcode != Opcode::Role) continue;
       const int warps = role->flag("one_thread") ? 1 : static_cast<int>(role->integer("warps"));
@@ -263,20 +264,21 @@ double price(const Lowered& lowered, const LaunchShape& shape, const Rates& rate
                                          : beside(program, part, 1, rates.overlap_of_roles);
     }
   } else {
-    program = RolePricer(lowered, shape, rates, plan.warps()).of_program(*lowered.kernel.body);
-    const int share = kRegistersInSm / (plan.warps() * kWarpSize);
+    program = RolePricer(lowered, shape, rates, schedule.warps()).of_program(*lowered.kernel.body);
+    const int share = kRegistersInSm / (schedule.warps() * kWarpSize);
     const double limit = std::min<double>(kMostRegistersInThread, share);
     program.add(Stretch(program),
                 rates.spilling * std::max(0.0, wanted_registers(lowered.tasks, rates) / limit - 1));
   }
-  const double start = plan.team.roles ? rates.start_with_roles + rates.tma_latency : rates.start;
-  if (!plan.persistent) program.path += start;
-  if (plan.persistent && plan.lengths_are_loaded) program.add(Stretch(program), rates.imbalance);
+  const double start = schedule.team.roles ? rates.start_with_roles + rates.tma_latency : rates.start;
+  if (!schedule.grid.persistent) program.path += start;
+  if (schedule.grid.persistent && schedule.grid.lengths_are_loaded)
+    program.add(Stretch(program), rates.imbalance);
   const double together =
       std::clamp<double>(std::ceil(shape.programs_per_sm), 1, resident_blocks(lowered, rates));
   const double waves = std::max(1.0, shape.programs_per_sm / together);
   return waves * beside(program, program, together - 1, rates.overlap_of_blocks).path +
-         (plan.persistent ? start : 0);
+         (schedule.grid.persistent ? start : 0);
 }
 
 }  // namespace tilewright

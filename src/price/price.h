@@ -19,7 +19,7 @@ struct LaunchShape {
 
 struct Lowered {
   const Kernel& kernel;
-  const Plan& plan;
+  const Schedule& schedule;
   const SharedMemory& memory;
   const Tasks& tasks;
 };

@@ -140,8 +140,9 @@ class TaskLister {
       case Opcode::CopyView: return bulk_copy(op.operands[0]->type);
       case Opcode::StoreView:
       case Opcode::DeferStore: return bulk_store(*op.operands.back());
-      case Opcode::FromShared: return shared_access(layouts_.at(op.result()), op.operands[0]->type);
-      case Opcode::ToShared: return shared_access(layouts_.at(op.operands[0]), op.result()->type);
+      case Opcode::FromShared: return shared_access(*op.result(), op.operands[0]->type);
+      case Opcode::ToShared: return shared_access(*op.operands[0], op.result()->type);
+      case Opcode::Write: return shared_access(*op.operands[1], op.operands[0]->type);
       case Opcode::ConvertLayout: return conversion(op);
       case Opcode::Dot: return dot(op);
       case Opcode::Reduce:
@@ -221,6 +222,11 @@ class TaskLister {
 
   static Task shared_access(const LinearLayout& layout, const Type& shared) {
     return task_of(plan_access(layout, shared_layout_of(shared).offsets, shared.element_bytes()), layout);
+  }
+
+  Task shared_access(const Value& value, const Type& shared) const {
+    if (value.type.is_scalar()) return {.instructions = 1, .bank_rows = 1, .exchanges = 1};
+    return shared_access(layouts_.at(&value), shared);
   }
 
   std::optional<Task> conversion(const Op& op) const {

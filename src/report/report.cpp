@@ -84,11 +84,10 @@ std::vector<RoleReport> describe_roles(const Kernel& kernel, int compute_warps) 
       return op->flag(key) ? static_cast<int>(op->integer(key)) : 0;
     };
     roles.push_back(
-        {"producer", number("first_warp"), number("warps"), number("registers"), work_in(op->region())});
+        {op->text("job"), number("first_warp"), number("warps"), number("registers"), work_in(op->region())});
     if (op->flag("one_thread")) roles.back().work.emplace_back("all in one thread");
   }
   if (roles.empty()) return {{"all warps", 0, compute_warps, 0, work_in(*kernel.body)}};
-  roles.back().name = "consumers";
   return roles;
 }
 

@@ -8,7 +8,7 @@
 namespace tilewright {
 
 struct RoleReport {
-  std::string name;  ///< "producer", "consumers", or "all warps" in a kernel without roles.
+  std::string name;  ///< Its job, or "all warps" in a kernel without roles.
   int first_warp = 0;
   int warps = 0;
   int registers = 0;              ///< For each thread, if the roles trade registers. Otherwise 0.
@@ -34,7 +34,7 @@ struct Report {
   std::vector<Timeline> loops;
 };
 
-/// `kernel` has been through every pass. `compute_warps` run it, or its last role.
+/// `kernel` has been through every pass. `compute_warps` run it, or its computing role.
 Report make_report(const Kernel& kernel, const Layouts& layouts, const SharedMemory& memory,
                    int compute_warps, int sm);
 

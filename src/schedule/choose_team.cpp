@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/effects.h"
+#include "analysis/tickets.h"
 #include "analysis/uses.h"
 #include "layout/hardware_layouts.h"
 #include "schedule/cost_model.h"
@@ -72,9 +73,11 @@ int consumer_warps(const Kernel& kernel, const std::vector<Op*>& wgmmas, int num
 
 bool wants_roles(const Kernel& kernel, const std::vector<Op*>& wgmmas, bool streams, Decisions& decisions) {
   const NativeOptions& options = decisions.options;
-  std::optional<Declined> impossible = decisions.limits.no_roles;
+  std::optional<Declined> impossible;
   if (options.max_registers > 0) impossible = {"maxnreg is set"};
-  if (options.cooperative || needs_own_block(kernel)) impossible = {"each program needs a block of its own"};
+  if (options.cooperative || sees_hardware(kernel) ||
+      (needs_own_block(kernel) && find_tickets(kernel).empty()))
+    impossible = {"each program needs a block of its own"};
   if (wgmmas.empty() && !streams) impossible = {"no dot runs on wgmma"};
 
   std::optional<Declined> unwise;
@@ -95,7 +98,7 @@ bool needs_whole_rows(const Kernel& kernel) {
 
 }  // namespace
 
-Team choose_team(Kernel& kernel, Decisions& decisions) {
+Team choose_team(const Kernel& kernel, Decisions& decisions) {
   Team team{decisions.options.num_warps};
   std::vector<Op*> dots = all_ops(*kernel.body);
   std::erase_if(dots, [](const Op* op) { return op->opcode != Opcode::Dot; });
@@ -109,20 +112,26 @@ Team choose_team(Kernel& kernel, Decisions& decisions) {
   if (team.roles) team.warps = consumer_warps(kernel, wgmmas, team.warps);
   if (decisions.sums.warps != 0) team.warps = decisions.sums.warps;
   decisions.sums.warps = team.warps;
+  const auto has_helper = [&](const Technique& role) {
+    const bool is_asked = decisions.forces(role) || decisions.candidate.helper == &role;
+    return team.roles && is_asked && decisions.adopt(role, kernel.location, std::nullopt);
+  };
+  team.transforms = has_helper(kTransform);
+  team.epilogue = has_helper(kEpilogue);
 
   const bool whole_rows = needs_whole_rows(kernel);
   for (Op* dot : dots) {
     std::optional<Declined> why = why_no_tensor_cores(*dot);
     if (why) {
-      set_unit(*dot, Unit::Fma);
+      team.units.push_back({dot->id});
       decisions.decline(dot->location, "dot", "multiplied without tensor cores, because " + why->reason);
       continue;
     }
     why = team.warps < kWarpsInGroup ? Declined{"it takes 4 warps"} : why_not_wgmma(*dot, decisions.options);
     const bool wgmma = decisions.adopt(kWgmma, dot->location, why);
-    set_unit(*dot, wgmma ? Unit::Wgmma : Unit::Mma);
+    team.units.push_back(
+        {dot->id, wgmma ? Unit::Wgmma : Unit::Mma, !wgmma && (whole_rows || !wgmmas.empty())});
     decisions.note(dot->location, "dot", wgmma ? "wgmma" : "mma.sync");
-    if (!wgmma && (whole_rows || !wgmmas.empty())) dot->attributes["whole_rows"] = int64_t{1};
   }
   return team;
 }

@@ -2,17 +2,26 @@
 #pragma once
 
 #include "schedule/decisions.h"
+#include "schedule/tensor_cores.h"
 
 namespace tilewright {
 
-struct Team {
-  int warps = 4;          ///< Those that compute. Their layouts partition each tile among them.
-  bool roles = false;     ///< A further warpgroup only fetches.
-  int blocks_per_sm = 0;  ///< Without roles, what registers must leave room for; 0 leaves it to ptxas.
+struct DotUnit {
+  OpId dot{};
+  Unit unit = Unit::Fma;
+  bool whole_rows = false;  ///< Warps split its rows before its columns.
 };
 
-/// Also records each dot's unit on it.
-Team choose_team(Kernel& kernel, Decisions& decisions);
+struct Team {
+  int warps = 4;            ///< Those that compute. Their layouts partition each tile among them.
+  bool roles = false;       ///< A further warpgroup only fetches.
+  int blocks_per_sm = 0;    ///< Without roles, what registers must leave room for; 0 leaves it to ptxas.
+  bool transforms = false;  ///< These two are further roles.
+  bool epilogue = false;
+  std::vector<DotUnit> units;
+};
+
+Team choose_team(const Kernel& kernel, Decisions& decisions);
 
 /// How many registers each computing thread can have without costing residency that the plan counts on.
 int register_budget(const Team& team);

@@ -1,18 +1,12 @@
 #include "schedule/decisions.h"
 
-#include <algorithm>
-
 namespace tilewright {
-
-bool Decisions::does_without(const Technique& technique) const {
-  return std::ranges::count(limits.without, &technique) > 0;
-}
 
 bool Decisions::adopt(const Technique& technique, const Location& where, std::optional<Declined> impossible,
                       const std::optional<Declined>& unwise) {
   if (options.*technique.option == false) impossible = Declined{cat("tw_", technique.name, " is off")};
   if (!impossible && !forces(technique)) impossible = unwise;
-  if (!impossible && does_without(technique)) impossible = Declined{"that is predicted to be faster"};
+  if (!impossible && does_without(technique)) impossible = candidate.without.at(technique.name);
   if (!impossible) {
     outcomes[technique.name] = std::nullopt;
     return true;

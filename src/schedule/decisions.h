@@ -10,22 +10,6 @@ namespace tilewright {
 
 enum class Prefetch : uint8_t { All, DotOperands, None };
 
-struct Technique;
-
-/// What the candidate, and earlier attempts at it, have ruled out.
-struct Limits {
-  std::vector<const Technique*> without;  ///< The candidate's.
-  Prefetch prefetch = Prefetch::All;      ///< Lowered when shared memory runs out. Only All doubles buffers.
-  std::optional<Declined> no_roles;
-  std::optional<Declined> no_resident;
-};
-
-/// A pass throws this to have the compilation start again, with one more thing ruled out.
-struct Replan {
-  std::optional<Declined> Limits::*limit;
-  Declined why;
-};
-
 /// A technique that the option `tw_NAME` forces or forbids.
 struct Technique {
   const char* name;
@@ -34,10 +18,24 @@ struct Technique {
   const char* what;
 };
 
+/// One way to schedule a kernel. The first takes every technique that suits it.
+struct Candidate {
+  std::string name;                              ///< For remarks.
+  std::map<std::string_view, Declined> without;  ///< By technique.
+  const Technique* helper = nullptr;             ///< A role that it has beside the producer and consumers.
+  Prefetch prefetch = Prefetch::All;  ///< Lowered when shared memory runs out. Only All doubles buffers.
+};
+
+/// Thrown where a candidate turns out not to work. The same one without `technique` is tried next.
+struct Unfit {
+  Technique technique;
+  Declined why;
+};
+
 struct Decisions {
   const NativeOptions& options;
   Assumptions assumptions;
-  Limits limits;
+  Candidate candidate;
   /// The first variant fills this in. Any other starts with that one's, and keeps to it.
   SumOrder sums;
   std::vector<Remark> remarks;
@@ -52,8 +50,8 @@ struct Decisions {
   }
 
   bool forces(const Technique& technique) const { return options.*technique.option == true; }
-  bool does_without(const Technique& technique) const;
-  /// Whether to use `technique` at `where`. `impossible` always rules it out; `unwise` and the candidate do
+  bool does_without(const Technique& technique) const { return candidate.without.contains(technique.name); }
+  /// Whether to use `technique` at `where`. `impossible` and the candidate rule it out; `unwise` does
   /// unless it is forced. Records why not.
   bool adopt(const Technique& technique, const Location& where, std::optional<Declined> impossible,
              const std::optional<Declined>& unwise = std::nullopt);

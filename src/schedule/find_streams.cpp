@@ -5,6 +5,7 @@
 #include "analysis/combiners.h"
 #include "analysis/effects.h"
 #include "analysis/slice.h"
+#include "analysis/tickets.h"
 #include "schedule/cost_model.h"
 #include "schedule/tensor_cores.h"
 
@@ -15,6 +16,7 @@ class StreamFinder {
  public:
   StreamFinder(const Kernel& kernel, const Team& team, Decisions& decisions)
       : team_(team), decisions_(decisions), uses_(*kernel.body), effects_(kernel) {
+    if (team.roles) tickets_ = find_tickets(kernel);
     walk(*kernel.body, [&](const Op& op) {
       if (op.has(kWrites) || orders_memory(op)) obstacles_.push_back(&op);
       if (is_loop(op))
@@ -55,7 +57,7 @@ class StreamFinder {
     if (load.opcode != Opcode::Load || load.flag("volatile") || !load.result()->type.is_tensor())
       return false;
     const bool factor = std::ranges::any_of(readers_of(*load.result(), uses_), is_factor);
-    if (!factor && decisions_.limits.prefetch != Prefetch::All) return false;
+    if (!factor && decisions_.candidate.prefetch != Prefetch::All) return false;
     const Op* loop = load.enclosing();
     const bool feeds_dot = feeds_dots_.contains(load);
     const bool beside_dots =
@@ -66,6 +68,14 @@ class StreamFinder {
       return false;
     return loop->attributes.contains("num_stages") ? !hold_loops_.contains(loop) || factor
                                                    : feeds_dot && beside_dots;
+  }
+
+  /// The producer waits for each of these where it stands, and passes none.
+  bool is_ticket(const Op* op) const { return std::ranges::count(tickets_, op) > 0; }
+
+  static bool lies_between(const Op& op, const Op& first, const Op& last) {
+    return std::any_of(first.position, last.position,
+                       [&](const auto& each) { return &op == each.get() || op.is_inside(*each); });
   }
 
   static bool is_index(const Op& load) {
@@ -88,7 +98,9 @@ class StreamFinder {
     // Without roles, only the load's own loop is repeated, and all that precedes it has happened.
     const Op* scope = team_.roles ? nullptr : load.enclosing();
     const auto in_scope = [&](const Op& op) { return scope == nullptr || op.is_inside(*scope); };
-    Slice slice([&](const Value& value) { return scope != nullptr && !defined_inside(value, *scope); });
+    Slice slice([&](const Value& value) {
+      return is_ticket(value.op) || (scope != nullptr && !defined_inside(value, *scope));
+    });
     slice.add(load);
     if (slice.find([&](const Op& op) { return op.opcode == Opcode::Dot; }) != nullptr)
       return Declined{"it depends on the result of a dot"};
@@ -112,7 +124,7 @@ class StreamFinder {
       if (!in_scope(*other)) continue;
       const bool comes_first =
           effects_.may_precede(*other, first_use) && !(other->is_inside(first_use) && !in_loop(first_use));
-      if (orders_memory(*other) && comes_first)
+      if (is_ticket(other) ? lies_between(*other, load, first_use) : orders_memory(*other) && comes_first)
         return Declined{cat("it may not pass the ", other->name(), " on line ", other->location.line)};
       if (!other->has(kWrites) || !passed.insert({effects_.bases_of(*other), comes_first}).second) continue;
       for (const Op* read : slice.ops()) {
@@ -132,12 +144,21 @@ class StreamFinder {
   const Uses uses_;
   const Effects effects_;
   std::vector<const Op*> obstacles_;  ///< The accesses that a load might not pass.
+  std::vector<Op*> tickets_;
   Slice feeds_dots_;
   std::unordered_set<const Op*> hold_loops_;    ///< At any depth.
   std::unordered_set<const Block*> hold_dots_;  ///< Directly.
 };
 
 }  // namespace
+
+std::set<const Op*> loops_around(const std::vector<Stream>& streams) {
+  std::set<const Op*> loops;
+  for (const Stream& stream : streams)
+    for (const Op* loop = loop_around(stream.load()); loop != nullptr; loop = loop_around(*loop))
+      loops.insert(loop);
+  return loops;
+}
 
 int stages_of(const Op& loop, const NativeOptions& options) {
   const int64_t asked =
@@ -173,7 +194,7 @@ std::pair<Op*, Op*> span_of(const std::vector<Use>& readers, const Block& block)
 }
 
 std::vector<Op*> find_streams(const Kernel& kernel, const Team& team, Decisions& decisions) {
-  if (decisions.limits.prefetch == Prefetch::None) return {};
+  if (decisions.candidate.prefetch == Prefetch::None) return {};
   return StreamFinder(kernel, team, decisions).run();
 }
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <span>
 
-#include "schedule/find_streams.h"
-
 namespace tilewright {
 namespace {
 
@@ -24,30 +22,39 @@ int wanted_depth(const Stream& stream, const Team& team, const Uses& uses, const
   return readers.size() == 1 && readers[0].op->opcode == Opcode::FromShared ? 1 : 2;
 }
 
-bool same_slots(const ChannelPlan& a, const ChannelPlan& b) {
-  return std::ranges::equal(a.streams, b.streams, [](const Stream& x, const Stream& y) {
-    return x.staged->result()->type == y.staged->result()->type && x.copy_bytes == y.copy_bytes &&
-           x.asynchronous == y.asynchronous;
+Payload payload_of(const Stream& stream) {
+  using enum Payload::Transport;
+  return {stream.staged->id, stream.staged->result()->type,
+          stream.copy_bytes == 0 ? Tma
+          : stream.asynchronous  ? CpAsync
+                                 : Loads,
+          stream.copy_bytes};
+}
+
+bool same_slots(const Channel& a, const Channel& b) {
+  return std::ranges::equal(a.payloads, b.payloads, [](const Payload& x, const Payload& y) {
+    return x.tile == y.tile && x.transport == y.transport && x.copy_bytes == y.copy_bytes;
   });
 }
 
 // A ring is a queue, so its channels must take turns whole. Those of one loop body keep their own, because
 // the body may be rotated.
-void share_rings(std::vector<ChannelPlan>& channels, const Kernel& kernel) {
+void share_rings(std::vector<Channel>& channels, const Kernel& kernel) {
+  const OpTable ops(*kernel.body);
   std::unordered_map<const Op*, int> position;
   walk(*kernel.body, [&](const Op& op) { position.emplace(&op, static_cast<int>(position.size())); });
-  const auto may_follow = [&](const ChannelPlan& earlier, const ChannelPlan& later) {
-    const Op& start = later.streams[0].load();
-    const bool one_body = in_loop(start) && earlier.last_use->parent == start.parent;
-    return same_slots(earlier, later) && position[earlier.last_use] < position[&start] &&
-           !start.is_inside(*earlier.last_use) && in_loop(start) == in_loop(*earlier.last_use) && !one_body;
+  const auto may_follow = [&](const Channel& earlier, const Channel& later) {
+    const Op& start = *ops[later.payloads[0].source].operands[0]->op;
+    const Op& end = ops[earlier.last_use];
+    const bool one_body = in_loop(start) && end.parent == start.parent;
+    return same_slots(earlier, later) && position[&end] < position[&start] && !start.is_inside(end) &&
+           in_loop(start) == in_loop(end) && !one_body;
   };
   for (size_t next = 0; next < channels.size(); ++next) {
-    ChannelPlan& channel = channels[next];
-    const std::span<ChannelPlan> earlier(channels.data(), next);
-    channel.ring = static_cast<int>(next);
-    for (const ChannelPlan& first : earlier) {
-      const auto allows = [&](const ChannelPlan& other) {
+    Channel& channel = channels[next];
+    const std::span<Channel> earlier(channels.data(), next);
+    for (const Channel& first : earlier) {
+      const auto allows = [&](const Channel& other) {
         return other.ring != first.ring || may_follow(other, channel);
       };
       if (!std::ranges::all_of(earlier, allows)) continue;
@@ -60,23 +67,28 @@ void share_rings(std::vector<ChannelPlan>& channels, const Kernel& kernel) {
 
 }  // namespace
 
-std::vector<ChannelPlan> group_channels(const Kernel& kernel, const Team& team,
-                                        const std::vector<Stream>& streams, const NativeOptions& options) {
+std::vector<Channel> group_channels(const Kernel& kernel, const Team& team,
+                                    const std::vector<Stream>& streams, const NativeOptions& options) {
   const Uses uses(*kernel.body);
-  std::vector<ChannelPlan> channels;
+  std::vector<Channel> channels;
   for (const Stream& stream : streams) {
     const Block& block = *stream.staged->parent;
     const auto span = team.roles ? span_of(readers_of(*stream.staged->result(), uses), block)
                                  : std::pair(block.ops.front().get(), &block.terminator());
-    auto channel = std::ranges::find_if(
-        channels, [&](const ChannelPlan& each) { return std::pair(each.first_use, each.last_use) == span; });
+    auto channel = std::ranges::find_if(channels, [&](const Channel& each) {
+      return each.first_use == span.first->id && each.last_use == span.second->id;
+    });
     // Outside loops a barrier costs nothing, and rings of single tiles are easier to share.
     if (!in_loop(stream.load())) channel = channels.end();
-    if (channel == channels.end()) channel = channels.insert(channel, {{}, span.first, span.second});
+    if (channel == channels.end())
+      channel = channels.insert(channel, {.first_use = span.first->id,
+                                          .last_use = span.second->id,
+                                          .ring = static_cast<int>(channels.size())});
     channel->depth = std::max(channel->depth, wanted_depth(stream, team, uses, options));
-    channel->streams.push_back(stream);
+    channel->payloads.push_back(payload_of(stream));
   }
-  if (team.roles) share_rings(channels, kernel);
+  // With further roles, two channels may have different readers.
+  if (team.roles && !team.transforms && !team.epilogue) share_rings(channels, kernel);
   return channels;
 }
 

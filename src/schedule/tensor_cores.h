@@ -8,7 +8,7 @@ namespace tilewright {
 
 enum class Unit : uint8_t { Fma, Mma, Wgmma };
 
-/// What choose_units recorded on the dot.
+/// What assign_units recorded on the dot.
 Unit unit_of(const Op& dot);
 void set_unit(Op& dot, Unit unit);
 inline bool is_wgmma(const Op& op) { return op.opcode == Opcode::Dot && unit_of(op) == Unit::Wgmma; }

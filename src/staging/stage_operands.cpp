@@ -237,9 +237,7 @@ class Stager {
                use.op->parent != op->parent && is_loop(*use.op->enclosing());
       };
       if (!std::ranges::all_of(readers, repeats)) continue;
-      if (!decisions_.adopt(kResident, readers[0].op->location,
-                            is_wgmma(*readers[0].op) ? decisions_.limits.no_resident : std::nullopt,
-                            why_not_resident(readers)))
+      if (!decisions_.adopt(kResident, readers[0].op->location, std::nullopt, why_not_resident(readers)))
         continue;
       decisions_.note(readers[0].op->location, "dot",
                       "keeps its first factor in registers throughout the loop");

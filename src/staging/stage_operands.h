@@ -7,18 +7,9 @@
 // instruction wants. Later passes replace the `to_shared` of a stream by a slot of a ring.
 #pragma once
 
-#include "analysis/uses.h"
-#include "schedule/choose_team.h"
+#include "schedule/find_streams.h"
 
 namespace tilewright {
-
-struct Stream {
-  Op* staged = nullptr;  ///< A to_shared, and the only user of its load or load_view.
-  int copy_bytes = 0;    ///< How much a thread copies at once; 0 for TMA.
-  bool asynchronous = true;
-
-  Op& load() const { return *staged->operands[0]->op; }
-};
 
 /// `loads` come from find_streams. Those that turn out not to be worth a ring stay ordinary loads.
 std::vector<Stream> stage_operands(Kernel& kernel, const std::vector<Op*>& loads, const Team& team,

@@ -5,11 +5,11 @@
 #pragma once
 
 #include "assign/choose_layouts.h"
-#include "schedule/plan.h"
+#include "schedule/schedule.h"
 
 namespace tilewright {
 
-/// Runs after assign_layouts, because a loop in which the groups exchange values cannot take turns.
-void take_turns(Kernel& kernel, const Plan& plan, const Layouts& layouts, Decisions& decisions);
+/// Throws Unfit if the layouts have the groups exchange values in a loop that is to take turns.
+void take_turns(Kernel& kernel, const Schedule& schedule, const Layouts& layouts);
 
 }  // namespace tilewright

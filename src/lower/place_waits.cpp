@@ -1,53 +1,16 @@
-#include "lower/delay_waits.h"
+#include "lower/place_waits.h"
 
 #include <algorithm>
 #include <deque>
 
 #include "analysis/slice.h"
 #include "lower/channel_ops.h"
-#include "schedule/cost_model.h"
+#include "schedule/choose_loops.h"
+#include "schedule/task_graph.h"
 #include "schedule/tensor_cores.h"
 
 namespace tilewright {
 namespace {
-
-/// Whether no wgmma may be in flight across `op`, nor be moved across it.
-bool stops_dots(const Op& op) {
-  if (op.opcode == Opcode::If) {
-    const auto is_more_than_arithmetic = [](const Op* inner) {
-      return !inner->has(kTerminator) &&
-             (stops_dots(*inner) || has_effect(*inner) || inner->opcode == Opcode::Dot ||
-              inner->opcode == Opcode::FromShared);
-    };
-    return std::ranges::any_of(op.regions, [&](const auto& region) {
-      return std::ranges::any_of(all_ops(*region), is_more_than_arithmetic);
-    });
-  }
-  // A buffer or a local ring may take over the bytes that a wgmma reads.
-  return is_loop(op) || op.has(kTerminator | kOrders) || op.opcode == Opcode::ToShared ||
-         op.opcode == Opcode::MakeChannel || op.opcode == Opcode::Assert || op.opcode == Opcode::Print;
-}
-
-/// The ops between `anchor` and `dot` that `dot` needs, if they are only visits to channels and constants.
-std::optional<std::vector<Op*>> companions(const Op& anchor, Op& dot) {
-  std::unordered_set<const Value*> wanted(dot.operands.begin(), dot.operands.end());
-  std::vector<Op*> ops{&dot};
-  for (auto position = std::prev(dot.position); position != anchor.position; --position) {
-    Op& op = **position;
-    if (stops_dots(op)) return std::nullopt;
-    if (std::ranges::none_of(op.results, [&](const auto& result) { return wanted.contains(result.get()); }))
-      continue;
-    const bool is_view_of_tile =
-        op.opcode == Opcode::Transpose && op.result()->type.kind == Type::Kind::Shared;
-    if (op.opcode != Opcode::Get && op.opcode != Opcode::Splat && op.opcode != Opcode::Constant &&
-        !is_view_of_tile)
-      return std::nullopt;
-    wanted.insert(op.operands.begin(), op.operands.end());
-    ops.insert(ops.begin(), &op);
-  }
-  if (wanted.contains(anchor.result())) return std::nullopt;
-  return ops;
-}
 
 class Waiter {
  public:
@@ -146,28 +109,62 @@ class Waiter {
   std::unordered_set<const Op*> defined_;  ///< The ops passed so far.
 };
 
-}  // namespace
-
-bool start_dots_early(Block& block, int warps, int budget) {
-  if (block.parent->flag("skip") || register_pressure(block, warps) > budget) return false;
-  std::vector<Op*> dots;
-  for (const auto& op : block.ops)
-    if (is_wgmma(*op)) dots.push_back(op.get());
-  const Op* anchor = dots.front();
-  bool moved = false;
-  for (size_t i = 1; i < dots.size(); ++i) {
-    const auto ops = companions(*anchor, *dots[i]);
-    if (!ops) continue;
-    for (Op* op : *ops) {
-      Op& next = **std::next(anchor->position);
-      if (op != &next) op->move_before(next);
-      moved |= op != &next;
-      anchor = op;
-    }
-  }
-  return moved;
+void release_if(Builder& builder, Value* condition, const Op& loop, const char* test,
+                const Values& channels) {
+  Op& branch = builder.create(Opcode::If, {condition}, {}, {{"site", loop.integer("site")}, {"test", test}});
+  Builder then(branch.add_region(), builder.location);
+  for (Value* channel : channels) then.create(Opcode::Release, {channel});
+  then.create(Opcode::Yield, {});
+  Builder(branch.add_region()).create(Opcode::Yield, {});
 }
 
-void delay_waits(Block& block) { Waiter(block).run(); }
+void keep_in_flight(Op& loop) {
+  const Uses uses(loop.region());
+  std::vector<Op*> dots;
+  Values sums;
+  for (size_t index = 0; index < loop.results.size(); ++index) {
+    const std::vector<Op*> chain = accumulation_chain(loop, index, uses);
+    dots.insert(dots.end(), chain.begin(), chain.end());
+    if (!chain.empty()) sums.push_back(loop.result(index));
+  }
+  loop.attributes["in_flight"] = int64_t{1};
+  std::set<const Value*> read;
+  for (Op* dot : dots) {
+    dot->attributes["async"] = int64_t{1};
+    for (Value* operand : dot->operands) {
+      const Value& tile = *untransposed(operand);
+      if (tile.is(Opcode::Get)) read.insert(tile.op->operands[0]);
+      if (tile.is(Opcode::ToShared) && defined_inside(tile, loop))
+        tile.op->attributes["alternates"] = int64_t{1};
+    }
+  }
+  Values channels;
+  for (Op* op : all_ops(loop.region())) {
+    if (op->opcode != Opcode::Release || op->parent != &loop.region() || !read.contains(op->operands[0]))
+      continue;
+    channels.push_back(op->operands[0]);
+    op->erase();
+  }
+
+  Builder end = Builder::before(loop.region().terminator());
+  Builder after = Builder::after(loop);
+  end.location = after.location = dots.back()->location;
+  end.create(Opcode::DotWait, {}, {}, {{"pending", std::ssize(dots)}});
+  Op& wait = after.create(Opcode::DotWait, {}, {}, {{"pending", int64_t{0}}});
+  ValueMap finished;
+  for (const Value* sum : sums) finished[sum] = wait.add_result(sum->type);
+  replace_uses(*loop.parent, finished);
+  wait.operands = sums;
+  if (channels.empty()) return;
+  release_if(end, end.compare("ne", loop.region().argument(0), loop.operands[0]), loop, "later", channels);
+  release_if(after, after.compare("slt", loop.operands[0], loop.operands[1]), loop, "runs", channels);
+}
+
+}  // namespace
+
+void place_waits(Op& loop, Overlap overlap) {
+  if (overlap == Overlap::AcrossSteps) keep_in_flight(loop);
+  if (overlap == Overlap::WithinStep) Waiter(*loop.regions.back()).run();
+}
 
 }  // namespace tilewright

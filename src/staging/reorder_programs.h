@@ -6,7 +6,7 @@
 // along x, starting with the last leaves the short ones to fill the end of the launch.
 #pragma once
 
-#include "staging/stage_operands.h"
+#include "schedule/find_streams.h"
 
 namespace tilewright {
 

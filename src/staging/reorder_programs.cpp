@@ -1,4 +1,4 @@
-#include "schedule/reorder_programs.h"
+#include "staging/reorder_programs.h"
 
 #include <algorithm>
 

@@ -1,0 +1,27 @@
+// hand_offs.h: the places where a program can be cut, so that one role computes a value and others use it.
+#pragma once
+
+#include "schedule/find_streams.h"
+#include "schedule/schedule.h"
+
+namespace tilewright {
+
+struct HandOffs {
+  std::vector<Channel> channels;
+  std::vector<OpId> effects;  ///< The ops that leave the computing role.
+  std::vector<Guard> guards;  ///< Roles run at different times, so one may not read what another writes.
+};
+
+/// From a role that transforms: each tile that a loop stages for wgmma, and that no dot feeds.
+OrDeclined<HandOffs> operand_hand_offs(const Kernel& kernel, const std::vector<Stream>& streams,
+                                       const Assumptions& host);
+
+/// To a role that runs all stores: what they need of the dots' results.
+OrDeclined<HandOffs> result_hand_offs(const Kernel& kernel, const std::vector<Stream>& streams,
+                                      const Assumptions& host);
+
+/// To all roles: the numbers that the kernel draws from a counter. The producer draws them if that orders no
+/// memory, and can then fetch across tiles.
+HandOffs ticket_hand_offs(const Kernel& kernel, const Assumptions& host);
+
+}  // namespace tilewright
