@@ -11,8 +11,7 @@ namespace {
 
 bool is_draw(const Op& op) {
   return op.opcode == Opcode::AtomicRmw && op.text("kind") == "add" && op.result()->type.is_scalar() &&
-         is_launch_constant(*op.operands[0]) && constant_integer(*op.operands[1]).value_or(0) > 0 &&
-         constant_integer(*op.operands[2]) == 1;
+         constant_integer(*op.operands[1]).value_or(0) > 0 && constant_integer(*op.operands[2]) == 1;
 }
 
 /// Whether every iteration of `loop` gives `value` a new ticket, plus at most a fixed offset.
@@ -22,7 +21,7 @@ bool rises_with_draws(const Value& value, const Op& loop, bool carried = false) 
   if (value.op == nullptr || value.op->enclosing() != &loop) return false;
   const Values& operands = value.op->operands;
   if (value.is(Opcode::ExtS) || value.is(Opcode::ExtU)) return rises_with_draws(*operands[0], loop, carried);
-  if (!value.is(Opcode::Add)) return is_draw(*value.op);
+  if (!value.is(Opcode::Add)) return is_draw(*value.op) && !defined_inside(*operands[0], loop);
   const size_t fixed = is_launch_constant(*operands[0]) ? 0 : 1;
   return is_launch_constant(*operands[fixed]) && rises_with_draws(*operands[1 - fixed], loop, carried);
 }

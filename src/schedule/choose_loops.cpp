@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kMostStages = 3;
 /// A further stage holds more registers, so it must hide this share of the dots' time.
-constexpr double kLeastHidden = 0.1;
+constexpr double kLeastHidden = 0.06;
 /// Ping-pong needs at least this much arithmetic for each cycle of dots.
 constexpr double kLeastArithmeticForTurns = 0.25;
 

@@ -18,7 +18,7 @@ constexpr int kFewestForCopies = 56;
 constexpr int kMostForCopies = 152;
 constexpr int kHelperRegisters = 48;  ///< Beside the tiles that a helper holds.
 constexpr int kCrowded = 176;         ///< Consumers that hold more get all that a producer can spare.
-constexpr int kMostRegisters = 240;
+constexpr int kMostTraded = 240;
 
 int round_down(int registers) { return registers / kRegisterStep * kRegisterStep; }
 
@@ -71,7 +71,7 @@ int share_among(int blocks, int pressure, Schedule& schedule) {
   for (const Role& role : schedule.roles)
     if (role.job > Job::Compute) pool -= role.registers * role.warps / kWarpsInGroup;
   int producer = producer_needs(schedule, pressure);
-  const auto consumer = [&] { return std::min(kMostRegisters, round_down((pool - producer) / groups)); };
+  const auto consumer = [&] { return std::min(kMostTraded, round_down((pool - producer) / groups)); };
   while (producer > kFewestForCopies && consumer() < pressure + 2 * kRegisterStep)
     producer -= 2 * kRegisterStep;
 
@@ -122,7 +122,7 @@ void add_helper(const Kernel& kernel, Role role, const Technique& technique, con
     held = std::max(held, registers);
   }
   role.registers = round_down(held + kHelperRegisters);
-  if (role.registers > kMostRegisters) throw Unfit{technique, {"its tiles do not fit in registers"}};
+  if (role.registers > kMostTraded) throw Unfit{technique, {"its tiles do not fit in registers"}};
   schedule.roles.push_back(role);
   add_channels(std::move(hand_offs.channels), schedule);
 }

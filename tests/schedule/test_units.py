@@ -236,7 +236,7 @@ def test_what_tma_cannot_copy_gets_warps_of_its_own(device, copiers):
     scales, out = ints(device, 768, 10, dtype=torch.float32), poisoned(device, 768, 128)
     kernel = row_scaled_kernel[(6,)](a, b, scales, out, 640, num_warps=8, tw_copiers=copiers)
     assert_exact(out, (a.float() * scales.repeat_interleave(64, 1)) @ b.float())
-    assert kernel.asm["cuda"].count("// Producer") == (1 if copiers is False else 2)
+    assert ("// The copiers" in kernel.asm["cuda"]) == (copiers is None)
 
 
 @pytest.mark.parametrize("even_rounds", [None, False])

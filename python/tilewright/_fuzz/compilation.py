@@ -68,9 +68,11 @@ def optimizations(plan: Mapping[str, Any], ir: str, is_later_variant: bool) -> l
         "multicast": plan["cluster"] > 1,
         "deferred stores": "defer_store" in words,
         "ping-pong": "take_turn" in words,
-        "rotation": "skip" in words,
+        "rotation": "peeled" in words,
         "prefetching without roles": "local" in words,
-        "copiers": "writers" in words,
+        "copiers": "copiers" in words,
+        "an epilogue role": "epilogue" in words,
+        "a transforming role": "transformers" in words,
         "chunks": "chunks" in words,
         "a later variant": is_later_variant,
     }

@@ -85,7 +85,7 @@ TEST(CheckChannels, ATileReadAfterItsRelease) {
 }
 
 TEST(CheckChannels, AProducerThatSkipsAnIteration) {
-  EXPECT_FAULT(fault_with("{site = 1} (%i", "{site = 1, skip = 1} (%i"), "'get' would wait for ever");
+  EXPECT_FAULT(fault_with("{site = 1} (%i", "{site = 1, peeled = 1} (%i"), "'get' would wait for ever");
 }
 
 TEST(CheckChannels, RolesThatFollowDifferentLoops) {
