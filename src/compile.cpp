@@ -7,11 +7,13 @@
 #include "assign/assign_layouts.h"
 #include "assign/pace_rings.h"
 #include "assign/take_turns.h"
+#include "assign/thread_order.h"
 #include "cuda/emit.h"
 #include "cuda/prelude.h"
 #include "guarded.h"
 #include "ir/builder.h"
 #include "ir/text.h"
+#include "layout/hardware_layouts.h"
 #include "lower/check_channels.h"
 #include "lower/defer_store.h"
 #include "lower/expand_loops.h"
@@ -20,15 +22,20 @@
 #include "lower/prefetch_loops.h"
 #include "lower/register_factors.h"
 #include "lower/split_roles.h"
+#include "passes/assume_strides.h"
 #include "passes/assume_unsigned.h"
+#include "passes/assume_unwrapped.h"
 #include "passes/assume_zero_fill.h"
 #include "passes/fuse_multiply_adds.h"
 #include "passes/grid_dependencies.h"
+#include "passes/hoist_loads.h"
 #include "passes/narrow_loads.h"
+#include "passes/predicate_loads.h"
 #include "passes/remove_dead_code.h"
 #include "passes/scalarize_inductions.h"
 #include "passes/simplify.h"
 #include "passes/skip_masks.h"
+#include "passes/test_alignment.h"
 #include "price/candidates.h"
 #include "schedule/choose_loops.h"
 #include "schedule/choose_schedule.h"
@@ -37,6 +44,7 @@
 #include "staging/annotate.h"
 #include "staging/choose_chunks.h"
 #include "staging/legalize_dots.h"
+#include "staging/load_ahead.h"
 #include "staging/look_ahead.h"
 #include "staging/reorder_programs.h"
 #include "staging/stage_operands.h"
@@ -94,6 +102,11 @@ void narrow(Compilation& c) {
   sweep(c);
 }
 
+void test_loaded_offsets(Compilation& c) {
+  for (const Location& access : test_alignment(c.kernel, c.team.warps * kWarpSize, c.loads))
+    c.decisions.note(access, "tile", "tests whether its loaded offsets are aligned, and then moves vectors");
+}
+
 void skip_masks(Compilation& c) {
   for (Op* select : find_skippable_masks(c.kernel)) {
     if (!c.decisions.adopt(kSkipMasks, select->location, std::nullopt, why_mask_is_needed(*select))) continue;
@@ -136,11 +149,15 @@ constexpr std::array kNative{
     // Who computes, and how tiles reach them.
     Pass{"choose-team", [](Compilation& c) { assign_units(c.kernel, c.team = choose_team(c.kernel, c.decisions)); }},
     Pass{"hoist-grid-waits", [](Compilation& c) { hoist_grid_waits(c.kernel, c.team.roles); }},
+    Pass{"predicate-loads", [](Compilation& c) { if (!c.team.roles) predicate_loads(c.kernel, c.team.warps * kWarpSize); }},
     Pass{"chunk-rows", [](Compilation& c) { choose_chunks(c.kernel, c.team, c.decisions); }},
     Pass{"find-streams", [](Compilation& c) { c.loads = find_streams(c.kernel, c.team, c.decisions); }},
     Pass{"raise-views", raise_tiles},
     // After raising, which leaves only the remainders that threads will really compute.
     Pass{"assume-unsigned", [](Compilation& c) { assume_unsigned(c.kernel, c.decisions.assumptions); }},
+    Pass{"test-alignment", test_loaded_offsets},
+    Pass{"assume-strides", [](Compilation& c) { assume_strides(c.kernel, c.decisions.assumptions); }},
+    Pass{"assume-unwrapped", [](Compilation& c) { assume_unwrapped(c.kernel, c.team.warps * kWarpSize, c.decisions.assumptions); }},
     Pass{"narrow-loads", narrow},
     Pass{"skip-masks", skip_masks},
     Pass{"stage-operands", [](Compilation& c) { c.streams = stage_operands(c.kernel, c.loads, c.team, c.decisions); }},
@@ -153,12 +170,16 @@ constexpr std::array kNative{
     Pass{"choose-loops", [](Compilation& c) { c.schedule.loops = choose_loops(c.kernel, c.schedule, c.decisions); }},
     Pass{"expand-loops", expand},
     // Before the loop over programs exists, because different programs need no order.
-    Pass{"order-memory", [](Compilation& c) { order_memory(c.kernel, c.team.roles, c.decisions.assumptions); }},
+    Pass{"order-memory", [](Compilation& c) { if (c.team.roles) order_memory(c.kernel, true, c.decisions.assumptions); }},
     Pass{"make-persistent", [](Compilation& c) { make_persistent(c.kernel, c.schedule); }},
     Pass{"defer-store", [](Compilation& c) { defer_store(c.kernel, c.schedule); }},
     Pass{"look-ahead", [](Compilation& c) { look_ahead(c.kernel, c.team, c.decisions); }},
+    Pass{"load-ahead", [](Compilation& c) { load_ahead(c.kernel, c.team, c.decisions); }},
     Pass{"clean-up", [](Compilation& c) { simplify(c.kernel); }},
+    Pass{"hoist-loads", [](Compilation& c) { hoist_loads(c.kernel, c.team.warps * kWarpSize, std::min(256, kRegistersInSm / (c.team.warps * kWarpSize))); }},
     Pass{"assign-layouts", [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.team.warps, c.decisions.sums.layouts); }},
+    // Without roles, order waits for the layouts, which show what stays within a thread.
+    Pass{"order-threads", [](Compilation& c) { if (!c.team.roles) order_threads(c.kernel, c.layouts, c.decisions.assumptions); }},
     Pass{"take-turns", [](Compilation& c) { take_turns(c.kernel, c.schedule, c.layouts); }},
     // Late, because the rings get the memory that conversions and reductions leave.
     Pass{"allocate-shared", [](Compilation& c) { c.memory = allocate_shared(c.kernel, c.layouts, c.schedule, c.decisions.options.sm); }},

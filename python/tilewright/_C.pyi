@@ -32,6 +32,8 @@ class NativeOptions:
     epilogue: bool | None
     even_rounds: bool | None
     look_ahead: bool | None
+    load_ahead: bool | None
+    more_warps: bool | None
     max_registers: int
     frugal: bool
 

@@ -23,6 +23,8 @@ class Techniques:
     tw_epilogue: bool | None = None
     tw_even_rounds: bool | None = None
     tw_look_ahead: bool | None = None
+    tw_load_ahead: bool | None = None
+    tw_more_warps: bool | None = None
 
 
 TECHNIQUES = tuple(field.name.removeprefix("tw_") for field in dataclasses.fields(Techniques))

@@ -37,6 +37,11 @@ int64_t run_between(const AxisFacts& x, const AxisFacts& edge) {
   return std::min({x.consecutive, x.divisor, edge.equal, divisor_at(edge, 1)});
 }
 
+/// The falling runs of a mask that is true while `x` is below `edge`.
+int64_t falling_below(const AxisFacts& x, const AxisFacts& edge) {
+  return std::min({x.consecutive, x.divisor, edge.equal});
+}
+
 }  // namespace
 
 Alignment::Alignment(const Kernel& kernel) {
@@ -57,6 +62,7 @@ void Alignment::visit(const Block& block) {
     }
     for (const auto& result : op->results) facts_[result.get()] = transfer(*op, *result);
     if (op->attributes.contains("divisors") && op->results.size() == 1) trust_hint(*op);
+    if (op->attributes.contains("nearest")) facts_.at(op->result())[op->integer("nearest")].dense = true;
   }
 }
 
@@ -154,6 +160,12 @@ Alignment::Facts Alignment::transfer(const Op& op, const Value& result) const {
       }
       break;
     }
+    case Opcode::Load:
+      // A thread reads an address that repeats only once.
+      for (int axis = 0; axis < type.rank() && !op.flag("volatile"); ++axis)
+        facts[axis].equal = std::min({of(*op.operands[0], axis).equal, of(*op.operands[1], axis).equal,
+                                      of(*op.operands[2], axis).equal});
+      break;
     default:
       if (op.has(kElementwise))
         for (size_t axis = 0; axis < facts.size(); ++axis)
@@ -215,14 +227,31 @@ AxisFacts Alignment::elementwise(const Op& op, int axis) const {
       const std::string relation = op.text("predicate").substr(1);
       if (relation == "lt" || relation == "ge") result.equal = std::max(result.equal, run_between(a, b));
       if (relation == "gt" || relation == "le") result.equal = std::max(result.equal, run_between(b, a));
-      if (relation == "lt" || relation == "le")
-        result.falling = std::min({a.consecutive, a.divisor, b.equal});
-      if (relation == "gt" || relation == "ge")
-        result.falling = std::min({b.consecutive, b.divisor, a.equal});
+      if (relation.size() == 2)
+        result.falling = relation[0] == 'l' ? falling_below(a, b) : falling_below(b, a);
       break;
     }
+    case Opcode::Xor:
+      if (const Op* test = op.operands[0]->op; op.operands[0]->is(Opcode::Cmp) &&
+                                               constant_integer(*op.operands[1]) == 1 &&
+                                               test->text("predicate").size() == 3) {
+        const size_t lower = test->text("predicate")[1] == 'l' ? 1 : 0;
+        result.falling =
+            falling_below(of(*test->operands[lower], axis), of(*test->operands[1 - lower], axis));
+      }
+      break;
     case Opcode::And:
-      if (type.scalar == Scalar::I1) result.falling = std::min(falling_run(a), falling_run(b));
+      if (type.scalar == Scalar::I1) {
+        result.falling = std::min(falling_run(a), falling_run(b));
+      } else if (const auto mask = constant_integer(*op.operands[1]); mask && *mask % 2 != 0) {
+        // Within an aligned run only the low bits count, and the mask keeps them.
+        result.consecutive = std::min({a.consecutive, a.divisor, divisor_of(~*mask)});
+        result.divisor = divisor_at(a, result.consecutive);
+        result.dense = a.dense;
+      } else {
+        result.divisor = std::max(divisor_at(a, 1), divisor_at(b, 1));
+        result.equal = std::max(result.equal, run_between(a, b));
+      }
       break;
     case Opcode::ExtS:
     case Opcode::ExtU:

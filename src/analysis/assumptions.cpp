@@ -124,6 +124,10 @@ std::optional<ExprId> Assumptions::compute_range(const Value& value, Cache& cach
     case Opcode::ExtS: return operand(0);
     case Opcode::Trunc: return wrapped(operand(0));
     case Opcode::Select: return both(Kind::Union, operand(1), operand(2));
+    case Opcode::If: {
+      const std::vector<Use> arms = sources_of(value);
+      return both(Kind::Union, range_of(*value_of(arms[0]), cache), range_of(*value_of(arms[1]), cache));
+    }
     case Opcode::And: {
       const auto mask = constant_integer(*op.operands[1]);
       return mask && *mask >= 0 ? both(Kind::Span, constant(0), constant(*mask)) : std::nullopt;

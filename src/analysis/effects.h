@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/assumptions.h"
+#include "analysis/uses.h"
 
 namespace tilewright {
 
@@ -18,6 +19,12 @@ inline bool is_pointer_load(const Op& op) {
 inline bool conflicts_with_loads(const Op& op) { return op.has(kWrites) || is_atomic(op); }
 inline bool is_asm(const Op& op) {
   return op.opcode == Opcode::InlineAsm || op.opcode == Opcode::VolatileAsm;
+}
+
+/// A relaxed atomic addition whose result is unused. Such additions may be combined, and take any order.
+inline bool is_unordered_addition(const Op& op, const Uses& uses) {
+  return op.opcode == Opcode::AtomicRmw && (op.text("kind") == "add" || op.text("kind") == "fadd") &&
+         op.text("order") == "relaxed" && uses.of(op.result()).empty();
 }
 
 /// Whether no access may be moved across `op`.

@@ -40,7 +40,7 @@ class Assigner {
     if (copy != nullptr && ancestor_in(*copy->home(), user) != nullptr) return copy;
     // A sum must see the operands of its product, in any layout.
     const bool is_summed = value->op != nullptr && value->op->flag("summed");
-    copy = recomputed || is_summed ? recompute(*value->op, layout, user) : convert(value);
+    copy = recomputed || is_summed ? recompute(*value->op, layout, user) : convert(value, user);
     choices_.values[copy] = layout;
     return copy;
   }
@@ -55,9 +55,13 @@ class Assigner {
     return Builder::before(place).clone(op, operands).result();
   }
 
-  static Value* convert(Value* value) {
-    Builder builder =
-        value->op != nullptr ? Builder::after(*value->op) : Builder::before(*value->block->ops.front());
+  // A loaded tile is converted as late as it can be, so that the loads after it do not wait for it.
+  static Value* convert(Value* value, Op& user) {
+    const bool is_loaded =
+        value->op != nullptr ? value->is(Opcode::Load) : value->block->parent->flag("batched");
+    Builder builder = is_loaded              ? Builder::before(*ancestor_in(*value->home(), user))
+                      : value->op != nullptr ? Builder::after(*value->op)
+                                             : Builder::before(*value->block->ops.front());
     Value* converted = builder.value(Opcode::ConvertLayout, {value}, value->type);
     converted->name = value->name;
     return converted;

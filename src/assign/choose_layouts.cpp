@@ -5,6 +5,7 @@
 #include "analysis/alignment.h"
 #include "analysis/effects.h"
 #include "analysis/uses.h"
+#include "assign/search_layouts.h"
 #include "layout/hardware_layouts.h"
 #include "schedule/tensor_cores.h"
 
@@ -26,11 +27,6 @@ bool is_shape_op(const Op& op) {
 }
 /// Its operands and results all share one layout.
 bool is_pointwise(const Op& op) { return op.has(kElementwise) || op.opcode == Opcode::Scan || is_asm(op); }
-bool is_access(const Op& op) {
-  return op.opcode == Opcode::Load || op.opcode == Opcode::Store || is_atomic(op);
-}
-
-const Value& mask_of(const Op& access) { return *access.operands[is_pointer_load(access) ? 1 : 2]; }
 
 constexpr int kLeastAgreedVector = 4;
 
@@ -53,29 +49,47 @@ LinearLayout halved(const LinearLayout& layout, const Type& whole) {
 class Chooser {
  public:
   Chooser(const Kernel& kernel, int warps, const SumLayouts& sums)
-      : alignment_(kernel), warps_(warps), sums_(sums), ops_(all_ops(*kernel.body)) {}
-
-  // Twice each way, so that a wish also crosses the back edge of a loop.
-  LayoutChoices run() {
+      : alignment_(kernel),
+        pricer_(kernel, alignment_),
+        warps_(warps),
+        sums_(sums),
+        ops_(all_ops(*kernel.body)) {
     for (const Op* op : ops_) mark_if_recomputed(*op);
     agree_on_vectors();
-    for (int round = 0; round < 2; ++round)
-      for (Op* op : ops_) prefer(*op);
-    for (int round = 0; round < 2; ++round) {
-      visited_.clear();
-      decide(*ops_.front()->parent);
-    }
-    return std::move(choices_);
+  }
+
+  LayoutChoices run() {
+    const auto has_roles = [](const Op* op) { return op->opcode == Opcode::Role; };
+    if (std::ranges::any_of(ops_, has_roles)) return choose({});
+    return search_layouts(ops_, warps_, alignment_, pricer_,
+                          [&](const PinnedLayouts& pins) { return choose(pins); });
   }
 
  private:
+  // Twice each way, so that a wish also crosses the back edge of a loop.
+  LayoutChoices choose(const PinnedLayouts& pins) {
+    pins_ = pins;
+    for (Wishes* wishes : {&preferred_, &demanded_, &settled_}) wishes->clear();
+    choices_ = {.recomputed = recomputed_};
+    visited_.clear();
+    for (int round = 0; round < 2; ++round)
+      for (Op* op : ops_) prefer(*op);
+    decide(*ops_.front()->parent);
+    // A load that only follows now has a layout, which its other readers should take too.
+    if (std::ranges::any_of(ops_, [&](const Op* op) { return is_following(*op); }))
+      for (Op* op : ops_) prefer(*op);
+    visited_.clear();
+    decide(*ops_.front()->parent);
+    return std::move(choices_);
+  }
+
   int warps_of(const Op& op) const {
     for (const Op* outer = op.enclosing(); outer != nullptr; outer = outer->enclosing())
       if (outer->opcode == Opcode::Role) return static_cast<int>(outer->integer("warps"));
     return warps_;
   }
 
-  bool recomputed(const Value* value) const { return choices_.recomputed.contains(value); }
+  bool recomputed(const Value* value) const { return recomputed_.contains(value); }
 
   void mark_if_recomputed(const Op& op) {
     if (op.results.size() != 1 || !op.result()->type.is_tensor()) return;
@@ -84,15 +98,23 @@ class Chooser {
     if (op.opcode == Opcode::Iota || op.opcode == Opcode::Splat || op.opcode == Opcode::Broadcast ||
         (is_shape_op(op) && op.operands[0]->type.is_scalar()) ||
         (cheap && (is_shape_op(op) || op.has(kElementwise))))
-      choices_.recomputed.insert(op.result());
+      recomputed_.insert(op.result());
   }
 
   // ---- Wishes ----
 
-  static void raise(Wishes& wishes, const Value* value, const std::optional<Wish>& wish) {
+  /// `wish`, unless the search has pinned a layout for tensors like `value`.
+  Wish unless_pinned(const Value& value, Wish wish) const {
+    if (pins_.empty() || wish.strength == Strength::TensorCore) return wish;
+    const auto pin = pins_.find(squeezed(value.type.shape));
+    return pin == pins_.end() ? std::move(wish)
+                              : Wish{pin->second.layout, std::max(wish.strength, Strength::Memory)};
+  }
+
+  void raise(Wishes& wishes, const Value* value, const std::optional<Wish>& wish) const {
     if (!wish || !value->type.is_tensor()) return;
-    const auto [entry, added] = wishes.try_emplace(value, *wish);
-    if (wish->strength > entry->second.strength) entry->second = *wish;
+    const auto [entry, added] = wishes.try_emplace(value);
+    if (added || wish->strength > entry->second.strength) entry->second = unless_pinned(*value, *wish);
   }
 
   static std::optional<Wish> find(const Wishes& wishes, const Value* value) {
@@ -112,7 +134,8 @@ class Chooser {
     return {coalesced_layout(type.shape, type.rank() - 1, 1, warps_of(where))};
   }
   Wish preference_or_default(const Values& values, const Op& where) const {
-    return strongest_preference(values).value_or(by_default(values[0]->type, where));
+    const std::optional<Wish> preference = strongest_preference(values);
+    return preference ? *preference : unless_pinned(*values[0], by_default(values[0]->type, where));
   }
   /// `wish`, unless `op` is a reduction or a scan whose order is already decided.
   Wish in_order(const Op& op, const Wish& wish) const {
@@ -138,7 +161,7 @@ class Chooser {
       if (!is_access(*op) || !op->operands[0]->type.is_tensor()) continue;
       const Value& pointers = *op->operands[0];
       const int axis = alignment_.dense_axis(pointers);
-      const int width = alignment_.vector_width(pointers, mask_of(*op), axis, !is_atomic(*op));
+      const int width = alignment_.vector_width(pointers, mask_of_access(*op), axis, !is_atomic(*op));
       if (width == 1 || is_repeated(pointers)) continue;
       int& agreed = vectors_.try_emplace({pointers.type.shape, axis}, width).first->second;
       agreed = std::min(std::max(agreed, width), std::max(std::min(agreed, width), kLeastAgreedVector));
@@ -154,7 +177,7 @@ class Chooser {
 
   Wish coalesced(const Op& access, int axis) const {
     const Value& pointers = *access.operands[0];
-    const int own = alignment_.vector_width(pointers, mask_of(access), axis, !is_atomic(access));
+    const int own = alignment_.vector_width(pointers, mask_of_access(access), axis, !is_atomic(access));
     const auto agreed = vectors_.find({pointers.type.shape, axis});
     const int vector = agreed != vectors_.end() && own > 1 ? agreed->second : own;
     return {coalesced_layout(pointers.type.shape, axis, vector, warps_of(access)), Strength::Memory};
@@ -186,15 +209,36 @@ class Chooser {
     return (run & -run) >= std::min<int64_t>(possible, sector_bytes / bytes_of(pointers.type.scalar));
   }
 
-  /// `other` if going against it would cost more, or if it is coalesced too.
+  /// Whether a load has no vector to offer, although other accesses of its shape do or it is smaller than a
+  /// warp.
+  bool should_follow(const Op& load) const {
+    const Value& pointers = *load.operands[0];
+    if (pointers.type.elements() < kWarpSize) return true;
+    return alignment_.vector_width(pointers, mask_of_access(load), alignment_.dense_axis(pointers)) == 1 &&
+           std::ranges::any_of(vectors_,
+                               [&](const auto& entry) { return entry.first.first == pointers.type.shape; });
+  }
+  bool is_following(const Op& op) const {
+    return is_pointer_load(op) && settled_.contains(op.result()) && should_follow(op);
+  }
+
+  /// `other`, unless the access's own layout and a conversion cost less.
   Wish for_access(const Op& access, const std::optional<Wish>& other) const {
     const Value& pointers = *access.operands[0];
     const bool is_load = is_pointer_load(access);
-    const int axis = alignment_.dense_axis(pointers);
+    const int axis = pricer_.steps.nearest_axis(pointers);
     Wish own = coalesced(access, axis);
     if (!other || other->strength < Strength::Memory) return own;
-    if (other->strength == Strength::Memory)
-      return other->layout.fastest_axis(pointers.type.shape) == axis ? *other : own;
+    if (other->strength < Strength::TensorCore) {
+      const auto pin = pins_.find(squeezed(pointers.type.shape));
+      if (other->layout == own.layout || (pin != pins_.end() && pin->second.binds_accesses)) return *other;
+      const Type& data = is_load ? access.result()->type : access.operands[1]->type;
+      const double conversion = is_load ? LayoutPricer::of_conversion(data, own.layout, other->layout)
+                                        : LayoutPricer::of_conversion(data, other->layout, own.layout);
+      return pricer_.of_access(access, other->layout) <= pricer_.of_access(access, own.layout) + conversion
+                 ? *other
+                 : own;
+    }
     // L1 keeps the rest of a sector for the next load, but a store of part of one goes to L2 by itself.
     const bool small = other->layout.register_count() <= 4 || other->layout.threads().free_bits() != 0;
     return small || fills_sectors(pointers, axis, other->layout, is_load ? 16 : 32) ? *other : own;
@@ -224,8 +268,11 @@ class Chooser {
     if (op.opcode == Opcode::Dot) return for_dot(dot_layouts(op, warps_of(op)).sums);
     if (op.opcode == Opcode::FromShared)
       return for_shared(op, op.operands[0]->type, op.operands[0]->type.inner_axis);
-    if (is_access(op))
-      return for_access(op, is_pointer_load(op) ? std::nullopt : find(preferred_, op.operands[1]));
+    if (is_following(op)) return Wish{settled_.at(op.result()).layout, Strength::Memory};
+    if (is_pointer_load(op))
+      return Wish{for_access(op, std::nullopt).layout,
+                  should_follow(op) ? Strength::Default : Strength::Memory};
+    if (is_access(op)) return for_access(op, find(preferred_, op.operands[1]));
     if (is_pointwise(op)) return strongest_preference(op.operands);
     const auto carried = [](const Wish& wish, const LinearLayout& layout) {
       return Wish{layout, wish.strength};
@@ -263,7 +310,7 @@ class Chooser {
     for (const Value* value : values)
       if (const auto wish = find(demanded_, value); wish && (!best || wish->strength >= best->strength))
         best = wish;
-    return best.value_or(by_default(values[0]->type, where));
+    return best ? *best : unless_pinned(*values[0], by_default(values[0]->type, where));
   }
 
   void decide(const Block& block) {
@@ -290,7 +337,12 @@ class Chooser {
       for (size_t i = 0; i < giver->operands.size(); ++i) handed.push_back({giver, i});
     for (const Use& use : handed) {
       const Values group = destinations_of(use);
-      if (!group.empty() && group[0]->type.is_tensor()) settle(group, free_choice(group, op));
+      if (group.empty() || !group[0]->type.is_tensor()) continue;
+      Wish wish = free_choice(group, op);
+      // A tile that is loaded ahead is carried as it comes, since a conversion would wait for it.
+      const Value* next = op.flag("batched") ? op.region().terminator().operands[group[1]->index] : nullptr;
+      if (next != nullptr && next->is(Opcode::Load)) wish = for_access(*next->op, wish);
+      settle(group, wish);
     }
   }
 
@@ -368,10 +420,13 @@ class Chooser {
   }
 
   const Alignment alignment_;
+  const LayoutPricer pricer_;
   int warps_;
   const SumLayouts& sums_;
   std::vector<Op*> ops_;
   std::map<std::pair<Shape, int>, int> vectors_;  ///< By shape and dense axis.
+  std::unordered_set<const Value*> recomputed_;
+  PinnedLayouts pins_;
   Wishes preferred_;
   Wishes demanded_;
   Wishes settled_;
@@ -398,7 +453,8 @@ BitMap reduction_map(const Op& reduce) {
 }
 
 LayoutChoices choose_layouts(const Kernel& kernel, int warps, SumLayouts& sums) {
-  LayoutChoices choices = Chooser(kernel, warps, sums).run();
+  Chooser chooser(kernel, warps, sums);
+  LayoutChoices choices = chooser.run();
   // A sum's copies must agree too. The last one decides, since a loop follows its peeled iteration.
   const std::vector<Op*> ops = all_ops(*kernel.body);
   bool agree = true;
@@ -407,7 +463,7 @@ LayoutChoices choose_layouts(const Kernel& kernel, int warps, SumLayouts& sums) 
     if (const auto& layout = choices.operands.at(ops[i])[0])
       agree &= sums.try_emplace(ops[i]->integer("sum"), *layout).first->second == *layout;
   }
-  return agree ? std::move(choices) : Chooser(kernel, warps, sums).run();
+  return agree ? std::move(choices) : chooser.run();
 }
 
 int access_width(const Value& pointers, const Value& mask, const LinearLayout& layout,

@@ -3,11 +3,14 @@
 // A tensor that is a cheap function of scalars and smaller tensors (ranges, masks, pointers) gets no
 // layout of its own: it is recomputed in each layout in which it is used. For the rest, preferences flow
 // forward from dots and loads, then demands flow back from the ops that use them, and the stronger wins.
+// Between an access and its neighbours the price decides, and search_layouts.h then tries to improve on it
+// all.
 #pragma once
 
 #include <unordered_set>
 
 #include "analysis/alignment.h"
+#include "analysis/effects.h"
 #include "ir/ir.h"
 #include "schedule/sum_order.h"
 
@@ -29,6 +32,14 @@ LayoutChoices choose_layouts(const Kernel& kernel, int warps, SumLayouts& sums);
 BitMap source_map(const Op& op);
 /// From an element's number in a reduction's operand to its number in the result.
 BitMap reduction_map(const Op& reduce);
+
+/// A load, a store or an atomic through pointers.
+inline bool is_access(const Op& op) {
+  return op.opcode == Opcode::Load || op.opcode == Opcode::Store || is_atomic(op);
+}
+inline const Value& mask_of_access(const Op& access) {
+  return *access.operands[is_pointer_load(access) ? 1 : 2];
+}
 
 /// How many elements a thread moves at once when it accesses `pointers`, which are in `layout`.
 int access_width(const Value& pointers, const Value& mask, const LinearLayout& layout,

@@ -1,4 +1,5 @@
 // Atomics on global memory.
+#include <algorithm>
 #include <map>
 
 #include "analysis/effects.h"
@@ -6,6 +7,8 @@
 
 namespace tilewright {
 namespace {
+
+constexpr int kLeastOpenLaneBits = 3;
 
 const std::string& enumerator(const std::string& name) {
   static const std::map<std::string, std::string> names{
@@ -76,6 +79,30 @@ std::string scalar_statement(const Emitter& e, const Op& op, const std::string& 
              e.element(*op.operands[0], "i"), ", ", e.element(data, "i"), ", ", live, ");");
 }
 
+/// Whether the lanes of a warp should add up what they aim at one address. L2 takes such additions one by
+/// one.
+bool combines_lanes(const Emitter& e, const Op& op) {
+  if (!is_unordered_addition(op, e.uses) || !op.operands[0]->type.is_tensor()) return false;
+  const Type& type = op.result()->type;
+  if (bits_of(type.scalar) < (type.is_float() ? 16 : 32) || !update_of(op, "", e.sm).empty()) return false;
+  // Lanes that are known to differ leave too few that could agree.
+  const BitMap lanes = e.layout(*op.operands[0]).lanes;
+  return std::ranges::count_if(lanes.images, [&](uint32_t bit) {
+           return bit != 0 && e.steps.of(*op.operands[0], bit).size == 0;
+         }) >= kLeastOpenLaneBits;
+}
+
+void emit_combined_addition(Emitter& e, const Op& op, const std::string& order, const std::string& live) {
+  const std::string type = c_type(op.result()->type);
+  const std::string address = e.element(*op.operands[0], "i");
+  e.out.open("TW_EACH(i, ", e.registers(*op.result()), ")");
+  e.out.line(type, " addend = ", e.element(*op.operands[1], "i"), "; bool adds = ", live, ";");
+  e.out.line("combine_lanes(", address, ", addend, adds, [](", type, " x, ", type, " y) { return ",
+             op.result()->type.element_bytes() == 2 ? "compute_one<'+'>(x, y)" : "x + y", "; });");
+  e.out.line("atomic_rmw<Atomic::Add, ", order, ">(", address, ", addend, adds);");
+  e.out.close();
+}
+
 }  // namespace
 
 void emit_atomic(Emitter& e, const Op& op, const std::string& results, int neighbours) {
@@ -92,6 +119,7 @@ void emit_atomic(Emitter& e, const Op& op, const std::string& results, int neigh
   const std::string& wanted = op.text("order");
   const std::string& scope = enumerator(op.text("scope"));
   const std::string order = cat(enumerator(fenced ? "relaxed" : wanted), ", ", scope);
+  if (width == 1 && combines_lanes(e, op)) return emit_combined_addition(e, op, order, live);
   if (fenced && (wanted == "release" || wanted == "acq_rel")) e.out.line("fence<", scope, ">();");
   e.out.line("TW_EACH(i, ", count, ") ",
              width == 1 ? scalar_statement(e, op, results, order, live)

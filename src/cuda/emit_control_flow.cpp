@@ -67,7 +67,7 @@ void emit_for(Emitter& e, Op& loop) {
   if (alternates) e.out.open();
   if (alternates) e.out.line("u32 odd = 0;");
   // Unrolling a short loop keeps more loads in flight. A loop with dots has been scheduled as it is.
-  bool rolled = e.role != nullptr;
+  bool rolled = e.role != nullptr || loop.flag("batched");
   walk(body, [&](const Op& op) { rolled |= op.opcode == Opcode::Dot; });
   e.out.open(rolled ? "TW_ROLLED " : "", "for (", c_type(index.type), " ", name, " = ",
              e.name(*loop.operands[0]), "; ", as_signed, "(", name, ") < ", as_signed, "(",

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <iomanip>
 #include <map>
+#include <utility>
 
 #include "cuda/emitter.h"
 #include "support/minifloat.h"
@@ -91,6 +92,15 @@ std::string flushing(const Emitter& e, const Op& op, std::string_view name) {
   return cat(name, e.flushes || op.result()->type.scalar == Scalar::F64 ? "" : "<false>");
 }
 
+/// The sign of an op on f16 or bf16 that has an instruction of its own, or 0.
+char sign_of_halves(const Op& op) {
+  if (bits_of(op.result()->type.scalar) != 16) return 0;
+  return op.opcode == Opcode::FAdd   ? '+'
+         : op.opcode == Opcode::FSub ? '-'
+         : op.opcode == Opcode::FMul ? '*'
+                                     : 0;
+}
+
 std::string float_expression(const Emitter& e, const Op& op, Operands x) {
   const Type& type = op.result()->type;
   if (is_narrow(type) && (op.opcode == Opcode::FNeg || op.opcode == Opcode::FAbs)) {
@@ -98,6 +108,7 @@ std::string float_expression(const Emitter& e, const Op& op, Operands x) {
     return cat(c_type(type), "{u", bits_of(type.scalar), "(", x[0],
                op.opcode == Opcode::FNeg ? ".bits ^ " : ".bits & ~", sign, ")}");
   }
+  if (const char sign = sign_of_halves(op)) return cat("compute_one<'", sign, "'>(", join(x), ")");
   for (std::string& operand : x) operand = widened(operand, type);
   const auto call = [&](std::string_view function) {
     return narrowed(cat(function, "(", join(x), ")"), type);
@@ -284,22 +295,14 @@ std::string paired(const Emitter& e, const Op& op, const std::string& pair) {
     return cat(e.element(*op.operands[operand], "i"), ", ", e.element(*op.operands[operand], "i + 1"));
   };
   const Type& to = op.result()->type;
-  const auto arithmetic = [&](char sign) {
-    return bits_of(to.scalar) == 16
-               ? cat("compute_pair<'", sign, "'>(&", pair, "[i], ", both(0), ", ", both(1), ");")
-               : "";
-  };
-  switch (op.opcode) {
-    case Opcode::FAdd: return arithmetic('+');
-    case Opcode::FSub: return arithmetic('-');
-    case Opcode::FMul: return arithmetic('*');
-    case Opcode::FCast:
-    case Opcode::SToF:
-    case Opcode::UToF: break;
-    default: return "";
-  }
+  if (const char sign = sign_of_halves(op))
+    return cat("compute_pair<'", sign, "'>(&", pair, "[i], ", both(0), ", ", both(1), ");");
+  if (op.opcode != Opcode::FCast && op.opcode != Opcode::SToF && op.opcode != Opcode::UToF) return "";
   const Value& x = *op.operands[0];
   if (op.flag("toward_zero") || is_upper_byte(x.type, to) || !can_pass_through_f32(x.type, to)) return "";
+  const bool is_signed = op.opcode == Opcode::SToF;
+  if (x.type.scalar == Scalar::I8 && (to.scalar == Scalar::F16 || (to.scalar == Scalar::BF16 && is_signed)))
+    return cat("bytes_to_pair<", is_signed ? "true" : "false", ">(&", pair, "[i], ", both(0), ");");
   if (x.type.scalar != Scalar::F8E4M3)
     return is_narrow(to) ? cat("narrow_pair(&", pair, "[i], ", as_number(op, e.element(x, "i")), ", ",
                                as_number(op, e.element(x, "i + 1")), ");")
@@ -325,15 +328,36 @@ std::string whole_chunk(Emitter& e, const Op& op) {
                                   : cat("divide", start, ", ", e.element(*op.operands[1], "0"), ");");
 }
 
-/// The register bits that never change the element's value, as in a mask or a quotient of indices.
-uint32_t repeating_registers(const Emitter& e, const Value& value) {
+/// The register bits that add a constant to the element's value, or nothing, as in a mask or a quotient of
+/// indices.
+uint32_t regular_registers(const Emitter& e, const Value& value) {
+  const BitMap registers = e.layout(value).registers;
   uint32_t bits = 0;
-  for (int axis = 0; axis < value.type.rank(); ++axis) {
-    const BitMap steps = e.layout(value).registers.then(coordinate_map(value.type.shape, axis));
-    for (int bit = 0; bit < steps.bits(); ++bit)
-      if (steps.images[bit] != 0 && steps.images[bit] < e.alignment.of(value, axis).equal) bits |= 1U << bit;
-  }
+  for (int bit = 0; bit < registers.bits(); ++bit)
+    if (e.steps.of(value, registers.images[bit]).is_exact()) bits |= 1U << bit;
   return bits;
+}
+
+/// What those bits of the register's index `i` add, as terms that each start with their sign.
+std::string regular_offset(const Emitter& e, const Value& value, const std::string& i) {
+  const BitMap registers = e.layout(value).registers;
+  const auto step_at = [&](int bit) {
+    const Step step = bit < registers.bits() ? e.steps.of(value, registers.images[bit]) : Step{};
+    return step.is_exact() ? step.size : 0;
+  };
+  std::string terms;
+  for (int first = 0, end = 1; first < registers.bits(); first = end++) {
+    const int64_t step = step_at(first);
+    if (step == 0) continue;
+    while (step_at(end) == 2 * step_at(end - 1)) ++end;
+    const std::string shifted = first == 0 ? i : cat("(", i, " >> ", first, ")");
+    const std::string digit =
+        end == registers.bits() ? shifted : cat("(", shifted, " & ", (1 << (end - first)) - 1, ")");
+    const char* suffix = !value.type.pointer && value.type.scalar == Scalar::I32 ? "U" : "LL";
+    terms +=
+        cat(step < 0 ? " - " : " + ", digit, std::abs(step) == 1 ? "" : cat(" * ", std::abs(step), suffix));
+  }
+  return terms;
 }
 
 }  // namespace
@@ -351,12 +375,18 @@ void emit_elementwise(Emitter& e, const Op& op) {
     return e.out.line("TW_EACH_STEP(i, ", e.registers(result), ", 2) ", paired(e, op, name));
   }
   if (const std::string call = whole_chunk(e, op); !call.empty()) return e.out.line(call);
-  const uint32_t repeating = repeating_registers(e, result);
+  // NVRTC then keeps one address and constant offsets, where it would keep each element's through a loop.
+  const uint32_t regular = regular_registers(e, result);
   e.define(result, [&](const std::string& i) {
-    const std::string index = repeating == 0 ? i : cat(i, " & ~", repeating);
+    const std::string index = regular == 0                                       ? i
+                              : std::cmp_equal(regular + 1, e.registers(result)) ? "0"
+                                                                                 : cat(i, " & ~", regular);
     Operands operands;
     for (const Value* operand : op.operands) operands.push_back(e.element(*operand, index));
-    return expression(e, op, operands);
+    const std::string offset = regular_offset(e, result, i);
+    const std::string first = expression(e, op, operands);
+    return offset.empty() ? first
+                          : cat(result.type.pointer ? "" : c_type(result.type), "(", first, ")", offset);
   });
 }
 

@@ -9,22 +9,18 @@
 namespace tilewright {
 namespace {
 
-/// Whether each pointer is the thread's first plus a constant. NVRTC often misses that in a loop.
-bool differ_by_constants(const Value& pointers, const LinearLayout& layout) {
-  const Value* run = &pointers;
-  while (run->is(Opcode::Reshape)) run = run->op->operands[0];
-  return run->is(Opcode::AddPtr) && run->op->operands[0]->is(Opcode::Splat) &&
-         run->op->operands[1]->is(Opcode::Iota) && (layout.registers.reach() & layout.threads().reach()) == 0;
-}
-
 /// A pointer to i1 addresses bytes.
 std::string address(const Emitter& e, const Value& pointers, const std::string& index) {
-  const LinearLayout layout = e.layout(pointers);
-  const std::string pointer =
-      differ_by_constants(pointers, layout)
-          ? cat("(", e.element(pointers, "0"), " + ", mapping(layout.registers, index), ")")
-          : e.element(pointers, index);
-  return pointers.type.scalar == Scalar::I1 ? cat("(bool*)", pointer) : pointer;
+  return cat(pointers.type.scalar == Scalar::I1 ? "(bool*)" : "", e.element(pointers, index));
+}
+
+/// The register bits in which a load's addresses, masks and fills all repeat.
+uint32_t repeated_registers(const Emitter& e, const Op& access) {
+  const BitMap registers = e.layout(*access.operands[0]).registers;
+  uint32_t bits = 0;
+  for (int bit = 0; access.opcode == Opcode::Load && bit < registers.bits(); ++bit)
+    if (e.steps.of(*access.result(), registers.images[bit]).repeats()) bits |= 1U << bit;
+  return bits;
 }
 
 /// The template arguments of a load or store. PTX takes only one of these hints, and `.cv` changes nothing.
@@ -55,13 +51,18 @@ void emit_moves(Emitter& e, const Op& op, const std::string& values, bool owners
     return cat(stores ? "store" : "load", "_global<", access_form(op, count), ">(",
                stores ? memory : registers, ", ", stores ? registers : memory, ", ", live, ");");
   };
-  const std::string each = cat("TW_EACH_STEP(i, ", layout.register_count(), ", ", width, ") ");
-  if (part == width) return e.out.line(each, move(width, "i", "i"));
-  const std::string last = cat("i + ", width - 1);
+  const uint32_t repeated = repeated_registers(e, op);
+  const std::string each = cat("TW_EACH_STEP(i, ", layout.register_count(), ", ", width, ") ",
+                               repeated == 0 ? "" : cat("if ((i & ", repeated, ") == 0) "));
+  const std::string last = part == width ? "i" : cat("i + ", width - 1);
   // The parts come first: after a vector's load, writing its registers again would wait for it.
-  e.out.line(each, "if (", e.element(mask, "i"), " && !", e.element(mask, last), ") TW_EACH_STEP(j, ",
-             width - part, ", ", part, ") ", move(part, "i + j", "i + j"));
+  if (part != width)
+    e.out.line(each, "if (", e.element(mask, "i"), " && !", e.element(mask, last), ") TW_EACH_STEP(j, ",
+               width - part, ", ", part, ") ", move(part, "i + j", "i + j"));
   e.out.line(each, move(width, "i", last));
+  if (repeated != 0)
+    e.out.line("TW_EACH(i, ", layout.register_count(), ") ", values, "[i] = ", values, "[i & ~", repeated,
+               "];");
 }
 
 }  // namespace
@@ -84,6 +85,7 @@ void emit_access(Emitter& e, const Op& op) {
   } else {
     e.out.line("TW_EACH(i, ", count, ") ", name, "[i] = ", e.element(*op.operands[2], "i"), ";");
     emit_moves(e, op, name, shared);
+    if (op.flag("ends_group")) e.out.line("keep_loads_above();");
   }
   e.bind(result, result.type.is_tensor() ? name : name + "[0]");
 

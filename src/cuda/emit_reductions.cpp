@@ -31,7 +31,11 @@ class Reducer {
 
   void run() {
     const Op* source = op_.operands[0]->op;
-    merge_registers(combiner_.operands("i"), source != nullptr && source->flag("summed") ? source : nullptr);
+    if (adds_halves())
+      merge_registers(sum_in_pairs());
+    else
+      merge_registers(combiner_.operands("i"),
+                      source != nullptr && source->flag("summed") ? source : nullptr);
     uint32_t lanes = merge_lanes();
     if ((layout_.warps.reach() & axis_) != 0) {
       collect_warps();
@@ -50,6 +54,29 @@ class Reducer {
   Spelling own() const { return elements_at(sums_, "i"); }
   void each_sum(const std::string& statement) {
     e_.out.line("TW_EACH(i, ", layout_.register_count(), ") ", statement);
+  }
+
+  /// Whether it sums f16 or bf16, of which a thread has several pairs, each in one register.
+  bool adds_halves() const {
+    return sole_opcode(op_) == Opcode::FAdd && op_.result()->type.element_bytes() == 2 &&
+           layout_.registers.bits() > 1 &&
+           (axis_ & layout_.registers.reach() & ~layout_.registers.images[0]) != 0;
+  }
+
+  /// Merges all registers but the two of a pair, with instructions that add both.
+  Spelling sum_in_pairs() {
+    const LinearLayout merged =
+        without_bits(layout_, axis_ & layout_.registers.reach() & ~layout_.registers.images[0]);
+    const BitMap target = matching_registers(layout_, merged);
+    const Arrays pairs = combiner_.declare(merged.register_count());
+    const auto sum = [&](const std::string& i) { return elements_at(pairs, mapping(target, i))(0); };
+    const auto value = [&](const std::string& i) { return e_.element(*op_.operands[0], i); };
+    e_.out.line("TW_EACH_STEP(i, ", layout_.register_count(), ", 2) if ((i & ", target.free_bits(),
+                ") == 0) ", sum("i"), " = ", value("i"), ", ", sum("i + 1"), " = ", value("i + 1"),
+                "; else compute_pair<'+'>(&", sum("i"), ", ", sum("i"), ", ", sum("i + 1"), ", ", value("i"),
+                ", ", value("i + 1"), ");");
+    layout_ = merged;
+    return elements_at(pairs, "i");
   }
 
   /// If `values` are the results of `product`, all but the first of each sum are added unrounded.

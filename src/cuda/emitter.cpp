@@ -17,6 +17,7 @@ Emitter::Emitter(const Kernel& kernel, const Layouts& layouts, const SharedMemor
       layouts(layouts),
       memory(memory),
       alignment(kernel),
+      steps(kernel, alignment),
       uses(*kernel.body),
       live(live_code(*kernel.body, [](const Value& value) { return value.type.kind == Type::Kind::View; })),
       scratch_halves(deal_scratch_halves(kernel, layouts, live)),

@@ -7,6 +7,7 @@
 
 #include "analysis/alignment.h"
 #include "analysis/slice.h"
+#include "analysis/steps.h"
 #include "analysis/uses.h"
 #include "assign/allocate_shared.h"
 #include "assign/scratch.h"
@@ -31,6 +32,7 @@ class Emitter {
   const Layouts& layouts;
   const SharedMemory& memory;
   const Alignment alignment;
+  const Steps steps;
   const Uses uses;
   /// Without what only the host needs, in order to make tensor maps.
   const Slice live;

@@ -122,7 +122,7 @@ TW_DEVICE void atomic_add_vector(T* address, T* values, bool is_live) {
   if constexpr (sizeof w == 8) TW_ADD_VECTOR("{%0, %1}", 2, 3, 4, 5, 6, "+r"(w.x), "+r"(w.y));
   if constexpr (sizeof w == 16)
     TW_ADD_VECTOR("{%0, %1, %2, %3}", 4, 5, 6, 7, 8, "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w));
-  memcpy(values, &w, sizeof w);
+  from_word<N>(values, w);
   TW_EACH_STEP(i, N, 1)
     if (!is_live) values[i] = T{};
 }

@@ -90,11 +90,21 @@ constexpr char kShared[] = ".shared";
                  : __VA_ARGS__, "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w)                               \
                  : "memory")
 
+// These two touch the caller's array only by elements. NVRTC is slow to keep one in registers that is also
+// copied in larger pieces.
 template <int N, class T>
 TW_DEVICE Word<N * sizeof(T)> to_word(const T* values) {
+  T own[N];
+  TW_EACH_STEP(i, N, 1) own[i] = values[i];
   Word<N * sizeof(T)> w;
-  memcpy(&w, values, sizeof w);
+  memcpy(&w, own, sizeof w);
   return w;
+}
+template <int N, class T>
+TW_DEVICE void from_word(T* values, Word<N * sizeof(T)> w) {
+  T own[N];
+  memcpy(own, &w, sizeof w);
+  TW_EACH_STEP(i, N, 1) values[i] = own[i];
 }
 
 // Loads leave `values` as they were unless `live`.
@@ -102,7 +112,7 @@ template <int N, Hint H = Hint::None, class T>
 TW_DEVICE void load_global(T* values, const T* address, bool live) {
   auto w = to_word<N>(values);
   TW_LOAD(TW_ACCESS_OPERANDS("l"(address), kGlobal<H>));
-  memcpy(values, &w, sizeof w);
+  from_word<N>(values, w);
 }
 
 template <int N, Hint H = Hint::None, class T>
@@ -116,7 +126,7 @@ TW_DEVICE void load_shared(T* values, u32 address, bool live) {
   constexpr Hint H = Hint::None;
   auto w = to_word<N>(values);
   TW_LOAD(TW_ACCESS_OPERANDS("r"(address), kShared));
-  memcpy(values, &w, sizeof w);
+  from_word<N>(values, w);
 }
 
 template <int N, class T>
@@ -125,6 +135,10 @@ TW_DEVICE void store_shared(u32 address, const T* values, bool live) {
   const auto w = to_word<N>(values);
   TW_STORE(TW_ACCESS_OPERANDS("r"(address), kShared));
 }
+
+// To save registers, ptxas sinks loads into the arithmetic that uses them, until few are in flight. It
+// schedules nothing across this instruction, which only counts an event for profilers.
+TW_DEVICE void keep_loads_above() { asm volatile("pmevent 0;" ::: "memory"); }
 
 // The threads take one line of 128 bytes each.
 template <int Bytes, int Threads>

@@ -112,6 +112,8 @@ template <class T>
 TW_DEVICE T remainder(T a, T b) {
   return a % b;
 }
+// Of a word that is not zero.
+TW_DEVICE u32 trailing_zeros(u32 word) { return __ffs(word) - 1; }
 TW_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
 TW_DEVICE u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 
@@ -147,8 +149,13 @@ TW_UNARY(exp, TW_PTX("ex2.approx.f32 %0, %1;", "f"(x * 1.4426950408889634F)), ::
 TW_FLUSHING(exp2, "ex2.approx", ".f32", ::exp2(x))
 TW_UNARY(log, ::logf(x), ::log(x))
 TW_UNARY(log2, ::log2f(x), ::log2(x))
-TW_UNARY(sin, ::sinf(x), ::sin(x))
-TW_UNARY(cos, ::cosf(x), ::cos(x))
+// From this size on, libdevice takes a long way round. As a call, it is compiled once and not for each
+// element.
+constexpr f32 kLargeAngle = 105615.F;
+__device__ __noinline__ f32 sin_of_large(f32 x) { return ::sinf(x); }
+__device__ __noinline__ f32 cos_of_large(f32 x) { return ::cosf(x); }
+TW_UNARY(sin, ::fabsf(x) >= kLargeAngle ? sin_of_large(x) : ::sinf(x), ::sin(x))
+TW_UNARY(cos, ::fabsf(x) >= kLargeAngle ? cos_of_large(x) : ::cosf(x), ::cos(x))
 TW_UNARY(erf, ::erff(x), ::erf(x))
 TW_FLUSHING(sqrt, "sqrt.approx", ".f32", ::sqrt(x))
 TW_UNARY(sqrt_precise, __fsqrt_rn(x), ::sqrt(x))
@@ -213,6 +220,16 @@ TW_DEVICE u32 fma_halves(u32 x, u32 y, u32 z) {
     asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(r) : "r"(x), "r"(y), "r"(z));
   else
     asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(r) : "r"(x), "r"(y), "r"(z));
+  return r;
+}
+// The same on one.
+template <class T>
+TW_DEVICE u16 fma_half(u16 x, u16 y, u16 z) {
+  u16 r;
+  if constexpr (same_type<T, f16>)
+    asm("fma.rn.f16 %0, %1, %2, %3;" : "=h"(r) : "h"(x), "h"(y), "h"(z));
+  else
+    asm("fma.rn.bf16 %0, %1, %2, %3;" : "=h"(r) : "h"(x), "h"(y), "h"(z));
   return r;
 }
 

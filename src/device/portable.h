@@ -175,6 +175,25 @@ TW_DEVICE T atomic_update(T* address, bool live, Update update) {
   return bit_cast<T>(seen);
 }
 
+// If most lanes have their neighbour's address, sums the `value` of all live lanes that share one. The first
+// of them gets the sum, and stays live. Matching takes time for each distinct address, so it does not pay
+// otherwise.
+template <class T, class Add>
+TW_DEVICE void combine_lanes(const void* address, T& value, bool& live, Add add) {
+  constexpr u32 none = 32;
+  const u32 lane = thread_index() % 32, low = u32(u64(address));
+  if (reduce_lanes<Atomic::Add, u32>(low != shuffle_from(low, (lane + 31) % 32)) > 12) return;
+  const u32 peers = matching_lanes(live ? u64(address) : 0);
+  // Each step doubles the number of peers that a lane has summed.
+  u32 next = lane + 1 + trailing_zeros(peers >> lane >> 1 | 1U << (31 - lane));
+  while (reduce_lanes<Atomic::Min, u32>(next) != none) {
+    const T theirs = fetch(value, next % 32);
+    const u32 after = shuffle_from(next, next % 32);
+    if (next != none) value = add(value, theirs), next = after;
+  }
+  live = live && trailing_zeros(peers) == lane;
+}
+
 // Arithmetic on two f16 or bf16 at once, rounded as on one.
 template <char Sign, class T>
 TW_DEVICE void compute_pair(T* pair, T x0, T x1, T y0, T y1) {
@@ -182,6 +201,27 @@ TW_DEVICE void compute_pair(T* pair, T x0, T x1, T y0, T y1) {
   const u32 x = x0.bits | u32(x1.bits) << 16, y = y0.bits | u32(y1.bits) << 16;
   const u32 word =
       Sign == '*' ? fma_halves<T>(x, y, signs) : fma_halves<T>(y, Sign == '+' ? ones : ones | signs, x);
+  memcpy(pair, &word, sizeof word);
+}
+
+template <char Sign, class T>
+TW_DEVICE T compute_one(T x, T y) {
+  constexpr u16 one = same_type<T, f16> ? 0x3C00 : 0x3F80, sign = 0x8000;
+  return T{Sign == '*' ? fma_half<T>(x.bits, y.bits, sign)
+                       : fma_half<T>(y.bits, Sign == '+' ? one : one | sign, x.bits)};
+}
+
+// Two bytes as f16, or two signed bytes as bf16, which is exact. A byte becomes the last bits of a float
+// whose last place is 1. bf16 has room for only seven, so its sign bit takes a float of its own.
+template <bool Signed, class T>
+TW_DEVICE void bytes_to_pair(T* pair, u8 first, u8 second) {
+  const u32 bytes = first | u32(second) << 16;
+  u32 word;
+  if constexpr (same_type<T, f16>)
+    word = fma_halves<T>(bytes ^ (Signed ? 0x64806480 : 0x64006400), 0x3C003C00,
+                         Signed ? 0xE480E480 : 0xE400E400);
+  else
+    word = fma_halves<T>((bytes & 0x007F007F) | 0x43004300, 0x3F803F80, (bytes & 0x00800080) | 0xC300C300);
   memcpy(pair, &word, sizeof word);
 }
 

@@ -40,6 +40,8 @@ TW_DEVICE T reduce_lanes(T word) {
   if constexpr (Kind == Atomic::Max) return __reduce_max_sync(~0U, word);
   if constexpr (Kind == Atomic::Min) return __reduce_min_sync(~0U, word);
 }
+// A bit for each lane whose key is this one's.
+TW_DEVICE u32 matching_lanes(u64 key) { return __match_any_sync(~0U, key); }
 // True in one lane, the same one every time.
 TW_DEVICE bool elect_one() {
   u32 elected;

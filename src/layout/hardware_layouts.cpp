@@ -40,6 +40,33 @@ LinearLayout crossed_layout(const Extents& shape, int axis, int vector, int lane
   return layout;
 }
 
+LinearLayout blocked_layout(const Extents& shape, int axis, int vector, int lanes, int warps) {
+  const BitMap coordinate = coordinate_map(shape, axis);
+  std::vector<uint32_t> along;
+  std::vector<uint32_t> across;
+  for (const uint32_t bit : identity_map(coordinate.bits()).images)
+    (coordinate(bit) != 0 ? along : across).push_back(bit);
+  const auto take = [](BitMap& level, std::vector<uint32_t>& bits, int total) {
+    const int count = std::clamp<int>(total - level.bits(), 0, static_cast<int>(bits.size()));
+    level.images.insert(level.images.end(), bits.begin(), bits.begin() + count);
+    bits.erase(bits.begin(), bits.begin() + count);
+  };
+  const int lane_bits = log2_of(kWarpSize);
+  const int warp_bits = log2_of(warps);
+  LinearLayout layout;
+  take(layout.registers, along, std::min(log2_of(vector), coordinate.bits() - lane_bits - warp_bits));
+  take(layout.lanes, along, log2_of(lanes));
+  const int spare_rows = static_cast<int>(across.size()) - (lane_bits - layout.lanes.bits()) - warp_bits;
+  take(layout.registers, across, layout.registers.bits() + spare_rows);
+  for (const auto& [level, bits] : {std::pair{&layout.lanes, lane_bits}, {&layout.warps, warp_bits}}) {
+    take(*level, across, bits);
+    take(*level, along, bits);
+    level->images.resize(bits);
+  }
+  take(layout.registers, along, coordinate.bits());
+  return layout;
+}
+
 SharedLayout::SharedLayout(const Extents& shape, int inner_axis, int element_bytes)
     : inner_axis(inner_axis),
       element_bytes(element_bytes),

@@ -16,6 +16,10 @@ LinearLayout coalesced_layout(const Extents& shape, int axis, int vector, int wa
 LinearLayout crossed_layout(const Extents& shape, int axis, int vector, int lane_axis, int warps,
                             bool may_idle = false);
 
+/// Each thread takes a block: `vector` neighbours along `axis`, in each of some neighbouring rows. Up to
+/// `lanes` lanes run along `axis`, and the other lanes and the warps across it, as far as there are rows.
+LinearLayout blocked_layout(const Extents& shape, int axis, int vector, int lanes, int warps);
+
 /// A tile in shared memory as TMA, wgmma and ldmatrix want it. The dense axis is cut into panels of at most
 /// 128 bytes, each panel is a stack of such rows, and a row's 16-byte chunks are permuted by its address.
 struct SharedLayout {

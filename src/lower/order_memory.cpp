@@ -17,8 +17,10 @@ bool is_fence(const Op& op) {
 
 class Orderer {
  public:
-  Orderer(const Kernel& kernel, bool roles, Assumptions& assumptions)
+  Orderer(const Kernel& kernel, bool roles, Assumptions& assumptions, KnownOrder* known)
       : effects_(kernel),
+        uses_(*kernel.body),
+        known_(known),
         roles_(roles),
         assumptions_(assumptions),
         bulk_stores_(std::ranges::any_of(effects_.accesses(),
@@ -42,6 +44,8 @@ class Orderer {
       } else if (op->has(kReads | kWrites)) {
         if (must_wait(*op, pending)) add_barrier(*op, pending);
         pending = merged(pending, {op.get()});
+      } else if (known_ != nullptr && known_->synchronizes(*op)) {
+        pending.clear();
       }
     }
     return pending;
@@ -85,7 +89,9 @@ class Orderer {
   Pending merged(Pending all, const Pending& more) const {
     for (const Op* op : more) {
       const auto is_alike = [&](const Op* other) {
-        return conflicts_with_loads(*op) == conflicts_with_loads(*other) &&
+        if (known_ != nullptr) return op == other;
+        return is_unordered_addition(*op, uses_) == is_unordered_addition(*other, uses_) &&
+               conflicts_with_loads(*op) == conflicts_with_loads(*other) &&
                is_fence(*op) == is_fence(*other) && effects_.bases_of(*op) == effects_.bases_of(*other);
       };
       if (std::ranges::none_of(all, is_alike)) all.push_back(op);
@@ -98,11 +104,13 @@ class Orderer {
     for (const Op* earlier : pending) {
       if (is_fence(access) || is_fence(*earlier)) return true;
       if (!conflicts_with_loads(access) && !conflicts_with_loads(*earlier)) continue;
+      if (is_unordered_addition(access, uses_) && is_unordered_addition(*earlier, uses_)) continue;
+      if (known_ != nullptr && known_->keeps_order(*earlier, access)) continue;
       // One barrier costs less than a guard at every launch, unless it repeats or holds up an SM's only
       // block. That guard has a name of its own, so that its failure does not cost the kernel its
       // prefetching.
       const char* assumption = in_loop(access) ? "disjoint" : "unordered";
-      const auto apart = in_loop(access) || roles_
+      const auto apart = in_loop(access) || roles_ || (known_ != nullptr && known_->is_wide())
                              ? effects_.separate(access, *earlier, assumptions_, assumption)
                              : std::nullopt;
       if (!apart) return true;
@@ -120,6 +128,8 @@ class Orderer {
   }
 
   const Effects effects_;
+  const Uses uses_;
+  KnownOrder* known_;
   bool roles_;
   Assumptions& assumptions_;
   bool bulk_stores_;
@@ -128,8 +138,8 @@ class Orderer {
 
 }  // namespace
 
-void order_memory(Kernel& kernel, bool roles, Assumptions& assumptions) {
-  Orderer orderer(kernel, roles, assumptions);
+void order_memory(Kernel& kernel, bool roles, Assumptions& assumptions, KnownOrder* known) {
+  Orderer orderer(kernel, roles, assumptions, known);
   orderer.run(compute_block(kernel), {});
   for (const auto& op : kernel.body->ops)
     if (op->opcode == Opcode::Role && has_job(*op, Job::Epilogue)) orderer.run(op->region(), {});

@@ -20,6 +20,8 @@ constexpr int64_t kMostBytesBesideOthers = 192 << 10;
 constexpr int64_t kLeastChunks = 4;
 /// Shorter rows only crowd registers in tiles of many rows, which more warps serve better.
 constexpr int64_t kLeastExtent = 4096;
+/// With this much data, a thread needs twice the registers in all, and few warps fit an SM.
+constexpr int kCrowdedRegisters = 96;
 
 std::optional<Declined> why_warps_are_fixed(const Kernel& kernel, const NativeOptions& options) {
   if (std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) { return op->opcode == Opcode::Dot; }))
@@ -30,9 +32,51 @@ std::optional<Declined> why_warps_are_fixed(const Kernel& kernel, const NativeOp
   return std::nullopt;
 }
 
+/// For each of `warps`: the most registers that one block's loaded and carried tiles take, and the elements
+/// of the largest of them.
+std::pair<int, int64_t> tiles_in_thread(const Kernel& kernel, int warps) {
+  std::unordered_map<const Block*, int> registers;
+  std::pair<int, int64_t> most;
+  const auto add = [&](const Value& tile) {
+    if (!tile.type.is_tensor() || tile.type.pointer) return;
+    most.first = std::max(most.first, registers[tile.home()] += registers_of(tile.type, warps));
+    most.second = std::max(most.second, tile.type.elements() / (int64_t{warps} * kWarpSize));
+  };
+  walk(*kernel.body, [&](const Op& op) {
+    if (op.opcode == Opcode::Load) add(*op.result());
+    if (op.opcode == Opcode::For)
+      for (const auto& carried : op.region().arguments) add(*carried);
+  });
+  return most;
+}
+
+/// Tiles of many short rows crowd a few warps' registers, and more warps share them at no cost.
+void add_warps(const Kernel& kernel, Team& team, Decisions& decisions) {
+  const auto is_crowded = [&](int warps, int registers) {
+    const auto [held, elements] = tiles_in_thread(kernel, warps);
+    return warps < kWarpsInSm / 2 && held >= registers && elements > kElementsInThread;
+  };
+  const bool would_gain =
+      is_crowded(team.warps, kCrowdedRegisters) && WideRows(kernel).extent() < kLeastExtent;
+  std::optional<Declined> impossible = why_warps_are_fixed(kernel, decisions.options);
+  if (team.warps >= kWarpsInSm) impossible = {"a block has no more"};
+  if ((!would_gain || impossible) && !decisions.forces(kMoreWarps)) return;
+  if (!decisions.adopt(kMoreWarps, kernel.location, impossible)) return;
+  do team.warps *= 2;
+  while (is_crowded(team.warps, kCrowdedRegisters / 2));
+  decisions.note(kernel.location, "tile",
+                 cat("takes ", team.warps, " warps, so that its tiles fit their registers"));
+}
+
 }  // namespace
 
 void choose_chunks(Kernel& kernel, Team& team, Decisions& decisions) {
+  add_warps(kernel, team, decisions);
+  // ptxas would rather spill than let a wide block have an SM to itself, so a frugal plan says that it may.
+  if (!team.roles && team.warps >= kWarpsInSm / 2) {
+    decisions.spends_registers = true;
+    if (decisions.options.frugal) team.blocks_per_sm = 1;
+  }
   const bool would_spill = outgrows_registers(kernel, team.warps);
   if (!would_spill && !decisions.forces(kChunk)) return;
   // Left to itself, ptxas gives a kernel that must spill only 32 registers.

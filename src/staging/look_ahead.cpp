@@ -5,6 +5,7 @@
 #include "analysis/alignment.h"
 #include "analysis/uses.h"
 #include "ir/builder.h"
+#include "layout/hardware_layouts.h"
 
 namespace tilewright {
 namespace {
@@ -14,6 +15,8 @@ namespace {
 constexpr int64_t kBytesAhead = 7 << 20;
 constexpr int64_t kLeastBytesInProgram = 1 << 10;
 constexpr int64_t kSectorBytes = 32;
+/// With fewer, registers do not limit the blocks on an SM, and the prefetches only cost instructions.
+constexpr int64_t kLeastElementsInThread = 16;
 
 struct Traffic {
   int64_t loaded = 0;
@@ -115,13 +118,19 @@ class LaterProgram {
 
 bool holds_up_loads(const Op* op) { return op->opcode == Opcode::Reduce || op->opcode == Opcode::Scan; }
 
-std::optional<Declined> why_it_loses(const std::vector<Op*>& ops, const Traffic& bytes, int sm) {
+std::optional<Declined> why_it_loses(const std::vector<Op*>& ops, const Traffic& bytes, int warps, int sm) {
   if (sm != 90) return Declined{"its distance suits Hopper's L2"};
   // A block that stores little is nearly done when its loads have landed.
   if (std::ranges::none_of(ops, holds_up_loads) || 4 * bytes.stored < bytes.loaded)
     return Declined{"resident blocks keep memory busy as it is"};
   if (std::ranges::any_of(ops, [](const Op* op) { return op->has(kReads | kWrites) && in_loop(*op); }))
     return Declined{"a loop's accesses could push the lines out of L2 again"};
+  const auto is_long = [&](const Op* op) {
+    return holds_up_loads(op) &&
+           op->operands[0]->type.elements() >= kLeastElementsInThread * warps * kWarpSize;
+  };
+  if (warps == 1 || std::ranges::none_of(ops, is_long))
+    return Declined{"its blocks are so small that many share an SM, and keep memory busy"};
   if (bytes.loaded + bytes.stored < kLeastBytesInProgram) return Declined{"its programs move too little"};
   return std::nullopt;
 }
@@ -154,7 +163,7 @@ void look_ahead(Kernel& kernel, const Team& team, Decisions& decisions) {
     return;
   }
   if (!decisions.adopt(kLookAhead, kernel.location, std::nullopt,
-                       why_it_loses(ops, bytes, decisions.options.sm)))
+                       why_it_loses(ops, bytes, team.warps, decisions.options.sm)))
     return;
 
   const int64_t distance = std::max<int64_t>(1, kBytesAhead / (bytes.loaded + bytes.stored));

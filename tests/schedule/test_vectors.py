@@ -30,6 +30,19 @@ def test_a_vector_within_which_the_mask_ends_goes_in_parts(device, dtype):
     assert "convert_layout" not in kernel.asm["tir"]
 
 
+@triton.jit
+def triangle_kernel(x, y):
+    rows, columns = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
+    tl.store(y + rows * 32 + columns, tl.load(x + rows * 32 + columns, ~(columns > rows), 7))
+
+
+def test_a_negated_mask_ends_within_a_vector_too(device):
+    x, y = ints(device, 32, 32), poisoned(device, 32, 32, dtype=torch.float16)
+    kernel = triangle_kernel[(1,)](x, y)
+    assert_exact(y, x.tril() + torch.full_like(x, 7).triu(1))
+    assert "load_global<8>" in body(kernel)
+
+
 @pytest.mark.parametrize("options", [dict(tw_specialize=False), dict(tw_tma=False)], ids=str)
 def test_aligned_rows_of_any_length_are_copied_16_bytes_at_a_time(device, options):
     a, b = ints(device, 128, 208), ints(device, 203, 128)

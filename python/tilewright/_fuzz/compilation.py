@@ -74,6 +74,8 @@ def optimizations(plan: Mapping[str, Any], ir: str, is_later_variant: bool) -> l
         "an epilogue role": "epilogue" in words,
         "a transforming role": "transformers" in words,
         "chunks": "chunks" in words,
+        "loading ahead": "batched" in words,
+        "constant offsets": "unwrapped" in words,
         "a later variant": is_later_variant,
     }
     return [name for name, shows in signs.items() if shows]

@@ -64,6 +64,7 @@ def _options(draft: Draft, c: Choices, crowded: bool) -> dict[str, Any]:
     if draft.has_dots and c.chance("roles", 0.9):
         options["tw_specialize"] = True
     often = {"chunk": 9 if draft.rowwise else 0.3, "persistent": 0.6, "copiers": 0.4, "look_ahead": 0.3}
+    often |= {"load_ahead": 1.5, "more_warps": 0.15}
     for name in TECHNIQUES:
         forced = often.get(name, 0.12 * draft.has_dots)
         if (choice := c.weighted(name, {None: 1, True: forced, False: 0.04})) is not None:

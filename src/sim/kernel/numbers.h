@@ -112,6 +112,7 @@ T remainder(T a, T b, TW_SITE) {
   sim::check_division(a, b, site);
   return a % b;
 }
+inline u32 trailing_zeros(u32 word) { return __builtin_ctz(word); }
 inline u32 multiply_high(u32 a, u32 b) { return u64{a} * b >> 32; }
 inline u64 multiply_high(u64 a, u64 b) { return static_cast<__uint128_t>(a) * b >> 64; }
 
@@ -180,6 +181,10 @@ template <class T>
     return sim::kFormat<T>.encode(of(x) * of(y) + of(z)) << shift;
   };
   return half(0) | half(16);
+}
+template <class T>
+u16 fma_half(u16 x, u16 y, u16 z) {
+  return static_cast<u16>(fma_halves<T>(x, y, z));
 }
 
 }  // namespace tw

@@ -155,6 +155,14 @@ inline u32 shuffle_from(u32 word, int lane, TW_SITE) { return sim::hardware->shu
 inline u32 shuffle_xor(u32 word, int lanes, TW_SITE) {
   return shuffle_from(word, thread_index() ^ lanes, site);
 }
+inline u32 matching_lanes(u64 key, TW_SITE) {
+  u32 lanes = 0;
+  for (int lane = 0; lane < 32; ++lane) {
+    const u64 high = shuffle_from(key >> 32, lane, site);
+    lanes |= static_cast<u32>((high << 32 | shuffle_from(key, lane, site)) == key) << lane;
+  }
+  return lanes;
+}
 template <Atomic Kind, class T>
 T reduce_lanes(T word, TW_SITE) {
   for (int lanes = 1; lanes < 32; lanes *= 2)
@@ -315,6 +323,7 @@ inline void wait_for_copies() { commit_copies(), wait_for_copy_groups<0>(); }
 
 template <int Bytes, int Threads>
 void prefetch_lines(const void* /*start*/, u32 /*thread*/) {}
+inline void keep_loads_above() {}
 inline void prefetch_line(const void* /*address*/, bool /*live*/) {}
 inline void prefetch_tensor_map(const TensorMap& /*map*/) {}
 template <int Rank>

@@ -1,0 +1,98 @@
+#include "passes/hoist_loads.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "analysis/effects.h"
+
+namespace tilewright {
+namespace {
+
+/// The registers for loads that pass a reduction, through which they are held.
+constexpr int64_t kRegistersAcrossReductions = 8;
+/// A thread with fewer elements needs few registers, and ptxas leaves its loads together.
+constexpr int64_t kLeastElementsInGroup = 16;
+
+bool is_combining(const Op& op) { return op.opcode == Opcode::Reduce || op.opcode == Opcode::Scan; }
+
+/// Loads that can all start together, and the ops after them that a further one could pass.
+class LoadGroup {
+ public:
+  LoadGroup(int threads, int registers) : threads_(threads), room_(registers / 2) {}
+
+  /// False if `op` is a load that must start a group of its own.
+  bool add(Op& op) {
+    const bool is_free =
+        std::ranges::none_of(op.operands, [&](const Value* value) { return waiting_.contains(value->op); });
+    if (op.opcode == Opcode::Load) return is_free && add_load(op);
+    if (is_combining(op)) room_ = std::min(room_, held_ + kRegistersAcrossReductions);
+    if (is_free && !is_combining(op)) {
+      if (first_waiting_ != nullptr) movable_.insert(&op);
+      return true;
+    }
+    if (first_waiting_ == nullptr) first_waiting_ = &op;
+    waiting_.insert(&op);
+    return true;
+  }
+
+  void finish() const {
+    if (last_ != nullptr && elements_ >= kLeastElementsInGroup && held_ <= room_)
+      last_->attributes["ends_group"] = int64_t{1};
+  }
+
+ private:
+  bool add_load(Op& load) {
+    const Type& type = load.result()->type;
+    const int64_t registers = std::max<int64_t>(1, type.elements() * type.element_bytes() / 4 / threads_);
+    if (first_waiting_ != nullptr) {
+      if (held_ + registers > room_) return false;
+      hoist(load);
+    }
+    held_ += registers;
+    elements_ = std::max(elements_, type.elements() / threads_);
+    waiting_.insert(last_ = &load);
+    return true;
+  }
+
+  void hoist(Op& op) {
+    for (const Value* operand : op.operands)
+      if (movable_.erase(operand->op) != 0) hoist(*operand->op);
+    op.move_before(*first_waiting_);
+  }
+
+  int threads_;
+  int64_t room_;
+  int64_t held_ = 0;
+  int64_t elements_ = 0;
+  Op* last_ = nullptr;
+  Op* first_waiting_ = nullptr;
+  std::unordered_set<const Op*> waiting_;  ///< The loads, the reductions, and what needs their results.
+  std::unordered_set<const Op*> movable_;  ///< They go along if a load needs them.
+};
+
+void hoist_within(const Block& block, int threads, int registers) {
+  std::vector<Op*> ops;
+  for (const auto& op : block.ops) ops.push_back(op.get());
+  LoadGroup group(threads, registers);
+  for (Op* op : ops) {
+    if (is_control_flow(*op))
+      for (const auto& region : op->regions) hoist_within(*region, threads, registers);
+    const auto may_be_passed = [](const Op* each) { return can_speculate(*each) || each->has(kTerminator); };
+    const bool acts = is_combining(*op) ? !std::ranges::all_of(all_ops(op->region()), may_be_passed)
+                      : op->opcode == Opcode::Load ? orders_memory(*op)
+                                                   : !can_speculate(*op);
+    if (!acts && group.add(*op)) continue;
+    group.finish();
+    group = LoadGroup(threads, registers);
+    if (!acts) group.add(*op);
+  }
+}
+
+}  // namespace
+
+void hoist_loads(Kernel& kernel, int threads, int registers) {
+  if (std::ranges::none_of(all_ops(*kernel.body), [](const Op* op) { return op->opcode == Opcode::Dot; }))
+    hoist_within(*kernel.body, threads, registers);
+}
+
+}  // namespace tilewright

@@ -1,0 +1,16 @@
+// hoist_loads.h: loads go before the arithmetic and the reductions that do not feed them.
+//
+// ptxas moves no load above a shuffle or a barrier, so a norm that loads its weights after its sum would wait
+// for memory twice. It also sinks the loads of long tiles into their arithmetic, unless the last has
+// {ends_group}.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tilewright {
+
+/// For a kernel without dots, whose `threads` may have that many `registers` each. A load passes only ops
+/// that neither write, order nor trap.
+void hoist_loads(Kernel& kernel, int threads, int registers);
+
+}  // namespace tilewright
