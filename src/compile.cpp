@@ -1,7 +1,7 @@
 #include "compile.h"
 
 #include <algorithm>
-#include <cmath>
+#include <deque>
 
 #include "analysis/effects.h"
 #include "assign/assign_layouts.h"
@@ -36,7 +36,8 @@
 #include "passes/simplify.h"
 #include "passes/skip_masks.h"
 #include "passes/test_alignment.h"
-#include "price/candidates.h"
+#include "price/shape_classes.h"
+#include "schedule/candidates.h"
 #include "schedule/choose_loops.h"
 #include "schedule/choose_schedule.h"
 #include "schedule/find_streams.h"
@@ -129,6 +130,7 @@ void expand(Compilation& c) {
 
 void check_schedule(Compilation& c) {
   if (const auto fault = check_channels(c.kernel)) throw InternalError(*fault);
+  c.decisions.outcomes.try_emplace(kShapeClasses.name);  // True asks for no more than the default.
   c.decisions.check_forced(c.kernel.location);
 }
 
@@ -210,53 +212,61 @@ Compilation lower(const Kernel& kernel, const NativeOptions& options, Candidate 
   }
 }
 
-double price_of(const Compilation& c) {
-  double price = 0;
-  guarded("price", c.kernel, [&] {
-    price = typical_price(
-        {c.kernel, c.schedule, c.memory, list_tasks(c.kernel, c.layouts, c.schedule.team.warps)});
-  });
-  return price;
-}
+struct Search {
+  Compilation best;
+  ShapeClass shape_class;
+};
 
-/// Lowers each candidate, and keeps the cheapest that fits and meets the options.
-Compilation search(const Kernel& kernel, const NativeOptions& options) {
-  std::optional<Compilation> best = lower(kernel, options, {});
-  const std::vector<Candidate> rivals = rivals_of(best->kernel, best->schedule, options);
-  if (rivals.empty()) return std::move(*best);
+/// Lowers each candidate that fits and meets the options, and keeps the cheapest for the variant's class.
+Search search(const Kernel& kernel, const NativeOptions& first_options, const NativeOptions& options) {
+  std::deque<Compilation> lowered;
+  const Compilation& first = lowered.emplace_back(lower(kernel, first_options, {}));
+  const std::vector<Candidate> rivals = rivals_of(first.kernel, first.schedule, options);
+  if (rivals.empty()) return {std::move(lowered[0])};
 
-  double best_price = price_of(*best);
-  std::vector<std::pair<std::string, double>> prices{{name_of(best->schedule), best_price}};
   std::string unmet;
   for (const Candidate& rival : rivals) {
     try {
-      Compilation c = lower(kernel, options, rival);
-      if (rival.helper != nullptr && c.decisions.does_without(*rival.helper)) continue;
-      const double price = prices.emplace_back(rival.name, price_of(c)).second;
-      if (!displaces(c.schedule, price, best->schedule, best_price)) continue;
-      best.emplace(std::move(c));
-      best_price = price;
+      Compilation c = lower(kernel, first_options, rival);
+      if (rival.helper == nullptr || !c.decisions.does_without(*rival.helper))
+        lowered.push_back(std::move(c));
     } catch (const UserError&) {
       unmet += cat("; no plan ", rival.name, " fits the SM and the options");
     }
   }
-  std::string times;
-  for (const auto& [name, price] : prices)
-    times += cat(times.empty() ? "" : ", ", std::lround(100 * price / best_price), "% ", name);
-  best->decisions.note(kernel.location, "plan", cat("predicted times: ", times, unmet));
-  return std::move(*best);
+  const Traffic traffic(kernel);
+  std::vector<Quote> quotes;
+  for (Compilation& c : lowered)
+    guarded("price", c.kernel, [&] {
+      const KernelWork work = count_work(c.kernel, c.layouts, c.team.warps);
+      quotes.emplace_back(quotes.empty() ? name_of(c.schedule) : c.decisions.candidate.name,
+                          Lowered{c.kernel, c.schedule, c.memory, work}, c.decisions.sums, traffic,
+                          options.rates);
+    });
+  ShapeClass chosen = choose_class(kernel, quotes, options);
+  chosen.prices += unmet;
+  return {std::move(lowered[chosen.quote]), std::move(chosen)};
 }
 
-/// The first variant is searched for. Any other keeps its candidate and its order of sums, and so its bits.
+/// A class's first variant is searched for. Any other keeps its candidate and its order of sums, and so its
+/// bits.
 Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t passes = kNative.size()) {
   if (!has_sums(kernel)) return lower(kernel, options, {}, {}, passes);
-  const bool is_first = !options.frugal && options.denied.empty();
-  if (is_first && passes == kNative.size()) return search(kernel, options);
   NativeOptions first_options = options;
   first_options.frugal = false;
   first_options.denied.clear();
-  const Decisions first = search(kernel, first_options).decisions;
-  return lower(kernel, options, first.candidate, is_first ? SumOrder{} : first.sums, passes);
+  const bool is_first = !options.frugal && std::ranges::all_of(options.denied, [](const std::string& denied) {
+    return std::ranges::count(kClassAssumptions, denied) > 0;
+  });
+  Search found = search(kernel, is_first ? options : first_options, options);
+  const Decisions& first = found.best.decisions;
+  Compilation c = is_first && passes == kNative.size()
+                      ? std::move(found.best)
+                      : lower(kernel, options, first.candidate, is_first ? SumOrder{} : first.sums, passes);
+  guard_class(kernel, found.shape_class, c.decisions);
+  if (!found.shape_class.prices.empty())
+    c.decisions.note(kernel.location, "plan", "predicted times: " + found.shape_class.prices);
+  return c;
 }
 
 std::string describe_memory(const Compilation& c) {
@@ -300,6 +310,31 @@ NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options)
                     memory = std::move(c.memory), warps = c.schedule.team.warps,
                     sm = options.sm] { return make_report(*kernel, layouts, memory, warps, sm); };
   return program;
+}
+
+PricedPlan price_first_plan(const Kernel& kernel, const NativeOptions& options) {
+  struct Parts {
+    Parts(const Kernel& original, NativeOptions asked)
+        : source(clone(original)),
+          options(std::move(asked)),
+          traffic(source),
+          c(lower(source, options, {})),
+          work(count_work(c.kernel, c.layouts, c.team.warps)) {}
+    Kernel source;
+    NativeOptions options;
+    Traffic traffic;
+    Compilation c;
+    KernelWork work;
+  };
+  const auto parts = std::make_shared<const Parts>(kernel, options);
+  return {parts->c.schedule.str() + describe_memory(parts->c),
+          [parts](const Rates& rates, double programs, double trips, std::optional<double> hbm_bytes) {
+            const LaunchShape shape{programs / kPricedSms, trips};
+            return ProgramPrice({parts->c.kernel, parts->c.schedule, parts->c.memory, parts->work}, trips,
+                                rates)
+                .of_launch(shape.programs_per_sm,
+                           hbm_bytes ? *hbm_bytes / programs : parts->traffic.hbm_bytes(shape));
+          }};
 }
 
 std::vector<std::string> pass_names() {

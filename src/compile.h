@@ -32,6 +32,14 @@ Kernel prepare(Kernel kernel, bool fuse = true);
 /// Compiles one variant of a prepared kernel.
 NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options);
 
+/// The first candidate that meets some options, for calibrating the rates.
+struct PricedPlan {
+  std::string schedule;
+  /// Takes the launch's programs, trips, and bytes in HBM if they are known.
+  std::function<double(const Rates&, double, double, std::optional<double>)> cycles;
+};
+PricedPlan price_first_plan(const Kernel& kernel, const NativeOptions& options);
+
 /// The native pipeline's passes, in order.
 std::vector<std::string> pass_names();
 

@@ -30,12 +30,22 @@ class NativeOptions:
     copiers: bool | None
     transform: bool | None
     epilogue: bool | None
+    shape_classes: bool | None
     even_rounds: bool | None
     look_ahead: bool | None
     load_ahead: bool | None
     more_warps: bool | None
     max_registers: int
     frugal: bool
+    rates: Rates
+
+class Rates:
+    def __init__(self) -> None: ...
+
+class PricedPlan:
+    schedule: str
+    def __init__(self, ir: str, options: NativeOptions, /) -> None: ...
+    def cycles(self, rates: Rates, programs: float, trips: float, hbm_bytes: float | None) -> float: ...
 
 class NativeProgram:
     has_frugal_plan: bool

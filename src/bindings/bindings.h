@@ -19,6 +19,7 @@ void bind_cubin(nb::module_& module);
 void bind_guard_check(nb::module_& module);
 void bind_interrupt(nb::module_& module);
 void bind_launcher(nb::module_& module);
+void bind_prices(nb::module_& module);
 void bind_translator(nb::module_& module);
 void bind_quick_launch(nb::module_& module);
 void bind_router(nb::module_& module);

@@ -36,6 +36,7 @@ void bind_native_types(nb::module_& module) {
       .def_rw("line_info", &NativeOptions::line_info)
       .def_rw("fuse", &NativeOptions::fuse)
       .def_rw("flush", &NativeOptions::flush)
+      .def_rw("rates", &NativeOptions::rates)
       .def_rw("denied", &NativeOptions::denied)
       .def_rw("max_registers", &NativeOptions::max_registers)
       .def_rw("frugal", &NativeOptions::frugal);

@@ -46,6 +46,7 @@ NB_MODULE(_C, module) {
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(tilewright::python::translate);
   tilewright::python::bind_compiler(module);
+  tilewright::python::bind_prices(module);
   tilewright::python::bind_cubin(module);
   tilewright::python::bind_guard_check(module);
   tilewright::python::bind_interrupt(module);

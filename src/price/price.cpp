@@ -6,6 +6,7 @@
 
 #include "analysis/slice.h"
 #include "analysis/uses.h"
+#include "schedule/cost_model.h"
 #include "schedule/tensor_cores.h"
 
 namespace tilewright {
@@ -18,18 +19,7 @@ constexpr int kSchedulers = 4;
 /// A loop around other loops seldom runs as often as they do.
 constexpr double kMostOuterTrips = 4;
 
-enum Resource : uint8_t { kIssue, kSpecial, kBanks, kTensor, kMemory, kResources };
-
-/// A stretch of one group's or block's work.
-struct Stretch {
-  double path = 0;
-  std::array<double, kResources> busy{};
-
-  void add(const Stretch& other, double times = 1) {
-    path += times * other.path;
-    for (size_t unit = 0; unit < busy.size(); ++unit) busy[unit] += times * other.busy[unit];
-  }
-};
+using enum Stretch::Resource;
 
 /// `others` run on the same SM as `first`, out of step with it. Alone it takes its path, and among many the
 /// time of the busiest unit.
@@ -46,9 +36,9 @@ Stretch beside(const Stretch& first, const Stretch& others, double times, double
 /// Follows one role through one program.
 class RolePricer {
  public:
-  RolePricer(const Lowered& lowered, const LaunchShape& shape, const Rates& rates, int warps)
+  RolePricer(const Lowered& lowered, double trips, const Rates& rates, int warps)
       : lowered_(lowered),
-        shape_(shape),
+        trips_(trips),
         rates_(rates),
         // Consumers drift apart, whereas barriers keep the warps of a block without roles in step.
         groups_(lowered.schedule.team.roles ? std::max(1, warps / kWarpsInGroup) : 1),
@@ -105,7 +95,7 @@ class RolePricer {
           ready = std::max(ready, load->second);
       // What is only relabelled, or only computes the address of another load, is waited for later.
       if (ready > walk.now() && op->regions.empty() && !has_effect(*op) &&
-          (op->result()->type.is_scalar() || !lowered_.tasks.of.contains(op.get()) ||
+          (op->result()->type.is_scalar() || !lowered_.work.of.contains(op.get()) ||
            op->opcode == Opcode::Load))
         walk.arrivals[op.get()] = ready;
       else if (ready > walk.now())
@@ -125,15 +115,13 @@ class RolePricer {
   }
 
   double trips_of(const Op& loop) const {
-    const bool is_outer = !is_innermost_loop(loop);
-    const double trips = loop.attributes.contains("trips") ? loop.real("trips")
-                         : is_outer                        ? std::min(shape_.trips, kMostOuterTrips)
-                                                           : shape_.trips;
-    return std::max(0.0, trips - (loop.flag("peeled") ? 1 : 0));
+    return std::max(0.0, likely_trips(loop, trips_) -
+                             static_cast<double>(loop.flag("peeled") ? loop.integer("peeled") : 0));
   }
 
   double latency_of(const Value& ring) const {
-    return lowered_.tasks.by_tma.contains(&ring) ? rates_.tma_latency : rates_.copy_latency;
+    if (lowered_.work.computed.contains(&ring)) return rates_.hand_off;
+    return lowered_.work.by_tma.contains(&ring) ? rates_.tma_latency : rates_.copy_latency;
   }
 
   void add_loop(const Op& loop, Walk& walk) {
@@ -165,61 +153,66 @@ class RolePricer {
   }
 
   void add_op(const Op& op, double ready, Walk& walk) const {
-    const auto found = lowered_.tasks.of.find(&op);
-    const Task task = found == lowered_.tasks.of.end() ? Task{} : found->second;
+    const auto found = lowered_.work.of.find(&op);
+    const Work work = found == lowered_.work.of.end() ? Work{} : found->second;
     if (op.opcode == Opcode::Dot || op.opcode == Opcode::ToShared) walk.wait_until(0);
-    occupy(task, op.opcode == Opcode::Dot && is_wgmma(op), walk);
+    occupy(work, op.opcode == Opcode::Dot && is_wgmma(op), walk);
     switch (op.opcode) {
       case Opcode::Load:
         walk.arrivals[&op] = std::max(ready, walk.issued_from) +
                              (op.result()->type.is_scalar() ? rates_.scalar_latency : rates_.load_latency);
         return;
       case Opcode::Copy:
-        if (task.exchanges > 0) walk.stall(rates_.load_latency);  // Through registers.
+        if (work.exchanges > 0) walk.stall(rates_.load_latency);  // Through registers.
         return;
-      case Opcode::Dot: return add_dot(op, task, walk);
+      case Opcode::Dot: return add_dot(op, work, walk);
       case Opcode::DotWait:
         for (; std::ssize(walk.dots) > op.integer("pending"); walk.dots.pop_front())
           walk.wait_until(walk.dots.front());
         return walk.stall(0);
       case Opcode::Get:
         walk.rings.push_back(op.operands[0]);
-        return walk.stall(op.operands[0]->op->flag("local")                ? rates_.barrier
-                          : lowered_.tasks.by_tma.contains(op.operands[0]) ? rates_.slot_wait
-                                                                           : rates_.copied_slot_wait);
+        return walk.stall(op.operands[0]->op->flag("local")               ? rates_.barrier
+                          : lowered_.work.by_tma.contains(op.operands[0]) ? rates_.slot_wait
+                                                                          : rates_.copied_slot_wait);
       case Opcode::Acquire: return walk.stall(lowered_.schedule.team.roles ? rates_.slot_wait : 0);
       case Opcode::ToShared: return walk.stall(rates_.shared_latency + 2 * rates_.barrier);
-      case Opcode::StoreView: return walk.stall(task.exchanges * rates_.store_piece);
+      // The other roles start on the next tile only now that they have its number.
+      case Opcode::Write:
+        return walk.stall(op.operands[1]->type.is_scalar() && lowered_.schedule.owners.empty()
+                              ? rates_.tma_latency
+                              : rates_.hand_off);
+      case Opcode::StoreView: return walk.stall(work.exchanges * rates_.store_piece);
       case Opcode::DeferStore: return;
       case Opcode::Barrier: return walk.stall(op.flag("drain") ? rates_.store_drain : rates_.barrier);
       default: break;
     }
-    if (task.exchanges > 0) walk.wait_until(walk.now() + task.exchanges * rates_.shared_latency);
-    if (task.barriers > 0) walk.stall(task.barriers * rates_.barrier);
+    if (work.exchanges > 0) walk.wait_until(walk.now() + work.exchanges * rates_.shared_latency);
+    if (work.barriers > 0) walk.stall(work.barriers * rates_.barrier);
   }
 
-  void occupy(const Task& task, bool in_background, Walk& walk) const {
-    const double instructions = task.instructions + task.accesses * rates_.address_instructions;
+  void occupy(const Work& work, bool in_background, Walk& walk) const {
+    const double instructions = work.instructions + work.accesses * rates_.address_instructions;
     const double in_scheduler = std::max(1.0, static_cast<double>(warps_) / kSchedulers);
-    const double special = task.special * kWarpSize / rates_.special_lanes;
-    const double banks = task.bank_rows * warps_ / rates_.bank_rows;
+    const double special = work.special * kWarpSize / rates_.special_lanes;
+    const double banks = work.bank_rows * warps_ / rates_.bank_rows;
     walk.open[kIssue] += instructions * std::max(rates_.cycles_per_instruction, in_scheduler);
     walk.open[kSpecial] += special * kSchedulers * in_scheduler;
     if (!in_background) walk.open[kBanks] += banks;
     walk.own.busy[kIssue] += instructions * warps_ / rates_.instructions;
     walk.own.busy[kSpecial] += special * warps_;
     walk.own.busy[kBanks] += banks;
-    walk.own.busy[kMemory] += task.bytes * share_ / rates_.memory_bytes;
+    walk.own.busy[kL2] += work.bytes * share_ / rates_.l2_bytes;
   }
 
-  void add_dot(const Op& dot, const Task& task, Walk& walk) const {
-    const double busy = task.tensor_cycles * share_ / (is_wgmma(dot) ? rates_.wgmma_share : rates_.mma_share);
+  void add_dot(const Op& dot, const Work& work, Walk& walk) const {
+    const double busy = work.tensor_cycles * share_ / (is_wgmma(dot) ? rates_.wgmma_share : rates_.mma_share);
     walk.own.busy[kTensor] += busy;
     const double alone = busy * std::max(1.0, static_cast<double>(kSchedulers) / warps_);
     if (!is_wgmma(dot))
       return walk.wait_until(std::max(walk.now(), walk.own.path + alone) + rates_.mma_latency);
     walk.tensor_free_at = std::max(walk.tensor_free_at, walk.own.path) +
-                          std::max(alone, task.bank_rows * warps_ / rates_.bank_rows);
+                          std::max(alone, work.bank_rows * warps_ / rates_.bank_rows);
     walk.dots.push_back(walk.tensor_free_at + rates_.wgmma_latency);
     if (dot.flag("async")) return walk.stall(0);
     walk.wait_until(walk.dots.back());
@@ -228,21 +221,21 @@ class RolePricer {
   }
 
   const Lowered& lowered_;
-  const LaunchShape& shape_;
+  double trips_;
   const Rates& rates_;
   int groups_;
   int warps_;     ///< In each of them.
   double share_;  ///< Of the role's work.
 };
 
-double wanted_registers(const Tasks& tasks, const Rates& rates) {
-  return rates.index_registers + rates.address_registers * tasks.addresses + tasks.live_registers;
+double wanted_registers(const KernelWork& work, const Rates& rates) {
+  return rates.index_registers + rates.address_registers * work.addresses + work.live_registers;
 }
 
 /// How many blocks fit an SM, by their shared memory and their likely registers.
 int resident_blocks(const Lowered& lowered, const Rates& rates) {
   const Schedule& schedule = lowered.schedule;
-  const double registers = std::min(kMostRegistersInThread, wanted_registers(lowered.tasks, rates));
+  const double registers = std::min(kMostRegistersInThread, wanted_registers(lowered.work, rates));
   const int by_registers =
       schedule.team.roles ? schedule.blocks_per_sm
                           : static_cast<int>(kRegistersInSm / (registers * schedule.warps() * kWarpSize));
@@ -252,33 +245,48 @@ int resident_blocks(const Lowered& lowered, const Rates& rates) {
 
 }  // namespace
 
-double price(const Lowered& lowered, const LaunchShape& shape, const Rates& rates) {
+void Stretch::add(const Stretch& other, double times) {
+  path += times * other.path;
+  for (size_t unit = 0; unit < busy.size(); ++unit) busy[unit] += times * other.busy[unit];
+}
+
+double likely_trips(const Op& loop, double trips) {
+  if (loop.attributes.contains("trips")) return loop.real("trips");
+  if (const auto constant = trip_count(loop)) return static_cast<double>(*constant);
+  return is_innermost_loop(loop) ? trips : std::min(trips, kMostOuterTrips);
+}
+
+ProgramPrice::ProgramPrice(const Lowered& lowered, double trips, const Rates& rates)
+    : rates_(rates), once_(rates.launch), resident_blocks_(resident_blocks(lowered, rates)) {
   const Schedule& schedule = lowered.schedule;
-  Stretch program;
-  if (schedule.team.roles) {
-    for (const auto& role : lowered.kernel.body->ops) {
-      if (role->opcode != Opcode::Role) continue;
-      const int warps = role->flag("one_thread") ? 1 : static_cast<int>(role->integer("warps"));
-      const Stretch part = RolePricer(lowered, shape, rates, warps).of_program(role->region());
-      program = part.path > program.path ? beside(part, program, 1, rates.overlap_of_roles)
-                                         : beside(program, part, 1, rates.overlap_of_roles);
-    }
-  } else {
-    program = RolePricer(lowered, shape, rates, schedule.warps()).of_program(*lowered.kernel.body);
-    const int share = kRegistersInSm / (schedule.warps() * kWarpSize);
-    const double limit = std::min<double>(kMostRegistersInThread, share);
-    program.add(Stretch(program),
-                rates.spilling * std::max(0.0, wanted_registers(lowered.tasks, rates) / limit - 1));
+  for (const auto& role : lowered.kernel.body->ops) {
+    if (role->opcode != Opcode::Role) continue;
+    const int warps = role->flag("one_thread") ? 1 : static_cast<int>(role->integer("warps"));
+    const Stretch part = RolePricer(lowered, trips, rates, warps).of_program(role->region());
+    program_ = part.path > program_.path ? beside(part, program_, 1, rates.overlap_of_roles)
+                                         : beside(program_, part, 1, rates.overlap_of_roles);
   }
-  const double start = schedule.team.roles ? rates.start_with_roles + rates.tma_latency : rates.start;
-  if (!schedule.grid.persistent) program.path += start;
+  if (!schedule.team.roles)
+    program_ = RolePricer(lowered, trips, rates, schedule.warps()).of_program(*lowered.kernel.body);
+  const int share = kRegistersInSm / (schedule.warps() * kWarpSize);
+  const double shortfall =
+      wanted_registers(lowered.work, rates) / std::min<double>(kMostRegistersInThread, share) - 1;
+  if (!schedule.team.roles) program_.add(Stretch(program_), rates.spilling * std::max(0.0, shortfall));
   if (schedule.grid.persistent && schedule.grid.lengths_are_loaded)
-    program.add(Stretch(program), rates.imbalance);
-  const double together =
-      std::clamp<double>(std::ceil(shape.programs_per_sm), 1, resident_blocks(lowered, rates));
-  const double waves = std::max(1.0, shape.programs_per_sm / together);
-  return waves * beside(program, program, together - 1, rates.overlap_of_blocks).path +
-         (schedule.grid.persistent ? start : 0);
+    program_.add(Stretch(program_), rates.imbalance);
+  (schedule.grid.persistent ? once_ : program_.path) +=
+      schedule.team.roles ? rates.start_with_roles + rates.tma_latency : rates.start;
+}
+
+double ProgramPrice::of_launch(double programs_per_sm, double hbm_bytes) const {
+  // The busiest SM's. Its blocks drift out of step, so a short last wave still overlaps the one before.
+  const double programs = std::ceil(programs_per_sm);
+  const double together = std::min<double>(programs, resident_blocks_);
+  const double on_sms =
+      programs / together * beside(program_, program_, together - 1, rates_.overlap_of_blocks).path;
+  const double in_hbm = programs_per_sm * hbm_bytes / rates_.hbm_bytes;
+  return once_ + std::pow(std::pow(on_sms, rates_.overlap_of_hbm) + std::pow(in_hbm, rates_.overlap_of_hbm),
+                          1 / rates_.overlap_of_hbm);
 }
 
 }  // namespace tilewright

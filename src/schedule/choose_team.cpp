@@ -129,6 +129,7 @@ Team choose_team(const Kernel& kernel, Decisions& decisions) {
     }
     why = team.warps < kWarpsInGroup ? Declined{"it takes 4 warps"} : why_not_wgmma(*dot, decisions.options);
     const bool wgmma = decisions.adopt(kWgmma, dot->location, why);
+    decisions.sums.on_wgmma |= wgmma;
     team.units.push_back(
         {dot->id, wgmma ? Unit::Wgmma : Unit::Mma, !wgmma && (whole_rows || !wgmmas.empty())});
     decisions.note(dot->location, "dot", wgmma ? "wgmma" : "mma.sync");

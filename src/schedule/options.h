@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "target/rates.h"
 #include "target/target.h"
 
 namespace tilewright {
@@ -20,6 +21,8 @@ struct NativeOptions {
   bool flush = true;  ///< Triton's enable_reflect_ftz: libdevice's functions flush subnormal f32.
   /// Do without whatever buys speed with registers, unless it is forced: ptxas spilled the first plan.
   bool frugal = false;
+
+  Rates rates;  ///< Only calibration changes them.
 
   /// Assumptions whose guards failed. Each set selects one variant.
   std::set<std::string> denied;

@@ -19,7 +19,11 @@ struct SumOrder {
   int warps = 0;            ///< Those that compute. They also decide each dot's unit.
   int64_t chunk_width = 0;  ///< 0 if rows are not taken in chunks.
   SumLayouts layouts;
+  bool on_wgmma = false;  ///< Some dot is. Its sums of fp8 products are narrower than mma.sync's.
 };
+
+/// Whether two schedules of `kernel` that keep these orders agree in every bit.
+bool give_same_bits(const Kernel& kernel, const SumOrder& a, const SumOrder& b);
 
 /// Whether any bit of the kernel's results could depend on its schedule.
 bool has_sums(const Kernel& kernel);

@@ -1,4 +1,4 @@
-// tasks.h: what each op of a scheduled kernel asks of the SM. These are counts; price.h turns them into time.
+// work.h: what each op of a scheduled kernel asks of the SM. These are counts; price.h turns them into time.
 #pragma once
 
 #include "assign/choose_layouts.h"
@@ -6,7 +6,7 @@
 namespace tilewright {
 
 /// All but the last two are for one warp.
-struct Task {
+struct Work {
   double instructions = 0;
   double special = 0;    ///< Those of them that go to the special-function unit.
   double accesses = 0;   ///< Those of them that go to global memory, and so need an address.
@@ -17,14 +17,15 @@ struct Task {
   double bytes = 0;          ///< To or from L2.
 };
 
-struct Tasks {
-  std::unordered_map<const Op*, Task> of;   ///< Ops that cost nothing are left out.
-  std::unordered_set<const Value*> by_tma;  ///< The channels that TMA fills.
+struct KernelWork {
+  std::unordered_map<const Op*, Work> of;     ///< Ops that cost nothing are left out.
+  std::unordered_set<const Value*> by_tma;    ///< The channels that TMA fills.
+  std::unordered_set<const Value*> computed;  ///< Those that another role writes.
   double addresses = 0;    ///< Those that a thread keeps for the accesses of one loop, at most.
   int live_registers = 0;  ///< The most that a computing thread's tiles need at once.
 };
 
 /// `warps` run the code outside roles.
-Tasks list_tasks(const Kernel& kernel, const Layouts& layouts, int warps);
+KernelWork count_work(const Kernel& kernel, const Layouts& layouts, int warps);
 
 }  // namespace tilewright

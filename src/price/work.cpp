@@ -1,4 +1,4 @@
-#include "price/tasks.h"
+#include "price/work.h"
 
 #include <algorithm>
 #include <bit>
@@ -63,25 +63,26 @@ ElementCost cost_of_element(const Op& op) {
   return {is_long ? 2.0 : 1.0};
 }
 
-class TaskLister {
+class WorkCounter {
  public:
-  TaskLister(const Kernel& kernel, const Layouts& layouts, int warps)
+  WorkCounter(const Kernel& kernel, const Layouts& layouts, int warps)
       : layouts_(layouts), alignment_(kernel), ops_(all_ops(*kernel.body)), warps_(warps) {}
 
-  Tasks run() {
-    Tasks tasks;
+  KernelWork run() {
+    KernelWork work;
     for (const Op* op : ops_) {
       mark(*op);
-      if (op->opcode == Opcode::CopyView) tasks.by_tma.insert(op->operands[0]->op->operands[0]);
+      if (op->opcode == Opcode::CopyView) work.by_tma.insert(op->operands[0]->op->operands[0]);
+      if (op->opcode == Opcode::Write) work.computed.insert(op->operands[0]->op->operands[0]);
       if (op->enclosing() != nullptr && is_combiner(*op->enclosing())) continue;
-      if (const std::optional<Task> task = task_of(*op)) tasks.of.emplace(op, *task);
+      if (const std::optional<Work> own = work_of(*op)) work.of.emplace(op, *own);
     }
     std::unordered_map<const Op*, double> addresses;
-    for (const auto& [op, task] : tasks.of)
+    for (const auto& [op, own] : work.of)
       if (const Op* loop = loop_around(*op))
-        tasks.addresses = std::max(tasks.addresses, addresses[loop] += task.accesses);
-    tasks.live_registers = live_registers();
-    return tasks;
+        work.addresses = std::max(work.addresses, addresses[loop] += own.accesses);
+    work.live_registers = live_registers();
+    return work;
   }
 
  private:
@@ -124,18 +125,18 @@ class TaskLister {
     return 1 << bits;
   }
 
-  std::optional<Task> task_of(const Op& op) const {
+  std::optional<Work> work_of(const Op& op) const {
     switch (op.opcode) {
       case Opcode::Load: return global_access(*op.operands[0], *op.operands[1]);
       case Opcode::Store: return global_access(*op.operands[0], *op.operands[2]);
       case Opcode::Copy: {
-        Task task = global_access(*op.operands[1], *op.operands[2]);
-        task.bank_rows +=
+        Work own = global_access(*op.operands[1], *op.operands[2]);
+        own.bank_rows +=
             registers(*op.operands[1]) * op.operands[0]->type.element_bytes() * kWarpSize / kBankRowBytes;
         const bool is_aligned =
-            registers(*op.operands[1]) * op.operands[0]->type.element_bytes() >= 4 * task.accesses;
-        task.exchanges = is_aligned && is_zero(*op.operands[3]) ? 0 : 1;
-        return task;
+            registers(*op.operands[1]) * op.operands[0]->type.element_bytes() >= 4 * own.accesses;
+        own.exchanges = is_aligned && is_zero(*op.operands[3]) ? 0 : 1;
+        return own;
       }
       case Opcode::CopyView: return bulk_copy(op.operands[0]->type);
       case Opcode::StoreView:
@@ -158,12 +159,12 @@ class TaskLister {
     if (changes_at_.at(&op) < depth_of(op) || is_index || type.pointer) return std::nullopt;
     const double count = distinct_registers(*op.result());
     if (is_asm(op))
-      return Task{count / static_cast<double>(op.integer("pack")) *
+      return Work{count / static_cast<double>(op.integer("pack")) *
                   static_cast<double>(std::ranges::count(op.text("code"), ';'))};
     if (type.is_tensor() && type.scalar == Scalar::I1 && !data_.contains(&op) && !masks_data(op))
       return std::nullopt;
     const ElementCost cost = cost_of_element(op);
-    return Task{count * cost.instructions, count * cost.special};
+    return Work{count * cost.instructions, count * cost.special};
   }
 
   /// Whether a mask is on accumulators, whose every element needs its own.
@@ -171,7 +172,7 @@ class TaskLister {
     return layouts_.at(op.result()).run_along(op.result()->type.shape, op.result()->type.rank() - 1) <= 2;
   }
 
-  Task global_access(const Value& pointers, const Value& mask, int widest = 16) const {
+  Work global_access(const Value& pointers, const Value& mask, int widest = 16) const {
     if (!pointers.type.is_tensor()) return {.instructions = 1, .accesses = 1, .bank_rows = 1};
     const LinearLayout& layout = layouts_.at(&pointers);
     const Shape& shape = pointers.type.shape;
@@ -200,12 +201,12 @@ class TaskLister {
             .bytes = distinct * element * std::clamp(kLeastFetchedBytes / run_bytes, 1.0, kMostWaste)};
   }
 
-  static Task bulk_copy(const Type& tile) {
+  static Work bulk_copy(const Type& tile) {
     const SharedLayout layout = shared_layout_of(tile);
     return {.instructions = 8.0 * layout.panels, .bytes = static_cast<double>(layout.bytes())};
   }
 
-  Task bulk_store(const Value& tile) const {
+  Work bulk_store(const Value& tile) const {
     const double words = registers(tile) * tile.type.element_bytes() / 4;
     return {.instructions = words / 2,
             .bank_rows = 2 * words,
@@ -213,75 +214,75 @@ class TaskLister {
             .bytes = static_cast<double>(tile.type.elements() * tile.type.element_bytes())};
   }
 
-  static Task task_of(const SharedAccess& access, const LinearLayout& layout) {
+  static Work work_of(const SharedAccess& access, const LinearLayout& layout) {
     const double instructions = static_cast<double>(layout.register_count()) / access.elements;
     return {.instructions = instructions,
             .bank_rows = std::max(instructions, access.cost - instructions),
             .exchanges = 1};
   }
 
-  static Task shared_access(const LinearLayout& layout, const Type& shared) {
-    return task_of(plan_access(layout, shared_layout_of(shared).offsets, shared.element_bytes()), layout);
+  static Work shared_access(const LinearLayout& layout, const Type& shared) {
+    return work_of(plan_access(layout, shared_layout_of(shared).offsets, shared.element_bytes()), layout);
   }
 
-  Task shared_access(const Value& value, const Type& shared) const {
+  Work shared_access(const Value& value, const Type& shared) const {
     if (value.type.is_scalar()) return {.instructions = 1, .bank_rows = 1, .exchanges = 1};
     return shared_access(layouts_.at(&value), shared);
   }
 
-  std::optional<Task> conversion(const Op& op) const {
+  std::optional<Work> conversion(const Op& op) const {
     const LinearLayout& from = layouts_.at(op.operands[0]);
     const LinearLayout& to = layouts_.at(op.result());
     if (register_map(to, source_map(op), from)) return std::nullopt;
     const int element = op.result()->type.element_bytes();
     if (const auto shuffles = plan_shuffles(from, to, element)) {
       const double words = registers(*op.result()) / shuffles->elements * (1 << shuffles->choices.bits());
-      return Task{.instructions = 2 * words, .bank_rows = shuffles->stays ? 0 : words, .exchanges = 1};
+      return Work{.instructions = 2 * words, .bank_rows = shuffles->stays ? 0 : words, .exchanges = 1};
     }
     const Conversion plan = plan_conversion(from, to, element);
-    const Task store = task_of(plan.store, from);
-    const Task load = task_of(plan.load, to);
-    return Task{.instructions = store.instructions + load.instructions,
+    const Work store = work_of(plan.store, from);
+    const Work load = work_of(plan.load, to);
+    return Work{.instructions = store.instructions + load.instructions,
                 .bank_rows = store.bank_rows + load.bank_rows,
                 .exchanges = 2 * plan.rounds,
                 .barriers = 2 * plan.rounds};
   }
 
-  Task dot(const Op& op) const {
+  Work dot(const Op& op) const {
     const DotShape shape = dot_shape(op);
     const DotLayouts layouts = dot_layouts(op, warps_);
     const double sums = layouts.sums.register_count();
     const auto depth_bytes = static_cast<double>(shape.depth * shape.element_bytes);
     const double steps = depth_bytes / kInstructionDepthBytes;
-    Task task;
+    Work own;
     // Warps that hold copies of the result repeat its products.
-    if (unit_of(op) != Unit::Fma) task.tensor_cycles = sums * kWarpSize * warps_ * depth_bytes / kTensorBytes;
+    if (unit_of(op) != Unit::Fma) own.tensor_cycles = sums * kWarpSize * warps_ * depth_bytes / kTensorBytes;
     // Hopper's mma.sync widens fp8 first.
     if (unit_of(op) == Unit::Mma && op.operands[0]->type.element_bytes() == 1 &&
         is_float(op.operands[0]->type.scalar))
-      task.tensor_cycles *= 4;
+      own.tensor_cycles *= 4;
     if (is_wgmma(op)) {
       // Each group reads all of its columns of the second operand for every 64 rows.
       const double columns =
           (layouts.sums.registers.then(coordinate_map(op.result()->type.shape, 1)).reach() | 7) + 1;
       const double bands = 2 * sums / columns;
       const double rows = columns + (op.operands[0]->type.is_tensor() ? 0 : kWgmmaRows);
-      task.instructions = 4 * steps * bands;
-      task.bank_rows = bands * rows * depth_bytes / kBankRowBytes / kWarpsInGroup;
-      return task;
+      own.instructions = 4 * steps * bands;
+      own.bank_rows = bands * rows * depth_bytes / kBankRowBytes / kWarpsInGroup;
+      return own;
     }
-    task.instructions = unit_of(op) == Unit::Mma ? sums / 4 * steps : sums * static_cast<double>(shape.depth);
+    own.instructions = unit_of(op) == Unit::Mma ? sums / 4 * steps : sums * static_cast<double>(shape.depth);
     for (const auto& [operand, layout] :
          {std::pair{op.operands[0], &layouts.a}, {op.operands[1], &layouts.b}}) {
       if (operand->type.is_tensor()) continue;
-      const Task load = shared_access(*layout, operand->type);
-      task.instructions += load.instructions;
-      task.bank_rows += load.bank_rows;
+      const Work load = shared_access(*layout, operand->type);
+      own.instructions += load.instructions;
+      own.bank_rows += load.bank_rows;
     }
-    return task;
+    return own;
   }
 
-  Task reduction(const Op& op) const {
+  Work reduction(const Op& op) const {
     const Value& source = *op.operands[0];
     const LinearLayout& layout = layouts_.at(&source);
     const BitMap along = coordinate_map(source.type.shape, static_cast<int>(op.integer("axis")));
@@ -348,8 +349,8 @@ class TaskLister {
 
 }  // namespace
 
-Tasks list_tasks(const Kernel& kernel, const Layouts& layouts, int warps) {
-  return TaskLister(kernel, layouts, warps).run();
+KernelWork count_work(const Kernel& kernel, const Layouts& layouts, int warps) {
+  return WorkCounter(kernel, layouts, warps).run();
 }
 
 }  // namespace tilewright

@@ -1,7 +1,6 @@
-#include "price/candidates.h"
+#include "schedule/candidates.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "analysis/uses.h"
 #include "schedule/tensor_cores.h"
@@ -9,17 +8,17 @@
 namespace tilewright {
 namespace {
 
-constexpr std::array kProgramsPerSm{1.0, 8.0, 32.0};
-constexpr std::array kTrips{4.0, 16.0, 64.0};
-constexpr double kLeastGain = 1.02;
-/// With a producer come an order of programs that suits L2 and even rounds, which no price counts.
-constexpr double kLeastGainOverRoles = 1.085;
-
 /// Such a store must drain before the loop goes on to read, which one from registers need not.
 bool is_tma_store_in_loop(const Op* op) {
   if (op->opcode != Opcode::StoreView) return false;
   const Op* loop = loop_around(*op);
   return loop != nullptr && loop->opcode == Opcode::For;
+}
+
+/// The consumers stage a tile for wgmma in every iteration, and meet at a barrier for it.
+bool is_staged_in_loop(const Op* op) {
+  const Op* loop = op->opcode == Opcode::ToShared ? loop_around(*op) : nullptr;
+  return loop != nullptr && loop->opcode == Opcode::For && dot_behind(*op->operands[0]) == nullptr;
 }
 
 }  // namespace
@@ -38,6 +37,14 @@ std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
     for (const Technique& each : without)
       rivals.back().without[each.name] = {"that is predicted to be faster"};
   };
+  const auto add_helper = [&](const char* name, const Technique& role, bool has_work) {
+    if (has_roles && has_work && !(options.*role.option).has_value())
+      rivals.push_back({.name = name, .helper = &role});
+  };
+  add_helper("with a role for operands", kTransform, std::ranges::any_of(ops, is_staged_in_loop));
+  add_helper("with an epilogue role", kEpilogue, std::ranges::any_of(ops, [](const Op* op) {
+               return stores_accumulators(*op) || is_tma_store_in_loop(op);
+             }));
   if (has_roles && !keeps_roles) add("without a producer", {kSpecialize});
   if (schedule.grid.persistent && schedule.grid.lengths_are_loaded)
     add("with a block for each program", {kPersistent});
@@ -61,16 +68,5 @@ bool use_less_memory(Candidate& candidate, const Team& team) {
 }
 
 const char* name_of(const Schedule& first) { return first.team.roles ? "with a producer" : "on wgmma"; }
-
-double typical_price(const Lowered& lowered) {
-  double logs = 0;
-  for (const double programs : kProgramsPerSm)
-    for (const double trips : kTrips) logs += std::log(price(lowered, {programs, trips}));
-  return std::exp(logs / (kProgramsPerSm.size() * kTrips.size()));
-}
-
-bool displaces(const Schedule& schedule, double price, const Schedule& best, double best_price) {
-  return price * (best.team.roles && !schedule.team.roles ? kLeastGainOverRoles : kLeastGain) < best_price;
-}
 
 }  // namespace tilewright
