@@ -36,9 +36,10 @@ Stretch beside(const Stretch& first, const Stretch& others, double times, double
 /// Follows one role through one program.
 class RolePricer {
  public:
-  RolePricer(const Lowered& lowered, double trips, const Rates& rates, int warps)
+  RolePricer(const Lowered& lowered, double trips, double miss, const Rates& rates, int warps)
       : lowered_(lowered),
         trips_(trips),
+        miss_(miss),
         rates_(rates),
         // Consumers drift apart, whereas barriers keep the warps of a block without roles in step.
         groups_(lowered.schedule.team.roles ? std::max(1, warps / kWarpsInGroup) : 1),
@@ -121,7 +122,7 @@ class RolePricer {
 
   double latency_of(const Value& ring) const {
     if (lowered_.work.computed.contains(&ring)) return rates_.hand_off;
-    return lowered_.work.by_tma.contains(&ring) ? rates_.tma_latency : rates_.copy_latency;
+    return miss_ + (lowered_.work.by_tma.contains(&ring) ? rates_.tma_latency : rates_.copy_latency);
   }
 
   void add_loop(const Op& loop, Walk& walk) {
@@ -133,7 +134,7 @@ class RolePricer {
     }
     if (loop.opcode == Opcode::For &&
         loop.operands[1]->is(Opcode::Lead)) {  // Its copies are counted in the loop.
-      return walk.stall(rates_.copy_latency);
+      return walk.stall(miss_ + rates_.copy_latency);
     }
     const double trips = trips_of(loop);
     double waiting = 0;
@@ -159,11 +160,12 @@ class RolePricer {
     occupy(work, op.opcode == Opcode::Dot && is_wgmma(op), walk);
     switch (op.opcode) {
       case Opcode::Load:
-        walk.arrivals[&op] = std::max(ready, walk.issued_from) +
-                             (op.result()->type.is_scalar() ? rates_.scalar_latency : rates_.load_latency);
+        walk.arrivals[&op] =
+            std::max(ready, walk.issued_from) +
+            (op.result()->type.is_scalar() ? rates_.scalar_latency : miss_ + rates_.load_latency);
         return;
       case Opcode::Copy:
-        if (work.exchanges > 0) walk.stall(rates_.load_latency);  // Through registers.
+        if (work.exchanges > 0) walk.stall(miss_ + rates_.load_latency);  // Through registers.
         return;
       case Opcode::Dot: return add_dot(op, work, walk);
       case Opcode::DotWait:
@@ -222,6 +224,7 @@ class RolePricer {
 
   const Lowered& lowered_;
   double trips_;
+  double miss_;  ///< What each access to a tile waits beyond L2's latency.
   const Rates& rates_;
   int groups_;
   int warps_;     ///< In each of them.
@@ -243,6 +246,28 @@ int resident_blocks(const Lowered& lowered, const Rates& rates) {
                                kMostResidentWarps / schedule.warps()}));
 }
 
+Stretch of_all_roles(const Lowered& lowered, double trips, double miss, const Rates& rates) {
+  const Schedule& schedule = lowered.schedule;
+  Stretch program;
+  for (const auto& role : lowered.kernel.body->ops) {
+    if (role->opcode != Opcode::Role) continue;
+    const int warps = role->flag("one_thread") ? 1 : static_cast<int>(role->integer("warps"));
+    const Stretch part = RolePricer(lowered, trips, miss, rates, warps).of_program(role->region());
+    program = part.path > program.path ? beside(part, program, 1, rates.overlap_of_roles)
+                                       : beside(program, part, 1, rates.overlap_of_roles);
+  }
+  if (!schedule.team.roles) {
+    program = RolePricer(lowered, trips, miss, rates, schedule.warps()).of_program(*lowered.kernel.body);
+    const int share = kRegistersInSm / (schedule.warps() * kWarpSize);
+    const double limit = std::min<double>(kMostRegistersInThread, share);
+    program.add(Stretch(program),
+                rates.spilling * std::max(0.0, wanted_registers(lowered.work, rates) / limit - 1));
+  }
+  if (schedule.grid.persistent && schedule.grid.lengths_are_loaded)
+    program.add(Stretch(program), rates.imbalance);
+  return program;
+}
+
 }  // namespace
 
 void Stretch::add(const Stretch& other, double times) {
@@ -257,33 +282,25 @@ double likely_trips(const Op& loop, double trips) {
 }
 
 ProgramPrice::ProgramPrice(const Lowered& lowered, double trips, const Rates& rates)
-    : rates_(rates), once_(rates.launch), resident_blocks_(resident_blocks(lowered, rates)) {
-  const Schedule& schedule = lowered.schedule;
-  for (const auto& role : lowered.kernel.body->ops) {
-    if (role->opcode != Opcode::Role) continue;
-    const int warps = role->flag("one_thread") ? 1 : static_cast<int>(role->integer("warps"));
-    const Stretch part = RolePricer(lowered, trips, rates, warps).of_program(role->region());
-    program_ = part.path > program_.path ? beside(part, program_, 1, rates.overlap_of_roles)
-                                         : beside(program_, part, 1, rates.overlap_of_roles);
-  }
-  if (!schedule.team.roles)
-    program_ = RolePricer(lowered, trips, rates, schedule.warps()).of_program(*lowered.kernel.body);
-  const int share = kRegistersInSm / (schedule.warps() * kWarpSize);
-  const double shortfall =
-      wanted_registers(lowered.work, rates) / std::min<double>(kMostRegistersInThread, share) - 1;
-  if (!schedule.team.roles) program_.add(Stretch(program_), rates.spilling * std::max(0.0, shortfall));
-  if (schedule.grid.persistent && schedule.grid.lengths_are_loaded)
-    program_.add(Stretch(program_), rates.imbalance);
-  (schedule.grid.persistent ? once_ : program_.path) +=
-      schedule.team.roles ? rates.start_with_roles + rates.tma_latency : rates.start;
+    : rates_(rates),
+      program_(of_all_roles(lowered, trips, 0, rates)),
+      misses_(of_all_roles(lowered, trips, rates.hbm_latency, rates).path - program_.path),
+      once_(rates.launch),
+      resident_blocks_(resident_blocks(lowered, rates)) {
+  (lowered.schedule.grid.persistent ? once_ : program_.path) +=
+      lowered.schedule.team.roles ? rates.start_with_roles + rates.tma_latency : rates.start;
 }
 
 double ProgramPrice::of_launch(double programs_per_sm, double hbm_bytes) const {
   // The busiest SM's. Its blocks drift out of step, so a short last wave still overlaps the one before.
   const double programs = std::ceil(programs_per_sm);
   const double together = std::min<double>(programs, resident_blocks_);
+  // Programs that run at once all wait for a tile that any of them misses.
+  Stretch program = program_;
+  const double l2_bytes = std::max(1.0, program.busy[kL2] * rates_.l2_bytes);
+  program.path += misses_ * std::min(1.0, together / programs + hbm_bytes / l2_bytes);
   const double on_sms =
-      programs / together * beside(program_, program_, together - 1, rates_.overlap_of_blocks).path;
+      programs / together * beside(program, program, together - 1, rates_.overlap_of_blocks).path;
   const double in_hbm = programs_per_sm * hbm_bytes / rates_.hbm_bytes;
   return once_ + std::pow(std::pow(on_sms, rates_.overlap_of_hbm) + std::pow(in_hbm, rates_.overlap_of_hbm),
                           1 / rates_.overlap_of_hbm);

@@ -48,7 +48,8 @@ class ProgramPrice {
  private:
   const Rates& rates_;
   Stretch program_;
-  double once_;  ///< For each launch.
+  double misses_;  ///< What its path grows by if every tile comes from HBM.
+  double once_;    ///< For each launch.
   int resident_blocks_;
 };
 

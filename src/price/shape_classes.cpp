@@ -11,7 +11,8 @@ namespace {
 
 /// A later candidate must be cheaper by more than the model can tell.
 constexpr double kLeastGain = 1.02;
-/// With a producer come an order of programs that suits L2 and even rounds, which no price counts.
+/// With a producer come an order of programs that suits L2 and even rounds, which no price counts. And a
+/// further role takes registers that the others may miss.
 constexpr double kLeastGainOverRoles = 1.085;
 /// A class costs its launches a second compile.
 constexpr double kLeastGainOfClass = 1.08;
@@ -55,12 +56,14 @@ class Classifier {
       eligible_[i] = give_same_bits(kernel, quotes[i].sums, typical.sums);
   }
 
-  size_t cheapest(const Region& region) const {
+  size_t cheapest(const Region& region, bool frugal = false) const {
     std::optional<size_t> best;
     for (size_t i = 0; i < quotes_.size(); ++i) {
-      if (!eligible_[i]) continue;
-      const double margin =
-          best && quotes_[*best].has_roles && !quotes_[i].has_roles ? kLeastGainOverRoles : kLeastGain;
+      if (!eligible_[i] || (frugal && quotes_[i].has_helper)) continue;
+      const bool is_bold =
+          best && (quotes_[i].has_helper ||
+                   (quotes_[*best].has_roles && !quotes_[*best].has_helper && !quotes_[i].has_roles));
+      const double margin = is_bold ? kLeastGainOverRoles : kLeastGain;
       if (!best || margin * mean_price(quotes_[i], region) < mean_price(quotes_[*best], region)) best = i;
     }
     return best.value_or(0);
@@ -96,7 +99,10 @@ class Classifier {
 
 Quote::Quote(std::string name, const Lowered& lowered, const SumOrder& sums, const Traffic& traffic,
              const Rates& rates)
-    : name(std::move(name)), has_roles(lowered.schedule.team.roles), sums(sums) {
+    : name(std::move(name)),
+      has_roles(lowered.schedule.team.roles),
+      has_helper(lowered.schedule.team.transforms || lowered.schedule.team.epilogue),
+      sums(sums) {
   for (size_t trips = 0; trips < kPricedTrips.size(); ++trips) {
     const ProgramPrice program(lowered, kPricedTrips[trips], rates);
     for (size_t programs = 0; programs < kPricedProgramsPerSm.size(); ++programs) {
@@ -120,7 +126,7 @@ ShapeClass choose_class(const Kernel& kernel, const std::vector<Quote>& quotes,
     const double first = axis == 0 ? kPricedTrips[*cut] : kPricedProgramsPerSm[*cut] * kPricedSms;
     if (!is_denied) chosen.least[axis] = std::lround(std::ceil(first / std::numbers::sqrt2));
   }
-  chosen.quote = classifier.cheapest(region);
+  chosen.quote = classifier.cheapest(region, options.frugal);
   for (const Quote& quote : quotes)
     chosen.prices +=
         cat(chosen.prices.empty() ? "" : ", ",

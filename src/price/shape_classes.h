@@ -23,6 +23,7 @@ struct Quote {
 
   std::string name;
   bool has_roles;
+  bool has_helper;
   SumOrder sums;
   /// The logarithm of its cycles, by trips and then by programs.
   std::array<std::array<double, kPricedProgramsPerSm.size()>, kPricedTrips.size()> logs{};

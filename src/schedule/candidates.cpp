@@ -42,9 +42,7 @@ std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
       rivals.push_back({.name = name, .helper = &role});
   };
   add_helper("with a role for operands", kTransform, std::ranges::any_of(ops, is_staged_in_loop));
-  add_helper("with an epilogue role", kEpilogue, std::ranges::any_of(ops, [](const Op* op) {
-               return stores_accumulators(*op) || is_tma_store_in_loop(op);
-             }));
+  add_helper("with an epilogue role", kEpilogue, std::ranges::any_of(ops, is_tma_store_in_loop));
   if (has_roles && !keeps_roles) add("without a producer", {kSpecialize});
   if (schedule.grid.persistent && schedule.grid.lengths_are_loaded)
     add("with a block for each program", {kPersistent});

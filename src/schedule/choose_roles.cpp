@@ -16,7 +16,7 @@ constexpr int kTmaRegisters = 40;
 constexpr int kRegistersForCopy = 3;  ///< Its pointer and mask.
 constexpr int kFewestForCopies = 56;
 constexpr int kMostForCopies = 152;
-constexpr int kHelperRegisters = 48;  ///< Beside the tiles that a helper holds.
+constexpr int kHelperRegisters = 40;  ///< Beside the tiles that a helper holds.
 constexpr int kCrowded = 176;         ///< Consumers that hold more get all that a producer can spare.
 constexpr int kMostTraded = 240;
 
@@ -80,6 +80,15 @@ int share_among(int blocks, int pressure, Schedule& schedule) {
       producer < even_share || schedule.roles.back().job > Job::Compute ? even_share : 0;
   for (Role& role : schedule.roles)
     if (role.job <= Job::Compute) role.registers = role.job == Job::Compute ? consumer() : producer;
+  // What a helper computes on the way to its tile is not counted, so it gets half of what the consumers can
+  // spare.
+  if (Role& helper = schedule.roles.back(); helper.job > Job::Compute) {
+    const int spare = std::max(0, round_down((consumer() - pressure - 2 * kRegisterStep) / 2));
+    const int gain =
+        std::min(kMostTraded - helper.registers, round_down(spare * schedule.team.warps / helper.warps));
+    helper.registers += gain;
+    std::ranges::find(schedule.roles, Job::Compute, &Role::job)->registers -= spare;
+  }
   return consumer();
 }
 
@@ -113,12 +122,15 @@ void add_helper(const Kernel& kernel, Role role, const Technique& technique, con
   if (const auto* why = std::get_if<Declined>(&found)) throw Unfit{technique, *why};
   auto& hand_offs = std::get<HandOffs>(found);
   decisions.note(kernel.location, "roles", remark);
+  decisions.spends_registers = true;
   for (Guard& guard : hand_offs.guards) decisions.assumptions.add(std::move(guard));
   for (const OpId op : hand_offs.effects) schedule.owners[op] = role.job;
   int held = 0;
   for (const Channel& channel : hand_offs.channels) {
     int registers = 0;
-    for (const Payload& payload : channel.payloads) registers += registers_of(payload.tile, role.warps);
+    for (const Payload& payload : channel.payloads)
+      registers += registers_of(
+          role.job == Job::Transform ? payload.tile.with_scalar(Scalar::F32) : payload.tile, role.warps);
     held = std::max(held, registers);
   }
   role.registers = round_down(held + kHelperRegisters);
