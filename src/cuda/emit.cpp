@@ -128,7 +128,7 @@ std::vector<std::string> declare_parameters(Emitter& e, const Kernel& kernel, As
     const auto view =
         std::ranges::find_if(op.operands, [](const Value* value) { return value->is(Opcode::MakeView); });
     if (view == op.operands.end()) return;
-    e.tensor_maps[&op] = "map_" + e.fresh_name(**view);
+    e.tensor_maps[&op] = e.fresh_name(**view) + "_map";
     parameters.push_back("TW_GRID_CONSTANT TensorMap " + e.tensor_maps[&op]);
     launch.tensor_maps.push_back(recipe_for(op, *(*view)->op, host));
   });
@@ -145,6 +145,17 @@ void trade_registers(Emitter& e, const Op& role, const Schedule& schedule) {
                role.integer("registers"), ">();");
 }
 
+/// Names the areas of shared memory that the code of `e.role` uses.
+void declare_areas(Emitter& e, const Block& code) {
+  if (const auto area = e.memory.scratch.find(e.role); area != e.memory.scratch.end())
+    e.out.line("const u32 scratch = shared + ", area->second, ";");
+  const auto stores = [](const Op* op) {
+    return op->opcode == Opcode::StoreView || op->opcode == Opcode::DeferStore;
+  };
+  if (e.memory.store_slots > 0 && std::ranges::any_of(all_ops(code), stores))
+    e.out.line("const u32 staging = shared + ", e.memory.store_staging, ";");
+}
+
 void emit_role(Emitter& e, const Op& role) {
   e.role = &role;
   e.warps = static_cast<int>(role.integer("warps"));
@@ -152,6 +163,7 @@ void emit_role(Emitter& e, const Op& role) {
   e.out.line("// The ", role.text("job"), ".");
   e.out.line("const u32 warp = block_warp - ", first, ", thread = thread_index() - ", first * kWarpSize, ";");
   if (role.flag("one_thread")) e.out.open("if (warp == 0 && elect_one())");
+  declare_areas(e, role.region());
   enter_role(e, role);
   emit_block(e, role.region());
   leave_role(e, role);
@@ -247,10 +259,12 @@ std::string emit_cuda(const Kernel& kernel, const Schedule& schedule, const Layo
     // The remainder shows which bits are clear, which lets offsets fold into addresses.
     e.out.line("const u32 thread = u32(thread_index()) % ", launch.threads,
                ", warp = ", e.uses_wgmma ? "warp_index()" : "thread / 32", ";");
+    declare_areas(e, *kernel.body);
     emit_block(e, *kernel.body);
   }
   e.out.close();
-  return cat("\nnamespace tw {\n\n", join(e.declarations, ""), e.out.text(), "\n}  // namespace tw\n");
+  return cat("\nnamespace tw {\n\n", join(e.declarations, ""),
+             e.names.shorten(unroll_single_trips(e.out.text())), "\n}  // namespace tw\n");
 }
 
 }  // namespace tilewright

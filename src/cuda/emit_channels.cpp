@@ -47,8 +47,8 @@ struct Cursor {
   Cursor(const Emitter& e, const Value& channel, const char* which)
       : ring(e.name(channel)), name(cat(ring, "_", which)) {}
 
-  std::string full() const { return cat(ring, "_full + 8 * ", name, ".slot"); }
-  std::string empty() const { return cat(ring, "_empty + 8 * ", name, ".slot"); }
+  std::string full() const { return cat(ring, ".full(", name, ")"); }
+  std::string empty() const { return cat(ring, ".empty(", name, ")"); }
 
   std::string ring;
   std::string name;
@@ -98,8 +98,8 @@ void bind_tiles(Emitter& e, const Op& op, const std::string& cursor) {
   const Ring& ring = e.memory.rings.at(op.operands[0]);
   for (const auto& tile : op.results) {
     e.bind(*tile, e.fresh_name(*tile));
-    e.out.line("const u32 ", e.name(*tile), " = ", e.name(*op.operands[0]), " + ", ring.slot_bytes, " * ",
-               cursor, ".slot + ", ring.tiles[tile->index], ";");
+    e.out.line("const u32 ", e.name(*tile), " = ", e.name(*op.operands[0]), ".slot(", cursor, ") + ",
+               ring.tiles[tile->index], ";");
   }
 }
 
@@ -107,9 +107,12 @@ void declare_channel(Emitter& e, const Op& channel) {
   const Ring& ring = e.memory.rings.at(channel.result());
   const std::string name = e.fresh_name(*channel.result());
   e.bind(*channel.result(), name);
-  e.out.line("// ", ring.depth, " slots of ", channel.result()->type.str());
-  e.out.line("const u32 ", name, " = shared + ", ring.slots, ", ", name, "_full = shared + ", ring.barriers,
-             ", ", name, "_empty = ", name, "_full + ", 8 * ring.depth, ";");
+  std::vector<std::string> tiles;
+  for (const Type& tile : channel.result()->type.members)
+    tiles.push_back(Type::of(tile.scalar, tile.shape).str());
+  e.out.line("const Ring<", ring.depth, ", ", ring.slot_bytes, "> ", name, "{.slots = shared + ", ring.slots,
+             channel.flag("local") ? "" : cat(", .barriers = shared + ", ring.barriers), "};  // Of ",
+             join(tiles, " + "));
 }
 
 void initialize_channel(Emitter& e, const Op& channel) {
@@ -118,9 +121,7 @@ void initialize_channel(Emitter& e, const Op& channel) {
   const int64_t writers = (filling.bulk_bytes > 0 ? 1 : 0) + (filling.asynchronous ? threads : 0) +
                           (filling.synchronous ? threads : 0);
   const int64_t readers = channel.integer("readers") * (channel.flag("paired") ? 2 : 1);
-  const std::string& name = e.name(*channel.result());
-  e.out.line("TW_EACH(i, ", channel.integer("depth"), ") barrier_init(", name, "_full + 8 * i, ", writers,
-             "), barrier_init(", name, "_empty + 8 * i, ", readers, ");");
+  e.out.line(e.name(*channel.result()), ".initialize(", writers, ", ", readers, ");");
 }
 
 void enter_role(Emitter& e, const Op& role) {

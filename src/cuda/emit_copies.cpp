@@ -41,9 +41,9 @@ void emit_bulk_copy(Emitter& e, const Op& copy) {
   }
   const std::string arguments =
       cat("<", rank, ">(", e.name(*copy.operands[0]), " + ", box_rows * layout.row_bytes, " * box, ",
-          e.tensor_maps.at(&copy), ", {", join(at), "}, ", cat(ring, "_full + 8 * ", ring, "_put.slot"));
+          e.tensor_maps.at(&copy), ", {", join(at), "}, ", cat(ring, ".full(", ring, "_put)"));
   const std::string alone = cat("TW_EACH(box, ", boxes, ") bulk_load", arguments, ");");
-  if (!paired) return e.out.line(e.once(), "{ ", alone, " }");
+  if (!paired) return e.once().empty() ? e.out.line(alone) : e.out.line(e.once(), "{ ", alone, " }");
 
   e.out.line("// If the partner needs the same tile, each block fetches half of it for both.");
   e.out.open(e.once(), "if (", alike.empty() ? "true" : join(alike, " && "), ")");

@@ -89,21 +89,21 @@ void emit_wgmma(Emitter& e, const Op& dot) {
   const bool async = dot.flag("async");
   const Descriptor second(b, 0);
   e.out.open();
-  e.out.line("const u64 b = ", second.make(e.name(b), groups.then(column_of)), ";");
+  e.out.line("const u64 b_matrix = ", second.make(e.name(b), groups.then(column_of)), ";");
   std::string call = cat("<", columns, ", ", name_of(a.type.scalar), ", ");
   std::string first_operand;
   if (a.type.is_tensor()) {
     const int words = e.registers(a) * a.type.element_bytes() / 4;
     const std::string elements = e.array(a);
-    e.out.line("u32 a[", words, "]; memcpy(a, ", elements, ", sizeof a);");
-    pin(e, "a", words);
+    e.out.line("u32 a_words[", words, "]; memcpy(a_words, ", elements, ", sizeof a_words);");
+    pin(e, "a_words", words);
     call = "wgmma_from_registers" + call;
-    first_operand = cat("&a[4 * (", 1 << steps.bits(), " * m + k)]");
+    first_operand = cat("&a_words[4 * (", 1 << steps.bits(), " * m + k)]");
   } else {
     const Descriptor first(a, 1);
-    e.out.line("const u64 a = ", first.make(e.name(a), groups.then(row_of)), ";");
+    e.out.line("const u64 a_matrix = ", first.make(e.name(a), groups.then(row_of)), ";");
     call = cat("wgmma", call, first.transposed() ? "true, " : "false, ");
-    first_operand = "a + " + first.moved(steps, bands, "m");
+    first_operand = "a_matrix + " + first.moved(steps, bands, "m");
   }
   const bool from_zero = is_zero(*dot.operands[2]);
   // Arithmetic on the addend must stay above the fence.
@@ -114,7 +114,7 @@ void emit_wgmma(Emitter& e, const Op& dot) {
   e.out.line("TW_EACH(k, ", 1 << steps.bits(), ") TW_EACH(m, ", 1 << bands.bits(), ") TW_EACH(n, ",
              1 << blocks.bits(), ") ", call, second.transposed() ? "true" : "false",
              a.type.scalar == b.type.scalar ? "" : cat(", ", name_of(b.type.scalar)), ">(&", sums, "[",
-             width / 2, " * m + ", columns / 2, " * n], ", first_operand, ", b + ",
+             width / 2, " * m + ", columns / 2, " * n], ", first_operand, ", b_matrix + ",
              second.moved(steps, blocks, "n"), from_zero ? ", k > 0);" : ", true);");
   e.out.line("wgmma_commit();");
   if (!async) {

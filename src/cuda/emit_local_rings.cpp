@@ -7,15 +7,13 @@ namespace tilewright {
 void emit_local_ring_op(Emitter& e, const Op& op) {
   const Value& channel = op.opcode == Opcode::MakeChannel ? *op.result() : *op.operands[0];
   const Ring& ring = e.memory.rings.at(&channel);
-  if (op.opcode == Opcode::MakeChannel) e.bind(channel, e.fresh_name(channel));
+  if (op.opcode == Opcode::MakeChannel) {
+    if (e.memory.reused.contains(&channel)) e.sync();
+    declare_channel(e, op);
+  }
   const std::string& name = e.name(channel);
   switch (op.opcode) {
-    case Opcode::MakeChannel:
-      if (e.memory.reused.contains(&channel)) e.sync();
-      e.out.line("// ", ring.depth, " slots of ", channel.type.str());
-      e.out.line("const u32 ", name, " = shared + ", ring.slots, "; Cursor<", ring.depth, "> ", name,
-                 "_put, ", name, "_get;");
-      return;
+    case Opcode::MakeChannel: return e.out.line("Cursor<", ring.depth, "> ", name, "_put, ", name, "_get;");
     case Opcode::Lead: return e.bind_uniform(*op.result(), cat(ring.lead, "U"));
     case Opcode::Acquire: return bind_tiles(e, op, name + "_put");
     case Opcode::Put: return e.out.line("commit_copies(); ", name, "_put.advance();");

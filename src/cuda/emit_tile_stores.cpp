@@ -39,8 +39,7 @@ class TileStore {
     const uint32_t copies = layout_.warps.free_bits();
     e_.out.open("TW_EACH(piece, ", pieces_, ") if (",
                 copies == 0 ? "" : cat("(warp & ", copies, ") == 0 && "), condition, ")");
-    e_.out.line("const u32 slot = shared + ", e_.memory.store_staging, " + ", kPieceBytes, " * (", slots,
-                " * warp + piece % ", slots, ");");
+    e_.out.line("const u32 slot = staging + ", kPieceBytes, " * (", slots, " * warp + piece % ", slots, ");");
     e_.out.line("if (elect_one()) bulk_wait_read<", slots - 1, ">();");
     e_.out.line("sync_warp();");
 
@@ -103,16 +102,19 @@ void emit_queue_op(Emitter& e, const Op& op) {
   if (op.opcode == Opcode::MakeQueue) {
     e.out.line("u32 ", words, "[", store.words(), "] = {}, ", words, "_at[", store.rank(), "] = {}, ", next,
                " = ", store.pieces(), ";");
+    e.out.line("// Stores the next piece of the waiting tile, or all that are left.");
+    e.out.open("const auto ", words, "_drain = [&](bool all) TW_INLINED");
+    e.out.line("if (", next, " >= ", store.pieces(), ") return;");
+    store.store(words, starts, cat("(all ? piece >= ", next, " : piece == ", next, ")"));
+    e.out.line(next, " = all ? ", store.pieces(), " : ", next, " + 1;");
+    e.out.close(";");
   } else if (op.opcode == Opcode::DeferStore) {
     store.pack_into(words);
     for (size_t axis = 0; axis < store.rank(); ++axis)
       e.out.line(starts[axis], " = ", store.start(axis), ";");
     e.out.line(next, " = 0;");
   } else {
-    e.out.open("if (", next, " < ", store.pieces(), ")");
-    store.store(words, starts, cat("piece ", op.flag("all") ? ">= " : "== ", next));
-    e.out.line(next, op.flag("all") ? cat(" = ", store.pieces()) : " += 1", ";");
-    e.out.close();
+    e.out.line(words, "_drain(", op.flag("all") ? "true" : "false", ");");
   }
 }
 

@@ -1,6 +1,24 @@
 #include "cuda/emitter.h"
 
+#include <algorithm>
+
 namespace tilewright {
+namespace {
+
+/// Stands for the register's index in an expression that has no variable. No name of a variable holds it.
+constexpr const char* kAnyRegister = "$";
+constexpr size_t kLongestInlined = 64;
+
+/// Whether its expression already has the type, and so the wraparound, that a variable would give it.
+bool keeps_its_type(const Value& value) {
+  using enum Opcode;
+  if (value.op == nullptr) return false;
+  const bool is_wide = value.type.is_integer() && bits_of(value.type.scalar) >= 32;
+  return value.is(AddPtr) ||
+         (is_wide && std::ranges::count(std::array{Add, Sub, Mul, And, Or, Xor}, value.op->opcode) > 0);
+}
+
+}  // namespace
 
 std::string c_type(const Type& type) {
   std::string number(name_of(type.scalar));
@@ -29,10 +47,10 @@ void Emitter::sync() {
   out.line("sync_threads<", id, ", ", warps * kWarpSize, ">();");
 }
 
-std::string Emitter::scratch(int offset) const { return cat("shared + ", memory.scratch.at(role) + offset); }
+std::string Emitter::scratch(int offset) const { return cat("scratch + ", offset); }
 
 std::string Emitter::fresh_name(const Value& value) {
-  return value.name.empty() ? cat("v", names_++) : cat(identifier(value.name), "_", names_++);
+  return names.fresh(value.name, role == nullptr ? 0 : 1 + static_cast<int>(role->integer("first_warp")));
 }
 
 std::string Emitter::declare(const Value& value) {
@@ -43,14 +61,38 @@ std::string Emitter::declare(const Value& value) {
   return variable;
 }
 
+bool Emitter::is_used_at_once(const Value& value) const {
+  const std::vector<Use>& all = uses.of(&value);
+  const auto is_live = [&](const Use& use) { return live.contains(*use.op); };
+  if (std::ranges::count_if(all, is_live) != 1) return false;
+  const Op& user = *std::ranges::find_if(all, is_live)->op;
+  if (user.parent != value.op->parent ||
+      (!value.name.empty() && user.location.line != value.op->location.line))
+    return false;
+  if (user.opcode == Opcode::Splat || user.opcode == Opcode::Reshape || user.opcode == Opcode::Broadcast)
+    return is_used_at_once(*user.result());
+  return (user.has(kElementwise) && user.opcode != Opcode::Select && !user.result()->type.is_float()) ||
+         user.opcode == Opcode::CopyView || (user.opcode == Opcode::Load && user.result()->type.is_scalar());
+}
+
 void Emitter::define(const Value& value, const std::function<std::string(const std::string&)>& expression) {
+  if (keeps_its_type(value) && is_used_at_once(value)) {
+    if (const std::string text = expression(value.type.is_tensor() ? kAnyRegister : "0");
+        text.size() <= kLongestInlined) {
+      bindings_[&value] = {value.type.is_tensor() ? Binding::Kind::Expression : Binding::Kind::Uniform,
+                           "(" + text + ")"};
+      return;
+    }
+  }
   const std::string variable = fresh_name(value);
   const std::string type = c_type(value.type);
-  if (value.type.is_tensor())
+  if (!value.type.is_tensor())
+    out.line(type, " ", variable, " = ", expression("0"), ";");
+  else if (registers(value) == 1)
+    out.line(type, " ", variable, "[1]; ", variable, "[0] = ", expression("0"), ";");
+  else
     out.line(type, " ", variable, "[", registers(value), "]; TW_EACH(i, ", registers(value), ") ", variable,
              "[i] = ", expression("i"), ";");
-  else
-    out.line(type, " ", variable, " = ", expression("0"), ";");
   bind(value, variable);
 }
 
@@ -77,6 +119,13 @@ std::string Emitter::element(const Value& value, const std::string& index) const
   const Binding& binding = bindings_.at(&value);
   if (binding.kind == Binding::Kind::Alias)
     return element(*binding.source, mapping(binding.registers, index));
+  if (binding.kind == Binding::Kind::Expression) {
+    std::string text = binding.text;
+    const std::string replacement = grouped(index);
+    for (size_t at = 0; (at = text.find(kAnyRegister, at)) != std::string::npos; at += replacement.size())
+      text.replace(at, std::string_view(kAnyRegister).size(), replacement);
+    return text;
+  }
   return binding.kind == Binding::Kind::Storage && value.type.is_tensor() ? cat(binding.text, "[", index, "]")
                                                                           : binding.text;
 }

@@ -12,6 +12,7 @@
 #include "assign/allocate_shared.h"
 #include "assign/scratch.h"
 #include "cuda/source_writer.h"
+#include "cuda/tidy.h"
 
 namespace tilewright {
 
@@ -29,6 +30,7 @@ class Emitter {
           bool line_info);
 
   SourceWriter out;
+  Names names;
   const Layouts& layouts;
   const SharedMemory& memory;
   const Alignment alignment;
@@ -61,7 +63,8 @@ class Emitter {
   std::string fresh_name(const Value& value);
   /// Declares storage for `value`, without a first value, and gives its name.
   std::string declare(const Value& value);
-  /// Defines each element of `value` as `expression(register index)`.
+  /// Defines each element of `value` as `expression(register index)`. A short step in a statement's index
+  /// arithmetic gets no variable, and is spelt out in the one op that uses it.
   void define(const Value& value, const std::function<std::string(const std::string&)>& expression);
   /// From now on `value` is spelt `text`: an expression for a scalar or splat, an array for a tensor.
   void bind(const Value& value, std::string text);
@@ -87,15 +90,16 @@ class Emitter {
 
  private:
   struct Binding {
-    enum class Kind : uint8_t { Storage, Uniform, Alias };
+    enum class Kind : uint8_t { Storage, Uniform, Alias, Expression };
     Kind kind = Kind::Storage;
     std::string text;
     const Value* source = nullptr;
     BitMap registers;
   };
 
+  bool is_used_at_once(const Value& value) const;
+
   std::unordered_map<const Value*, Binding> bindings_;
-  int names_ = 0;
 };
 
 /// All but the terminator.

@@ -7,6 +7,8 @@
 #include <map>
 #include <vector>
 
+#include "cuda/tokens.h"
+
 namespace tilewright {
 namespace {
 
@@ -30,28 +32,6 @@ constexpr std::string_view kOtherHeaders =
     "#endif  // TILEWRIGHT_SIM\n\n"
 #include "embedded/device/portable.h.inc"
     ;
-
-using Tokens = std::vector<std::string_view>;
-
-bool is_name_part(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
-
-/// Words and single marks, without comments and strings.
-Tokens tokens_of(std::string_view text) {
-  Tokens tokens;
-  for (size_t start = 0, end = 0; start < text.size(); start = end) {
-    end = start + 1;
-    if (text.substr(start).starts_with("//")) {
-      end = std::min(text.find('\n', start), text.size());
-    } else if (text[start] == '"') {
-      while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
-      ++end;
-    } else if (std::isspace(static_cast<unsigned char>(text[start])) == 0) {
-      while (is_name_part(text[start]) && end < text.size() && is_name_part(text[end])) ++end;
-      tokens.push_back(text.substr(start, end - start));
-    }
-  }
-  return tokens;
-}
 
 struct Definition {
   std::string_view text;  ///< With the comment above it.

@@ -4,14 +4,10 @@
 #include <cctype>
 #include <map>
 
+#include "cuda/tokens.h"
+
 namespace tilewright {
 namespace {
-
-bool is_word(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
-
-std::string grouped(const std::string& expression) {
-  return std::ranges::all_of(expression, is_word) ? expression : "(" + expression + ")";
-}
 
 /// ptxas cannot read a double quote in a file's name, however it is escaped.
 std::string file_literal(std::string file) {
@@ -43,6 +39,11 @@ void SourceWriter::close(const std::string& tail) {
 void SourceWriter::open_else(const std::string& head) {
   close(cat(" else ", head, head.empty() ? "{" : " {"));
   ++depth_;
+}
+
+std::string grouped(const std::string& expression) {
+  return expression.size() == 1 || std::ranges::all_of(expression, is_name_part) ? expression
+                                                                                 : "(" + expression + ")";
 }
 
 std::string mapping(const BitMap& map, const std::string& input) {
@@ -90,7 +91,7 @@ std::string string_literal(std::string_view text) {
 
 std::string identifier(std::string_view text) {
   std::string name;
-  for (const char c : text) name += is_word(c) ? c : '_';
+  for (const char c : text) name += is_name_part(c) ? c : '_';
   return name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ? "v" + name : name;
 }
 

@@ -39,6 +39,9 @@ class SourceWriter {
   int depth_ = 0;
 };
 
+/// In parentheses, unless it is one word.
+std::string grouped(const std::string& expression);
+
 /// A C++ expression for `map(input)`, where `input` is in the map's domain.
 std::string mapping(const BitMap& map, const std::string& input);
 /// An expression for `a(first) ^ b(second)`; a sum where their bits cannot meet, which folds into addresses.

@@ -1,6 +1,7 @@
 // Helpers built on the device primitives. The GPU and the simulator run this same text.
 
 #define TW_EACH(i, count) TW_EACH_STEP(i, count, 1)
+#define TW_INLINED __attribute__((always_inline))
 
 namespace tw {
 
@@ -11,6 +12,22 @@ struct Cursor {
   u32 lap = 0;
   TW_DEVICE void advance() {
     if (++slot == Depth) slot = 0, lap ^= 1;
+  }
+};
+
+// A channel's slots in shared memory. Each has a barrier that tells when it is full, and one when it is
+// empty.
+template <int Depth, int SlotBytes>
+struct Ring {
+  u32 slots;
+  u32 barriers;
+
+  TW_DEVICE u32 slot(const Cursor<Depth>& at) const { return slots + SlotBytes * at.slot; }
+  TW_DEVICE u32 full(const Cursor<Depth>& at) const { return barriers + 8 * at.slot; }
+  TW_DEVICE u32 empty(const Cursor<Depth>& at) const { return barriers + 8 * Depth + 8 * at.slot; }
+  TW_DEVICE void initialize(u32 writers, u32 readers) const {
+    TW_EACH(i, Depth)
+      barrier_init(barriers + 8 * i, writers), barrier_init(barriers + 8 * (Depth + i), readers);
   }
 };
 

@@ -7,7 +7,9 @@ import tilewright
 
 
 @pytest.fixture(params=["sim", pytest.param("native", marks=pytest.mark.gpu)])
-def backend(request):
+def backend(request, monkeypatch):
+    # Their launches are small, and must still run the plan that they inspect.
+    monkeypatch.setenv("TILEWRIGHT_OPTIONS", "tw_shape_classes=False")
     torch.manual_seed(0)
     with tilewright.backend(request.param):
         yield request.param
