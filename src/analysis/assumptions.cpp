@@ -161,6 +161,7 @@ void Assumptions::finish(LaunchPlan& plan) {
     id = renumbered[id];
   };
   plan.guards = std::move(guards_);
+  std::ranges::stable_partition(plan.guards, &Guard::selects);
   with_stack_for(exprs_.size(), [&] {
     for (Guard& guard : plan.guards) keep(guard.expr);
     for (TensorMapRecipe& map : plan.tensor_maps) {

@@ -78,6 +78,21 @@ def test_a_later_variant_keeps_the_first_ones_candidate():
     assert _C.compile_native(prepared, "k.py", options).schedule.startswith("roles: none")
 
 
+def test_a_small_launch_gets_another_plan_with_the_same_bits(device, launches):
+    guards = compile_product(64, tw_shape_classes=True).metadata.tw_plan["guards"]
+    least = {guard["assumption"]: guard["a"] for guard in guards if guard["selects"]}
+    assert least
+    depth = 32 * least.get("long_loops", 3) - 32
+    a, b = (torch.randn(shape, device=device).half() for shape in [(128, depth), (depth, 64)])
+    results = [torch.zeros(128, 64, device=device).half() for _ in range(2)]
+    for c, classes in zip(results, (True, False), strict=True):
+        product_kernel[(2,)](a, b, c, a, depth, 64, False, False, tw_shape_classes=classes)
+    small, typical = (launch["variant"] for launch in launches())
+    assert typical == "default" and any(name in small for name in least)
+    assert torch.equal(*results)
+    torch.testing.assert_close(results[0], (a.float() @ b.float()).half(), rtol=0, atol=0.05)
+
+
 def test_python_lists_the_compilers_techniques():
     assert {name for name in dir(_C.NativeOptions) if getattr(_C.NativeOptions(), name) is None} - {
         "__doc__"

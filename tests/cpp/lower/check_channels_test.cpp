@@ -51,8 +51,35 @@ kernel @product(%p: ptr<f16>, %n: i32, %c: i1) {
   yield
 })";
 
-std::string fault_with(const std::string& old_text, const std::string& new_text) {
-  std::string text = kSchedule;
+// The same without roles: the threads fill a ring two iterations ahead.
+const char* const kLocalRing = R"(
+kernel @product(%n: i32) {
+  %zero = constant {value = 0} : i32
+  %one = constant {value = 1} : i32
+  %none = constant {value = 0.0} : f32
+  %start = splat %none : 64x64xf32
+  %ring = make_channel {depth = 4, lead = 2, local = 1} : channel<shared<64x64xf16, 1>>
+  %lead = lead %ring : i32
+  for %zero, %lead, %one (%stage: i32) {
+    %first = acquire %ring : shared<64x64xf16, 1>
+    put %ring
+    yield
+  }
+  %sums = for %zero, %n, %one, %start : 64x64xf32 (%j: i32, %acc: 64x64xf32) {
+    %full = get %ring : shared<64x64xf16, 1>
+    %empty = acquire %ring : shared<64x64xf16, 1>
+    put %ring
+    %next = dot %full, %full, %acc {async = 1} : 64x64xf32
+    dot_wait {pending = 1}
+    yield %next
+  }
+  %done = dot_wait %sums {pending = 0} : 64x64xf32
+  release %ring
+  yield
+})";
+
+std::string fault_with(const std::string& old_text, const std::string& new_text,
+                       std::string text = kSchedule) {
   const size_t at = text.find(old_text);
   EXPECT_NE(at, std::string::npos);
   return check_channels(parse_kernel(text.replace(at, old_text.size(), new_text), "schedule")).value_or("");
@@ -95,6 +122,13 @@ TEST(CheckChannels, RolesThatFollowDifferentLoops) {
 TEST(CheckChannels, ATileThatNobodyReads) {
   const char* const extra = "%extra = acquire %ring : shared<64x64xf16, 1>\n put %ring\n for %zero";
   EXPECT_FAULT(fault_with("for %zero", extra), "filled more often than it is read");
+}
+
+TEST(CheckChannels, ALocalRing) {
+  EXPECT_EQ(fault_with("lead = 2", "lead = 2", kLocalRing), "");
+  EXPECT_FAULT(fault_with("lead = 2", "lead = 3", kLocalRing), "overwrites a slot that may still be read");
+  EXPECT_FAULT(fault_with("put %ring", "", kLocalRing), "does not wait for the copies");
+  EXPECT_FAULT(fault_with("pending = 0", "pending = 1", kLocalRing), "a dot in flight still reads");
 }
 
 TEST(CheckChannels, ATurnThatIsNeverPassed) {
