@@ -25,6 +25,7 @@
 #include "passes/assume_strides.h"
 #include "passes/assume_unsigned.h"
 #include "passes/assume_unwrapped.h"
+#include "passes/assume_whole_groups.h"
 #include "passes/assume_zero_fill.h"
 #include "passes/fuse_multiply_adds.h"
 #include "passes/grid_dependencies.h"
@@ -157,6 +158,7 @@ constexpr std::array kNative{
     Pass{"raise-views", raise_tiles},
     // After raising, which leaves only the remainders that threads will really compute.
     Pass{"assume-unsigned", [](Compilation& c) { assume_unsigned(c.kernel, c.decisions.assumptions); }},
+    Pass{"assume-whole-groups", [](Compilation& c) { assume_whole_groups(c.kernel, c.decisions.assumptions); }},
     Pass{"test-alignment", test_loaded_offsets},
     Pass{"assume-strides", [](Compilation& c) { assume_strides(c.kernel, c.decisions.assumptions); }},
     Pass{"assume-unwrapped", [](Compilation& c) { assume_unwrapped(c.kernel, c.team.warps * kWarpSize, c.decisions.assumptions); }},

@@ -67,6 +67,16 @@ const Op* find_wait(const Kernel& kernel) {
   return conditions.find(orders_memory);
 }
 
+/// Whether they are in the two arms of one branch. An early return is such an arm.
+bool exclude_each_other(const Op& first, const Op& second) {
+  const Op* inner = &first;
+  while (inner->enclosing() != nullptr && !second.is_inside(*inner->enclosing())) inner = inner->enclosing();
+  if (inner->enclosing() == nullptr || inner->enclosing()->opcode != Opcode::If) return false;
+  const Op* other = &second;
+  while (other->enclosing() != inner->enclosing()) other = other->enclosing();
+  return other->parent != inner->parent;
+}
+
 /// Whether PTX names a `%register` that it does not declare, as it does %tid or %clock.
 bool reads_special_register(std::string_view code) {
   const auto is_letter = [](char c) { return std::isalpha(static_cast<unsigned char>(c)) != 0 || c == '_'; };
@@ -132,7 +142,7 @@ Effects::Effects(const Kernel& kernel) : kernel_(kernel) {
 }
 
 bool Effects::may_precede(const Op& first, const Op& second) const {
-  if (positions_.at(&first) < positions_.at(&second)) return true;
+  if (positions_.at(&first) < positions_.at(&second) && !exclude_each_other(first, second)) return true;
   for (const Op* outer = first.enclosing(); outer != nullptr; outer = outer->enclosing())
     if (is_loop(*outer) && (outer == &second || second.is_inside(*outer))) return true;
   return false;

@@ -1,5 +1,7 @@
 #include "passes/assume_unsigned.h"
 
+#include <algorithm>
+
 #include "analysis/alignment.h"
 
 namespace tilewright {
@@ -16,7 +18,10 @@ void assume_unsigned(Kernel& kernel, Assumptions& assumptions) {
     for (int axis = 0; axis < op.result()->type.rank(); ++axis) {
       const AxisFacts& a = alignment.of(*op.operands[0], axis);
       const AxisFacts& b = alignment.of(*op.operands[1], axis);
-      pays |= a.consecutive > 1 && a.divisor > 1 && b.equal > 1 && b.divisor > 1;
+      // A remainder shows its runs only once it is unsigned.
+      const bool has_runs =
+          (a.consecutive > 1 && a.divisor > 1) || std::ranges::count(guarded, op.operands[0]->op) > 0;
+      pays |= has_runs && b.equal > 1 && b.divisor > 1;
     }
     if (!pays) return;
     const auto dividend = assumptions.range_of(*op.operands[0]);

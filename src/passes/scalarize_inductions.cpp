@@ -25,6 +25,27 @@ std::optional<Values> steps_between(const Value* argument, Value* next) {
   return steps;
 }
 
+/// Whether `value` is one step before the loop's first index.
+bool precedes_first_index(const Value& value, const Op& loop) {
+  if (value.op == nullptr || value.op->operands.size() != 2 || value.op->operands[0] != loop.operands[0])
+    return false;
+  const auto step = constant_integer(*loop.operands[2]);
+  if (value.is(Opcode::Add)) return step && *step > 0 && constant_integer(*value.op->operands[1]) == -*step;
+  return value.is(Opcode::Sub) && value.op->operands[1] == loop.operands[2];
+}
+
+/// A counter that keeps step with the loop's index is replaced by it.
+void merge_with_index(Op& loop, size_t index, ValueMap& replacements) {
+  Value* counter = loop.region().argument(index + 1);
+  Value* next = loop.region().terminator().operands[index];
+  const Value& first = *loop.operands[kLoopBounds + index];
+  if (!next->is(Opcode::Add) || steps_between(counter, next) != Values{loop.operands[2]} ||
+      !counter->type.is_scalar())
+    return;
+  if (&first == loop.operands[0]) replacements[counter] = loop.region().argument(0);
+  if (precedes_first_index(first, loop)) replacements[next] = loop.region().argument(0);
+}
+
 void scalarize(Op& loop, size_t index, ValueMap& replacements) {
   Block& body = loop.region();
   Value* argument = body.argument(index + 1);
@@ -62,7 +83,10 @@ void scalarize_inductions(Kernel& kernel) {
     if (ops[i]->opcode != Opcode::For) continue;
     replace_uses(ops[i]->region(), replacements);
     const size_t carried = ops[i]->results.size();
-    for (size_t index = 0; index < carried; ++index) scalarize(*ops[i], index, replacements);
+    for (size_t index = 0; index < carried; ++index) {
+      merge_with_index(*ops[i], index, replacements);
+      scalarize(*ops[i], index, replacements);
+    }
   }
   replace_uses(*kernel.body, replacements);
 }

@@ -12,6 +12,7 @@
 namespace tilewright {
 
 /// Rewrites carried pointers and integer tensors. The step need not be the same in every iteration.
+/// A carried scalar that only repeats the loop's index becomes that index.
 void scalarize_inductions(Kernel& kernel);
 
 }  // namespace tilewright
