@@ -280,6 +280,7 @@ std::string describe_memory(const Compilation& c) {
       tiles += (tiles.empty() ? "" : " + ") + Type::of(tile.scalar, tile.shape).str();
     text += cat("ring: ", op->integer("depth"), " slots of ", tiles, "\n");
   }
+  if (c.memory.tensor.allocated > 0) text += describe(c.memory.tensor);
   return cat(text, "shared memory: ", c.memory.bytes, " bytes\n");
 }
 

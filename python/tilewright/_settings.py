@@ -50,6 +50,12 @@ def target() -> int:
     return parse_target(os.environ.get("TILEWRIGHT_TARGET") or "sm_90", "TILEWRIGHT_TARGET")
 
 
+def plan_for() -> int | None:
+    """Another GPU than the target, whose plans `native` and `sim` are to follow."""
+    text = os.environ.get("TILEWRIGHT_PLAN_FOR")
+    return parse_target(text, "TILEWRIGHT_PLAN_FOR") if text else None
+
+
 def anchor_paths() -> None:
     """Makes relative paths absolute in the environment, so that they outlast a `chdir`, in children too."""
     for variable in (*_PATHS, *_PROGRAMS):
@@ -82,7 +88,9 @@ def compiler_variables() -> list[str]:
     names = (
         "TILEWRIGHT_FALLBACK",
         "TILEWRIGHT_OPTIONS",
+        "TILEWRIGHT_PLAN_FOR",
         "TILEWRIGHT_TARGET",
+        "TILEWRIGHT_UNTESTED_GPU",
         "TRITON_TILEIR_RUNTIME_FALLBACK",
     )
     return [os.environ.get(name, "") for name in (*names, "TILEIR_ENABLE_APPROX", "TILEIR_ENABLE_FTZ")]
@@ -98,6 +106,10 @@ def quick_launch() -> bool:
 
 def simulate_ptx() -> bool:
     return flag("TILEWRIGHT_SIM_PTX")
+
+
+def untested_gpu() -> bool:
+    return flag("TILEWRIGHT_UNTESTED_GPU")
 
 
 def tune_plans() -> bool:

@@ -71,6 +71,9 @@ class Allocator {
       for (const Op* outer = op; outer != nullptr; outer = outer->enclosing()) ends_[outer] = position;
     }
     for (Op* op : ops) survey(*op, layouts);
+    memory_.tensor = allocate_columns(kernel);
+    if (memory_.tensor.allocated > 0)
+      fixed_.push_back({Area::Kind::Lasting, &memory_.commits, 8 * kCommitSlots + 16});
   }
 
   SharedMemory run(int limit) {

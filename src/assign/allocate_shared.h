@@ -1,6 +1,7 @@
 // allocate_shared.h: places everything in shared memory, and gives the rings what is left.
 #pragma once
 
+#include "assign/allocate_columns.h"
 #include "assign/choose_layouts.h"
 #include "layout/hardware_layouts.h"
 #include "schedule/schedule.h"
@@ -13,6 +14,8 @@ constexpr int kReservedBytes = 1024;
 /// A TMA store leaves in pieces of 16 rows and one panel, which each warp stages by itself.
 constexpr int kPieceRows = 16;
 constexpr int kPieceBytes = kPieceRows * 128;
+
+constexpr int kCommitSlots = 4;
 
 struct Ring {
   int depth = 0;
@@ -34,7 +37,10 @@ struct SharedMemory {
   int store_slots = 0;  ///< For each compute warp.
   int store_staging = 0;
   int program_queue = 0;  ///< Of a persistent grid.
+  int commits =
+      0;  ///< With tcgen05: the offset of kCommitSlots mbarriers, which the address of `tensor` follows.
   int bytes = 0;
+  TensorColumns tensor;
 };
 
 /// Buffers and local rings that are never live at once share bytes. Channels lose slots, the largest first,

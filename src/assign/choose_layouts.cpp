@@ -144,6 +144,11 @@ class Chooser {
     return {fixed->second, std::max(wish.strength, Strength::Memory)};
   }
   Wish accumulators(const Type& type, const Op& where) const {
+    const Op* outermost = &where;
+    while (outermost->enclosing() != nullptr) outermost = outermost->enclosing();
+    if (std::ranges::any_of(all_ops(*outermost->parent), [](const Op* op) { return is_tcgen05(*op); }))
+      return {tcgen05_layouts({1, type.shape[0], type.shape[1], 16}, warps_of(where)).sums,
+              Strength::TensorCore};
     return {accumulator_layout(type.shape[0], type.shape[1], warps_of(where)), Strength::TensorCore};
   }
 

@@ -24,6 +24,7 @@ void bind_translator(nb::module_& module);
 void bind_quick_launch(nb::module_& module);
 void bind_router(nb::module_& module);
 void bind_simulator(nb::module_& module);
+void bind_targets(nb::module_& module);
 void bind_tileir(nb::module_& module);
 
 /// Sets Python's error, for functions that nanobind does not wrap.

@@ -53,6 +53,7 @@ NB_MODULE(_C, module) {
   tilewright::python::bind_launcher(module);
   tilewright::python::bind_router(module);
   tilewright::python::bind_simulator(module);
+  tilewright::python::bind_targets(module);
   tilewright::python::bind_translator(module);
   tilewright::python::bind_tileir(module);
   tilewright::python::bind_quick_launch(module);

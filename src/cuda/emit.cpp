@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "analysis/effects.h"
-#include "cuda/emitter.h"
+#include "cuda/emit_tensor_dots.h"
 #include "lower/make_persistent.h"
 #include "schedule/tensor_cores.h"
 
@@ -165,7 +165,9 @@ void emit_role(Emitter& e, const Op& role) {
   if (role.flag("one_thread")) e.out.open("if (warp == 0 && elect_one())");
   declare_areas(e, role.region());
   enter_role(e, role);
+  open_tensor_memory(e, role.region());
   emit_block(e, role.region());
+  close_tensor_memory(e, role.region());
   leave_role(e, role);
   if (e.persistent && first == 0) e.out.line(e.once(), "programs.close();");
   if (role.flag("one_thread")) e.out.close();
@@ -260,7 +262,9 @@ std::string emit_cuda(const Kernel& kernel, const Schedule& schedule, const Layo
     e.out.line("const u32 thread = u32(thread_index()) % ", launch.threads,
                ", warp = ", e.uses_wgmma ? "warp_index()" : "thread / 32", ";");
     declare_areas(e, *kernel.body);
+    open_tensor_memory(e, *kernel.body);
     emit_block(e, *kernel.body);
+    close_tensor_memory(e, *kernel.body);
   }
   e.out.close();
   return cat("\nnamespace tw {\n\n", join(e.declarations, ""),

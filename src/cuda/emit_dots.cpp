@@ -1,7 +1,8 @@
 // Dots, on each of the three units.
 #include <algorithm>
 
-#include "cuda/emitter.h"
+#include "cuda/descriptor.h"
+#include "cuda/emit_tensor_dots.h"
 #include "schedule/tensor_cores.h"
 
 namespace tilewright {
@@ -23,47 +24,6 @@ std::string accumulator(Emitter& e, const Op& dot) {
 
 void pin(Emitter& e, const std::string& array, int count) {
   e.out.line("TW_EACH(i, ", count, ") pin(", array, "[i]);");
-}
-
-/// A shared operand of wgmma. `depth_axis` is the one that the dot sums over.
-class Descriptor {
- public:
-  Descriptor(const Value& tile, int depth_axis)
-      : layout_(shared_layout_of(tile.type)), depth_axis_(depth_axis) {}
-
-  bool transposed() const { return layout_.inner_axis != depth_axis_; }
-
-  /// `groups` maps the warp to its group's first index along the axis that is not summed over.
-  std::string make(const std::string& address, const BitMap& groups) const {
-    const std::string offset = mapping(bytes(groups, 1 - depth_axis_, 1), "warp");
-    return cat("matrix_descriptor(", address, offset == "0" ? "" : " + " + offset, ", ", layout_.row_bytes,
-               ", ", transposed() ? layout_.panel_bytes() : 0, ")");
-  }
-
-  /// What to add to it for step `k` of the sum and for `block` along the other axis.
-  std::string moved(const BitMap& steps, const BitMap& blocks, const std::string& block) const {
-    return mapping(bytes(steps, depth_axis_, 16), "k", bytes(blocks, 1 - depth_axis_, 16), block);
-  }
-
- private:
-  BitMap bytes(BitMap indices, int axis, int unit) const {
-    for (uint32_t& image : indices.images) {
-      const auto index = static_cast<int>(image);
-      image = (axis == layout_.inner_axis ? layout_.plain_offset(0, index) : layout_.plain_offset(index, 0)) /
-              unit;
-    }
-    return indices;
-  }
-
-  SharedLayout layout_;
-  int depth_axis_;
-};
-
-/// From a loop index to `first * index`, for the indices whose image is below `limit`.
-BitMap multiples(int64_t first, int64_t limit) {
-  BitMap map;
-  for (int64_t step = first; step < limit; step *= 2) map.images.push_back(static_cast<uint32_t>(step));
-  return map;
 }
 
 void emit_wgmma(Emitter& e, const Op& dot) {
@@ -200,9 +160,13 @@ void emit_by_steps(Emitter& e, const Op& dot) {
 
 }  // namespace
 
-void emit_dot(Emitter& e, const Op& op) { (is_wgmma(op) ? emit_wgmma : emit_by_steps)(e, op); }
+void emit_dot(Emitter& e, const Op& op) {
+  if (is_tcgen05(op)) return emit_tensor_dot(e, op);
+  (is_wgmma(op) ? emit_wgmma : emit_by_steps)(e, op);
+}
 
 void emit_dot_wait(Emitter& e, const Op& op) {
+  if (e.memory.tensor.allocated > 0) return emit_tensor_dot_wait(e, op);
   e.out.line("wgmma_wait<", op.integer("pending"), ">();");
   for (const auto& result : op.results) {
     e.bind(*result, e.array(*op.operands[result->index]));

@@ -29,8 +29,12 @@ constexpr std::string_view kOtherHeaders =
 #include "embedded/device/copies.h.inc"
     "\n"
 #include "embedded/device/matrices.h.inc"
+    "\n"
+#include "embedded/device/tensor_memory.h.inc"
     "#endif  // TILEWRIGHT_SIM\n\n"
 #include "embedded/device/portable.h.inc"
+    "\n"
+#include "embedded/device/tensor_products.h.inc"
     ;
 
 struct Definition {

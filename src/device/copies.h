@@ -96,7 +96,12 @@ TW_DEVICE void prefetch_tensor_map(const TensorMap& map) {
   if constexpr (Rank == 5) TW_AT(head ".5d" before "{%0, %1, %2, %3, %4}" after, __VA_ARGS__)
 #define TW_AT(code, ...) \
   asm volatile(code::"r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]), __VA_ARGS__ : "memory")
+// For sm_120, ptxas turns a load that could reach another block into a call, and then ignores setmaxnreg.
+#if __CUDA_ARCH__ >= 1200
+#define TW_TO_SHARED ".shared::cta.global.mbarrier::complete_tx::bytes"
+#else
 #define TW_TO_SHARED ".shared::cluster.global.mbarrier::complete_tx::bytes"
+#endif
 
 // Loads one box, with zeros outside the tensor, and counts all its bytes on `barrier`.
 template <int Rank>

@@ -89,9 +89,10 @@ struct Instruction {
   Moves word, quad_depth, half_depth, columns, rows, half_rows;
 };
 
-DotLayouts on_tensor_cores(Product& product, const Instruction& unit, const Moves& warps, bool steps_last) {
+DotLayouts on_tensor_cores(Product& product, const Instruction& unit, const Moves& warps, bool steps_last,
+                           const Moves& low_rows = {}) {
   const Moves columns = product.rest(kColumn);
-  const Moves rows = product.rest(kRow);
+  const Moves rows = low_rows + product.rest(kRow);
   const Moves fragments = columns + rows + product.rest(kBatch);
   const Moves steps = product.rest(kDepth);
   const Moves of_a = except(fragments, kColumn);
@@ -131,6 +132,18 @@ DotLayouts wgmma_layouts(const DotShape& shape, int warps) {
     split = split + (by_columns ? product.high(kColumn) : product.low(kRow));
   }
   DotLayouts layouts = on_tensor_cores(product, unit, split, false);
+  layouts.b = {};
+  return layouts;
+}
+
+DotLayouts tcgen05_layouts(const DotShape& shape, int warps) {
+  if (shape.rows <= kWgmmaRows) return wgmma_layouts(shape, warps);
+  Product product(shape);
+  const Instruction unit(product, shape.element_bytes);
+  const Moves half = product.low(kRow);
+  const Moves quarters = product.low(kRow, log2_of(kWarpsInGroup));
+  DotLayouts layouts = warps > kWarpsInGroup ? on_tensor_cores(product, unit, quarters + half, false)
+                                             : on_tensor_cores(product, unit, quarters, false, half);
   layouts.b = {};
   return layouts;
 }

@@ -11,7 +11,7 @@
 #include "assign/scratch.h"
 #include "layout/conversion.h"
 #include "schedule/cost_model.h"
-#include "schedule/tensor_cores.h"
+#include "schedule/tcgen05.h"
 
 namespace tilewright {
 namespace {
@@ -261,6 +261,16 @@ class WorkCounter {
     if (unit_of(op) == Unit::Mma && op.operands[0]->type.element_bytes() == 1 &&
         is_float(op.operands[0]->type.scalar))
       own.tensor_cycles *= 4;
+    if (is_tcgen05(op)) {
+      // An instruction takes as long for 64 rows as for 128, and reads each operand once for all warps.
+      const double bands = std::max(1.0, static_cast<double>(shape.rows) / kTensorLanes);
+      const double rows = bands * shape.columns + (op.operands[0]->type.is_tensor() ? 0 : shape.rows);
+      own.tensor_cycles = bands * kWgmmaRows * shape.columns * depth_bytes / kTensorBytes;
+      own.bank_rows = rows * depth_bytes / kBankRowBytes / warps_;
+      own.instructions = 4 * steps * bands;
+      own.barriers = 1;
+      return own;
+    }
     if (is_wgmma(op)) {
       // Each group reads all of its columns of the second operand for every 64 rows.
       const double columns =

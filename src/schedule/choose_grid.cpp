@@ -84,7 +84,9 @@ GridSchedule choose_grid(const Kernel& kernel, const std::vector<Stream>& stream
   grid.persistent = decisions.adopt(kPersistent, where, why_not_persistent(kernel, host));
   grid.lengths_are_loaded = lengths_vary_with(streams, reads_memory);
   grid.even_rounds = evens_rounds(where, streams, grid, decisions);
-  grid.paired = decisions.adopt(kMulticast, where, why_not_paired(streams, grid, host),
+  grid.paired = decisions.adopt(kMulticast, where,
+                                decisions.options.target().has_multicast ? why_not_paired(streams, grid, host)
+                                                                         : Declined{"this GPU lacks it"},
                                 Declined{"pairs gain too little, and can leave SMs idle on a shared card"});
   if (grid.persistent)
     host.add({Guard::Kind::Within, count_programs(host), 0, kMaxPrograms, "persistent",

@@ -129,7 +129,8 @@ class LoopScheduler {
     if (schedule_.team.warps != 2 * kWarpsInGroup) return Declined{"there is one group of consumers"};
     if (chosen.overlap == Overlap::AcrossSteps) return Declined{"there is no arithmetic between its dots"};
     for (const Op* op : all_ops(body_)) {
-      if (op->opcode == Opcode::ToShared || op->opcode == Opcode::Barrier) return groups_meet_at(*op);
+      if (op->opcode == Opcode::ToShared || op->opcode == Opcode::Barrier || is_tcgen05(*op))
+        return groups_meet_at(*op);
       if (is_loop(*op)) return Declined{"it holds another loop"};
     }
     return std::nullopt;

@@ -7,7 +7,7 @@
 #include "analysis/uses.h"
 #include "layout/hardware_layouts.h"
 #include "schedule/cost_model.h"
-#include "schedule/tensor_cores.h"
+#include "schedule/tcgen05.h"
 
 namespace tilewright {
 namespace {
@@ -30,10 +30,10 @@ std::optional<Declined> why_no_tensor_cores(const Op& dot) {
   return std::nullopt;
 }
 
-std::optional<Declined> why_not_wgmma(const Op& dot, const NativeOptions& options) {
-  if (auto why = why_no_tensor_cores(dot)) return why;
-  if (!options.target().has_wgmma) return Declined{"only sm_90 has it"};
+/// Why it is no dot for whole warpgroups, on whichever unit.
+std::optional<Declined> why_not_for_groups(const Op& dot, const NativeOptions& options) {
   if (options.wgmma == false) return Declined{"tw_wgmma is off"};
+  if (auto why = why_no_tensor_cores(dot)) return why;
   if (options.max_registers > 0 && options.max_registers < wgmma_registers(64))
     return Declined{"maxnreg is too low"};
   if (dot.result()->type.rank() != 2) return Declined{"the dot is batched"};
@@ -42,11 +42,18 @@ std::optional<Declined> why_not_wgmma(const Op& dot, const NativeOptions& option
   return std::nullopt;
 }
 
+std::optional<Declined> why_not_wgmma(const Op& dot, const NativeOptions& options) {
+  const Target target = options.target();
+  if (!target.has_wgmma && !target.has_tensor_memory) return Declined{cat("sm_", target.sm, " lacks it")};
+  if (auto why = why_not_for_groups(dot, options); why || target.has_wgmma) return why;
+  return why_not_tcgen05(dot);
+}
+
 /// Whether the kernel's only dot has too few rows for wgmma, and a long loop does little but fetch its
 /// factors.
 bool streams_through_thin_dot(const std::vector<Op*>& dots, const NativeOptions& options) {
   const Op& dot = *dots[0];
-  if (dots.size() > 1 || !options.target().has_wgmma || options.wgmma == false || why_no_tensor_cores(dot))
+  if (dots.size() > 1 || !options.target().has_tma || options.wgmma == false || why_no_tensor_cores(dot))
     return false;
   const Op* loop = dot.enclosing();
   if (loop == nullptr || loop->opcode != Opcode::For || dot.result()->type.rank() != 2) return false;
@@ -104,12 +111,15 @@ Team choose_team(const Kernel& kernel, Decisions& decisions) {
   std::erase_if(dots, [](const Op* op) { return op->opcode != Opcode::Dot; });
   if (dots.empty()) return team;
 
+  const Target target = decisions.options.target();
   std::vector<Op*> wgmmas = dots;
-  std::erase_if(wgmmas, [&](const Op* dot) { return why_not_wgmma(*dot, decisions.options).has_value(); });
+  std::erase_if(
+      wgmmas, [&](const Op* dot) { return !target.has_tma || why_not_for_groups(*dot, decisions.options); });
   team.roles = wants_roles(kernel, wgmmas,
                            wgmmas.empty() && streams_through_thin_dot(dots, decisions.options), decisions);
   if (decisions.does_without(kWgmma)) wgmmas.clear();
-  if (team.roles) team.warps = consumer_warps(kernel, wgmmas, team.warps);
+  if (team.roles)
+    team.warps = consumer_warps(kernel, wgmmas, target.has_tensor_memory ? kWarpsInGroup : team.warps);
   if (decisions.sums.warps != 0) team.warps = decisions.sums.warps;
   decisions.sums.warps = team.warps;
   const auto has_helper = [&](const Technique& role) {
@@ -119,6 +129,7 @@ Team choose_team(const Kernel& kernel, Decisions& decisions) {
   team.transforms = has_helper(kTransform);
   team.epilogue = has_helper(kEpilogue);
 
+  const bool may_wait = !team.roles && (decisions.options.cooperative || needs_own_block(kernel));
   const bool whole_rows = needs_whole_rows(kernel);
   for (Op* dot : dots) {
     std::optional<Declined> why = why_no_tensor_cores(*dot);
@@ -128,11 +139,12 @@ Team choose_team(const Kernel& kernel, Decisions& decisions) {
       continue;
     }
     why = team.warps < kWarpsInGroup ? Declined{"it takes 4 warps"} : why_not_wgmma(*dot, decisions.options);
+    if (!why && target.has_tensor_memory) why = why_not_tcgen05(*dot, team.warps, may_wait);
     const bool wgmma = decisions.adopt(kWgmma, dot->location, why);
     decisions.sums.on_wgmma |= wgmma;
-    team.units.push_back(
-        {dot->id, wgmma ? Unit::Wgmma : Unit::Mma, !wgmma && (whole_rows || !wgmmas.empty())});
-    decisions.note(dot->location, "dot", wgmma ? "wgmma" : "mma.sync");
+    const Unit unit = !wgmma ? Unit::Mma : target.has_wgmma ? Unit::Wgmma : Unit::Tcgen05;
+    team.units.push_back({dot->id, unit, !wgmma && (whole_rows || (target.has_wgmma && !wgmmas.empty()))});
+    decisions.note(dot->location, "dot", !wgmma ? "mma.sync" : target.has_wgmma ? "wgmma" : "tcgen05");
   }
   return team;
 }

@@ -9,7 +9,7 @@
 namespace tilewright {
 namespace {
 
-constexpr std::array kUnitNames{"fma", "mma", "wgmma"};
+constexpr std::array kUnitNames{"fma", "mma", "wgmma", "tcgen05"};
 
 }  // namespace
 
@@ -30,6 +30,7 @@ DotShape dot_shape(const Op& dot) {
 DotLayouts dot_layouts(const Op& dot, int warps) {
   switch (unit_of(dot)) {
     case Unit::Wgmma: return wgmma_layouts(dot_shape(dot), warps);
+    case Unit::Tcgen05: return tcgen05_layouts(dot_shape(dot), warps);
     case Unit::Mma: return mma_layouts(dot_shape(dot), warps, dot.flag("whole_rows"));
     default: return fma_layouts(dot_shape(dot), warps);
   }

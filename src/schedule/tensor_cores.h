@@ -6,12 +6,14 @@
 
 namespace tilewright {
 
-enum class Unit : uint8_t { Fma, Mma, Wgmma };
+enum class Unit : uint8_t { Fma, Mma, Wgmma, Tcgen05 };
 
 /// What assign_units recorded on the dot.
 Unit unit_of(const Op& dot);
 void set_unit(Op& dot, Unit unit);
-inline bool is_wgmma(const Op& op) { return op.opcode == Opcode::Dot && unit_of(op) == Unit::Wgmma; }
+inline bool is_tcgen05(const Op& op) { return op.opcode == Opcode::Dot && unit_of(op) == Unit::Tcgen05; }
+/// Or on tcgen05, which takes wgmma's place in a schedule: it reads shared memory, and runs until a wait.
+inline bool is_wgmma(const Op& op) { return op.opcode == Opcode::Dot && unit_of(op) >= Unit::Wgmma; }
 
 DotShape dot_shape(const Op& dot);
 DotLayouts dot_layouts(const Op& dot, int warps);

@@ -47,6 +47,12 @@ void write_headers(const ScratchFolder& folder) {
   folder.write("sim/kernel/primitives.h",
 #include "embedded/sim/kernel/primitives.h.inc"
   );
+  folder.write("sim/kernel/tensor_hardware.h",
+#include "embedded/sim/kernel/tensor_hardware.h.inc"
+  );
+  folder.write("sim/kernel/tensor_primitives.h",
+#include "embedded/sim/kernel/tensor_primitives.h.inc"
+  );
 }
 
 /// $CXX may hold several words, as in "ccache g++".

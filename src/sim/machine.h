@@ -17,7 +17,6 @@
 #include "sim/cluster.h"
 #include "sim/global_memory.h"
 #include "sim/kernel/hardware.h"
-#include "sim/kernel/tensor_hardware.h"
 #include "sim/operands.h"
 #include "sim/scheduler.h"
 
@@ -107,15 +106,15 @@ class Machine final : public tw::sim::Hardware {
   void wgmma_wait(Site site, int pending) override;
   void used_in_flight(Site site) override;
 
-  void tensor_allocate(Site site, uint32_t result, uint32_t columns);
-  void tensor_stop_allocating(Site site);
-  void tensor_free(Site site, uint32_t address, uint32_t columns);
-  void tensor_fence_before();
-  void tensor_fence_after();
-  void tensor_move(Site site, const tw::sim::TensorMove& move);
-  void tensor_wait(Site site, bool for_stores);
-  void tensor_mma(Site site, const tw::sim::TensorProduct& product);
-  void tensor_commit(Site site, uint32_t address, const uint16_t* blocks);
+  void tensor_allocate(Site site, uint32_t result, uint32_t columns) override;
+  void tensor_stop_allocating(Site site) override;
+  void tensor_free(Site site, uint32_t address, uint32_t columns) override;
+  void tensor_fence_before() override;
+  void tensor_fence_after() override;
+  void tensor_move(Site site, const tw::sim::TensorMove& move) override;
+  void tensor_wait(Site site, bool for_stores) override;
+  void tensor_mma(Site site, const tw::sim::TensorProduct& product) override;
+  void tensor_commit(Site site, uint32_t address, const uint16_t* blocks) override;
 
   // ---- What only PTX asks for ----
 

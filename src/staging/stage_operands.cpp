@@ -168,6 +168,7 @@ class Stager {
   bool stays_in_registers(const Use& factor) {
     const Op& dot = *factor.op;
     if (unit_of(dot) == Unit::Fma || (is_wgmma(dot) && factor.operand == 1)) return false;
+    if (is_tcgen05(dot) && value_of(factor)->type.element_bytes() != 2) return false;
     // What a loop does not change is for keep_resident to decide.
     for (const Op* outer = dot.enclosing(); is_wgmma(dot) && outer != nullptr; outer = outer->enclosing())
       if (is_loop(*outer) && !defined_inside(*value_of(factor), *outer)) return false;
@@ -233,7 +234,7 @@ class Stager {
       if (op->opcode != Opcode::ToShared) continue;
       const std::vector<Use>& readers = uses.of(op->result());
       const auto repeats = [&](const Use& use) {
-        return is_factor(use) && use.operand == 0 && unit_of(*use.op) != Unit::Fma &&
+        return is_factor(use) && use.operand == 0 && unit_of(*use.op) != Unit::Fma && !is_tcgen05(*use.op) &&
                use.op->parent != op->parent && is_loop(*use.op->enclosing());
       };
       if (!std::ranges::all_of(readers, repeats)) continue;

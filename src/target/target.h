@@ -7,11 +7,18 @@ struct Target {
   int sm = 90;
   int shared_bytes = 0;  ///< The most that one block may have.
   bool has_fp8_dots = false;
-  bool has_wgmma = false;  ///< And with it, roles and TMA.
+  bool has_wgmma = false;
   bool has_grid_dependencies = false;
+  bool has_tensor_memory = false;  ///< And with it, tcgen05.
+  bool has_tma = false;            ///< And with it, roles that trade registers.
+  bool has_multicast = false;
+  bool is_known = true;
+
+  /// Whether this GPU has all that code for `other` may use.
+  bool can_run(const Target& other) const;
 };
 
-/// Any GPU from sm_80 on. One that is not listed is taken to be like the nearest before it.
+/// Any GPU from sm_80 on. A later one than Hopper that is not listed gets only what all the others have.
 Target target_of(int sm);
 
 }  // namespace tilewright

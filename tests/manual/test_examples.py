@@ -39,6 +39,8 @@ NOT_RUN = {
     "pytest tests/gpu": "needs a GPU",
     "pytest tests/ptx": "is part of `make test`",
     "python tests/ptx/seed_errors.py": "builds for minutes",
+    "tilewright doctor --self-test": "needs a GPU. tests/plugin runs its parts",
+    "TILEWRIGHT_PLAN_FOR=sm_120 tilewright bench": "needs a GPU",
     "compute-sanitizer": "needs a GPU",
     "python benchmarks/repeats.py": "needs a GPU",
     "tilewright bench --rivals vendor": "needs a GPU",

@@ -18,6 +18,7 @@ SAMPLES = {
     "_provenance/log.py": "launch-log",
     "_provenance/manifest.py": "record",  # A record holds its manifest.
     "_provenance/record.py": "record",
+    "_self_test/verdict.py": "self-test",
     "_study/findings.py": "study",
     "_study/journal.py": "study-journal",
     "_tileir/store.py": "tile-store",

@@ -10,7 +10,6 @@ from plugin_kernels import check_add_one, check_product, compile_add_one, new_ad
 from triton.backends.nvidia.compiler import CUDAOptions
 
 import tilewright
-from tilewright._plugin.compiler import _point_to_tileir
 
 
 @pytest.fixture
@@ -173,14 +172,6 @@ def test_honoured(native, name, tmp_path):
 def test_a_register_limit_that_cannot_be_met_is_refused(native):
     with pytest.raises(tilewright.UnsupportedError, match="maxnreg=8 cannot be honoured"):
         compile_product(side=128, maxnreg=8)
-
-
-def test_sm_100_is_pointed_to_tileir_once(native, recwarn):
-    _point_to_tileir.cache_clear()
-    for arch, num_warps in (("sm120", 4), ("sm100", 4), ("sm100", 2)):
-        compile_add_one(arch=arch, num_warps=num_warps)
-    (warning,) = [str(each.message) for each in recwarn if "TILEWRIGHT=tileir" in str(each.message)]
-    assert "sm_100" in warning
 
 
 def test_bad_ptx_options_are_the_users_error(native):

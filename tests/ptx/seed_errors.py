@@ -66,27 +66,27 @@ ERRORS = {
 
 
 def search():
-    from stock import compile_to_ptx, simulate
+    from stock import compiled, simulate
     from stock_kernels import CORPUS, HAS_PAIRS
 
     import tilewright
 
-    compiled = {key: compile_to_ptx(make(), key[0]) for key, make in CORPUS.items() if key[0] == 100}
+    keys = [key for key in CORPUS if key[0] == 100]
 
     def fails(key, error):
         os.environ["SEEDED_FAULT"] = error
         launch = CORPUS[key]()
         try:
-            simulate(*compiled[key], launch)
+            simulate(*compiled(key), launch)
         except tilewright.KernelFaultError:
             return True
         return not launch.is_right()
 
-    if failing := [key for key in compiled if fails(key, "none")]:
+    if failing := [key for key in keys if fails(key, "none")]:
         sys.exit(f"{failing} fail with no error seeded")
     missed = []
     for error in (error for error in ERRORS if HAS_PAIRS or not error.startswith("pair")):
-        finder = next((name for sm, name in compiled if fails((sm, name), error)), None)
+        finder = next((name for sm, name in keys if fails((sm, name), error)), None)
         print(f"{error}: {f'fails {finder}' if finder else 'missed'}", flush=True)
         missed += [] if finder else [error]
     sys.exit(f"the corpus missed {', '.join(missed)}" if missed else 0)

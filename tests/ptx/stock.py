@@ -1,6 +1,9 @@
 """Has stock Triton compile a launch as far as PTX, for a GPU that need not be here, and simulates that."""
 
+import functools
+
 import torch
+from stock_kernels import CORPUS
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
@@ -33,6 +36,11 @@ def compile_to_ptx(launch, sm):
     for stage in stages.values():
         product = stage(product, metadata)
     return product, metadata
+
+
+@functools.cache
+def compiled(key):
+    return compile_to_ptx(CORPUS[key](), key[0])
 
 
 def _pointer(tensor):

@@ -102,7 +102,7 @@ def by_hand(
     SHAPE: gl.constexpr,
     COPY: gl.constexpr,
 ):
-    """Reaches what plain Triton does not: the other shapes of loads, copies to tensor memory, and pairs."""
+    """Reaches what plain Triton does not: the other shapes of moves, copies to tensor memory, and pairs."""
     BK: gl.constexpr = 32
     dtype: gl.constexpr = a.dtype.element_ty
     x = gl.allocate_shared_memory(dtype, [M, BK], SHARED)
@@ -113,6 +113,12 @@ def by_hand(
         done = mbarrier.allocate_mbarrier()
     else:
         done = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
+    if HAS_PAIRS:
+        layout: gl.constexpr = acc.get_reg_layout(instr_variant=SHAPE)
+    else:
+        layout: gl.constexpr = blackwell.get_tmem_reg_layout(gl.float32, (M, N), SUMS, 4, SHAPE)
+    m, n = gl.arange(0, M, gl.SliceLayout(1, layout)), gl.arange(0, N, gl.SliceLayout(0, layout))
+    acc.store(gl.load(c + m[:, None] * N + n[None, :]))
     mbarrier.init(done, count=1)
     for start in range(0, K, BK):
         x.store(load_rows(a, K, start, M, BK, LOADS))
@@ -122,14 +128,9 @@ def by_hand(
             gl.barrier(cluster=True)
         if COPY:
             blackwell.tcgen05_copy(x, first)
-        blackwell.tcgen05_mma(first, y.permute((1, 0)), acc, use_acc=start > 0, mbarriers=[done])
+        blackwell.tcgen05_mma(first, y.permute((1, 0)), acc, mbarriers=[done])
         mbarrier.wait(done, start // BK & 1)
     mbarrier.invalidate(done)
-    if HAS_PAIRS:
-        layout: gl.constexpr = acc.get_reg_layout(instr_variant=SHAPE)
-    else:
-        layout: gl.constexpr = blackwell.get_tmem_reg_layout(gl.float32, (M, N), SUMS, 4, SHAPE)
-    m, n = gl.arange(0, M, gl.SliceLayout(1, layout)), gl.arange(0, N, gl.SliceLayout(0, layout))
     gl.store(c + m[:, None] * N + n[None, :], acc.load(layout))
 
 
@@ -208,7 +209,7 @@ def attending(M, N, D, roles=False):
 
 def in_gluon(M, N, shape="32x32b", copy=False, pair=False):
     dtype = torch.float32 if copy else torch.float16
-    a, b, c = small_integers(M, 64, dtype), small_integers(N, 64, dtype), unwritten(M, N)
+    a, b, c = small_integers(M, 64, dtype), small_integers(N, 64, dtype), torch.randn(M, N).round()
     split = dict(cga_layout=[[1, 0]]) if pair else {}
     layouts = dict(
         SUMS=blackwell.TensorMemoryLayout((M // 2 if pair else M, N), col_stride=1, two_ctas=pair, **split),
@@ -216,7 +217,7 @@ def in_gluon(M, N, shape="32x32b", copy=False, pair=False):
         SHARED=gl.NVMMASharedLayout(32 * a.itemsize, 8 * a.itemsize, 2, **split),
     )
     keywords = dict(M=M, N=N, **layouts, SHAPE=shape, COPY=copy, num_ctas=2 if pair else 1)
-    return Launch(by_hand, (a, b, c, 64), keywords, c, a.double() @ b.double().T)
+    return Launch(by_hand, (a, b, c, 64), keywords, c, c + a.double() @ b.double().T)
 
 
 f16, bf16, e4m3, e5m2 = torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2
@@ -236,6 +237,9 @@ CORPUS = {
     (100, "transposed-b-64"): case(pointers, f16, 128, 32, 32, b_by_k=False),
     (100, "transposed-b-32"): case(pointers, f16, 128, 16, 32, b_by_k=False),
     (100, "64-rows"): case(pointers, f16, 64, 32, 32),
+    (100, "64-rows-transposed"): case(pointers, bf16, 64, 64, 16, a_by_k=False, b_by_k=False),
+    (100, "64-rows-fp8"): case(pointers, e5m2, 64, 16, 32, b_dtype=e4m3),
+    (100, "64-rows-tf32"): case(pointers, torch.float32, 64, 16, 32),
     (100, "f16-sums"): case(pointers, f16, 128, 16, 16, sums=f16),
     (100, "tf32"): case(pointers, torch.float32, 128, 16, 16),
     (100, "e4m3-by-e5m2"): case(pointers, e4m3, 128, 16, 64, b_dtype=e5m2),
@@ -250,9 +254,10 @@ CORPUS = {
     (100, "attention"): case(attending, 128, 32, 32),
     (100, "attention-64-rows"): case(attending, 64, 32, 32),
     (100, "attention-roles"): case(attending, 128, 32, 32, roles=True),
-    (100, "load-16x64b"): case(in_gluon, 128, 32, "16x64b"),
-    (100, "load-16x128b"): case(in_gluon, 128, 32, "16x128b"),
-    (100, "load-16x256b"): case(in_gluon, 128, 32, "16x256b"),
+    (100, "move-16x64b"): case(in_gluon, 128, 32, "16x64b"),
+    (100, "move-16x128b"): case(in_gluon, 128, 32, "16x128b"),
+    (100, "move-16x256b"): case(in_gluon, 128, 32, "16x256b"),
+    (100, "64-rows-16x256b"): case(in_gluon, 64, 32, "16x256b"),
     (100, "copied-a"): case(in_gluon, 128, 32, copy=True),
     (120, "descriptors"): case(descriptors, f16, 64, 32, 32),
 }

@@ -1,21 +1,15 @@
 """Stock Triton's own PTX gives right results in the simulator. That is what fixes the model of tcgen05."""
 
-import functools
 import re
 
 import pytest
 import torch
 import triton
-from stock import WAIVERS, compile_to_ptx, simulate
+from stock import WAIVERS, compiled, simulate
 from stock_kernels import CORPUS
 
 import tilewright
 from tilewright import _versions
-
-
-@functools.cache
-def compiled(key):
-    return compile_to_ptx(CORPUS[key](), key[0])
 
 
 def is_right(key, seed=0, waived=WAIVERS, edit=str):
@@ -60,7 +54,7 @@ def test_each_waived_rule_is_checked_otherwise(rule, name, fault):
     [
         ("attention", r"tcgen05\.wait::st[\w.]*;", "", "races with the tensor_store.*tensor_wait_for_stores"),
         ("attention", r"tcgen05\.wait::ld[\w.]*;", "", "races with the tensor_load.*tensor_wait_for_loads"),
-        ("load-16x64b", r"mbarrier\.try_wait.*;", "mov.pred complete, 1;", "races with the tensor_mma"),
+        ("move-16x64b", r"mbarrier\.try_wait.*;", "mov.pred complete, 1;", "races with the tensor_mma"),
         ("copied-a", r"@%p\d+ tcgen05\.cp.*;", "", "tensor memory, which nothing has written"),
         ("copied-a", r"fence\.proxy\.async.*;", "", "tensor_copy .* lacks a proxy fence"),
         ("tf32", r"@%p\d+ tcgen05\.dealloc.*;", "", "has no tensor_free"),

@@ -202,7 +202,7 @@ def test_no_wgmma_is_wider_than_a_threads_registers(tile, options):
     assert "wgmma.mma_async" in ptx and f"m64n{tile[1]}k16" not in ptx
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_89", "sm_100", "sm_120"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_89"])
 @pytest.mark.parametrize("backend", ["sim"], indirect=True)
 def test_other_gpus_run_in_the_simulator_and_assemble(backend, monkeypatch, target):
     monkeypatch.setenv("TILEWRIGHT_TARGET", target)
@@ -212,7 +212,7 @@ def test_other_gpus_run_in_the_simulator_and_assemble(backend, monkeypatch, targ
     arguments = (a, b, c, 144, 80, 272, *a.stride(), *b.stride(), *c.stride(), 128, 128, 64)
     compiled = kernel[(2, 1)](*arguments, num_stages=5)
     assert_exact(c, product(a, b))
-    assert f"ring: {5 if target in ('sm_80', 'sm_100') else 3} slots" in compiled.metadata.tw_schedule
+    assert f"ring: {5 if target == 'sm_80' else 3} slots" in compiled.metadata.tw_schedule
     with tilewright.backend("native"):
         ptx = kernel.warmup(*arguments, grid=(2, 1), num_stages=5).asm["ptx"]
     assert f".target {target}" in ptx and "mma.sync" in ptx and "cp.async.cg" in ptx

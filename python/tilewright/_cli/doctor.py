@@ -14,7 +14,7 @@ from typing import Any, Literal
 import tilewright
 from tilewright import _settings, _versions
 from tilewright._build_id import build_id
-from tilewright._cli import output
+from tilewright._cli import output, self_test
 
 _OLDEST = {"triton": _versions.OLDEST, "torch": _versions.OLDEST_TORCH}
 _REINSTALL = "pip install --force-reinstall --no-deps .   (in Tilewright's source folder)"
@@ -31,10 +31,15 @@ class Check:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--patches", action="store_true", help="list each name that is replaced in a library")
+    parser.add_argument(
+        "--self-test", action="store_true", help="check and time native against stock Triton on this GPU"
+    )
     output.add_json_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.self_test:
+        return self_test.run(arguments.json)
     checks = [_extension(), _package("triton"), _package("torch"), _plug_in(), _variables(), _host_compiler()]
     if checks[0].status == "ok":
         # The GPU before NVRTC: importing torch decides which NVRTC is used.
@@ -98,6 +103,8 @@ def _variables() -> Check:
         _settings.target()
         _settings.fallback("tileir")
         _settings.eager_variants()
+        _settings.plan_for()
+        _settings.untested_gpu()
         if _settings.option_rules():
             from tilewright._plugin import option_rules
 
@@ -173,10 +180,15 @@ def _gpu() -> Check:
             fix = "pip install --force-reinstall torch"
             return Check("gpu", "absent", "this torch was built without CUDA", fix)
         return Check("gpu", "absent", "torch sees none; the cpu and sim backends need none")
+    from tilewright._plugin.untested_gpus import why_untested
+
     major, minor = torch.cuda.get_device_capability()
     card = f"{torch.cuda.get_device_name()} (sm_{major}{minor})"
-    if (major, minor) != (9, 0):
-        return Check("gpu", "absent", f"{card}; the native backend needs a Hopper GPU (sm_90)")
+    if major < 8:
+        return Check("gpu", "absent", f"{card}; the native backend needs sm_80 or later")
+    if why := why_untested(10 * major + minor):
+        detail = f"{card}; stock Triton takes kernels from native until the self-test has passed: {why}"
+        return Check("gpu", "absent", detail, "tilewright doctor --self-test")
     return Check("gpu", "ok", card)
 
 

@@ -14,7 +14,7 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.compiler import ASTSource
 
-from tilewright import _C, _ttir
+from tilewright import _C, _settings, _ttir
 from tilewright._errors import UserError
 from tilewright._fuzz.case import ELEMENTS, Case, Pointer
 
@@ -139,6 +139,7 @@ class Compilation:
     def native_options(self, denied: frozenset[str]) -> _C.NativeOptions:
         options = _C.NativeOptions()
         options.denied, options.fuse = set(denied - {_FITS}), False  # It is prepared.
+        options.sm = _settings.target()
         for name, value in self.options.items():
             setattr(options, name.removeprefix("tw_"), value)
         options.frugal |= _FITS in denied

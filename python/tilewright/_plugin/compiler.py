@@ -1,7 +1,5 @@
 """What Triton calls a backend: it parses options and lists the stages of a compilation."""
 
-import functools
-import warnings
 from typing import Any
 
 from triton.backends.compiler import GPUTarget, Language
@@ -11,15 +9,6 @@ from tilewright import _settings, _versions
 from tilewright._plugin import bridge, cache_hooks, libdevice, library_caches, stock_abi
 from tilewright._plugin.options import Options
 from tilewright._plugin.selection import selection
-
-
-@functools.cache
-def _point_to_tileir(sm: int) -> None:
-    warnings.warn(
-        f"Tilewright's native backend does not use the tensor cores that sm_{sm} adds, so its dots may be "
-        "slower than stock Triton's. TILEWRIGHT=tileir uses them",
-        stacklevel=2,
-    )
 
 
 class Compiler(CUDABackend):
@@ -41,8 +30,6 @@ class Compiler(CUDABackend):
             return stock
         _versions.check_triton()
         options = Options.extend(stock, given, self._default)
-        if options.tw_backend == "native" and 100 <= options.sm < 120:
-            _point_to_tileir(options.sm)
         if options.tw_backend in ("native", "tileir"):
             libdevice.warn_if_set_for_all()
         return options

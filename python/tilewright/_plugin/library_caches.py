@@ -11,6 +11,7 @@ from triton import knobs
 from tilewright import _settings
 from tilewright._build_id import build_id
 from tilewright._imports import after_import
+from tilewright._plugin import untested_gpus
 from tilewright._plugin.patches import HELION_KEYS, INDUCTOR_KEYS, VLLM_KEYS
 from tilewright._plugin.selection import selection
 
@@ -23,7 +24,9 @@ def identity() -> str:
 
 def identity_of(name: str) -> str:
     """All that decides which code a kernel gets on this backend, beside Triton's own key."""
-    settings = repr((_settings.compiler_variables(), knobs.compilation.override))
+    settings = repr(
+        (_settings.compiler_variables(), knobs.compilation.override, untested_gpus.passed_tests())
+    )
     return f"tilewright-{name}-{build_id()}-{hashlib.sha256(settings.encode()).hexdigest()[:16]}"
 
 

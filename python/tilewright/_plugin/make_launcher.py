@@ -34,8 +34,9 @@ def make_launcher(source: Any, metadata: Any) -> Callable[..., None]:
 
         return Router(source, metadata, signature_of(source), launcher)
     # Here rather than where it is compiled, which a warm cache skips.
-    if getattr(metadata, "tw_fell_back", False) and metadata.name not in _warned:
-        _warned.add(metadata.name)
+    subject = getattr(metadata, "tw_untested", metadata.name)  # An untested GPU gets one for all its kernels.
+    if getattr(metadata, "tw_fell_back", False) and subject not in _warned:
+        _warned.add(subject)
         warnings.warn(
             f"Tilewright left {metadata.name} to stock Triton: {metadata.tw_stock_reason}", stacklevel=2
         )

@@ -9,7 +9,7 @@ from triton.backends.nvidia.compiler import CUDAOptions
 from tilewright import _settings
 from tilewright._build_id import build_id, toolchain_id
 from tilewright._errors import UnsupportedError, UserError
-from tilewright._plugin import libdevice, option_rules, stock_abi
+from tilewright._plugin import libdevice, option_rules, stock_abi, untested_gpus
 from tilewright._plugin.option_names import SWITCHES
 from tilewright._plugin.selection import selection
 from tilewright._techniques import TECHNIQUES, Techniques
@@ -89,11 +89,16 @@ class Options(Techniques, CUDAOptions):
 
     def hash(self) -> str:
         parts = [super().hash(), build_id(), self.may_fall_back(), knobs.compilation.disable_line_info]
+        if self.tw_backend in ("native", "sim"):
+            parts += [_settings.plan_for(), self.why_untested()]
         if self.tw_backend == "tileir":
             from tilewright._plugin import tile_options
 
             parts.append(tile_options.cache_key(self.tileir_tileiras_path))
         return "-".join(map(str, [*parts, toolchain_id(self.tw_backend)]))
+
+    def why_untested(self) -> str | None:
+        return untested_gpus.why_untested(self.sm) if self.tw_backend == "native" else None
 
     def may_fall_back(self) -> bool:
         return _settings.fallback(self.tw_backend)
@@ -102,7 +107,9 @@ class Options(Techniques, CUDAOptions):
         from tilewright import _C
 
         native = _C.NativeOptions()
-        native.sm = self.sm
+        native.sm = _settings.plan_for() or self.sm
+        if not _C.target_of(self.sm).can_run(_C.target_of(native.sm)):
+            raise UserError(f"TILEWRIGHT_PLAN_FOR: sm_{self.sm} lacks something that sm_{native.sm} has")
         native.num_warps = self.num_warps
         native.num_stages = self.num_stages
         native.max_registers = self.maxnreg or 0
@@ -113,6 +120,8 @@ class Options(Techniques, CUDAOptions):
         native.denied = set(filter(None, denied.split(",")))
         for name in TECHNIQUES:
             setattr(native, name, getattr(self, f"tw_{name}"))
+        if self.why_untested():  # Merging programs could make a small dot large.
+            native.wgmma = False
         return native
 
     def reason_for_stock(self) -> str | None:

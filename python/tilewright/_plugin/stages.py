@@ -14,7 +14,7 @@ from triton.runtime.errors import OutOfResources, PTXASError
 from tilewright import _C, _settings, _ttir
 from tilewright._errors import InternalError, UnsupportedError, UserError
 from tilewright._files import display
-from tilewright._plugin import cache_hooks, overrides, stock_abi, tileir
+from tilewright._plugin import cache_hooks, overrides, stock_abi, tileir, untested_gpus
 from tilewright._plugin.building import BINARY_STAGE, Metadata, Products, best_plan, build
 from tilewright._plugin.options import Options
 from tilewright._plugin.stage_files import STOCK_STAGES, StageFiles
@@ -121,6 +121,8 @@ class _Compilation:
             self._products = self._compile(source, metadata)
         except (UnsupportedError, OutOfResources) as refusal:
             is_unsupported = isinstance(refusal, UnsupportedError)
+            if isinstance(refusal, untested_gpus.UntestedError):
+                only_stock = metadata["tw_untested"] = str(refusal)
             is_allowed = (
                 only_stock or self._options.tw_auto or (is_unsupported and self._options.may_fall_back())
             )
@@ -162,8 +164,12 @@ class _Compilation:
     def _compile(self, source: Any, metadata: Metadata) -> Products:
         """Gives each stage's product. `metadata` changes only if all went well."""
         backend = self._options.tw_backend
+        why_untested = self._options.why_untested()
+        untested_gpus.check_gpu(self._options.sm, why_untested)
         self._options.refuse_what_we_cannot_honour()
         prepared = self._prepare(source)
+        if self._options.tw_wgmma is not False:
+            untested_gpus.check_dots(prepared, self._options.sm, why_untested)
         self._options.refuse_if_clusters_show(prepared)
         compile_for_backend = {"cpu": self._for_cpu, "tileir": self._for_tileir}.get(backend, self._for_cuda)
         products = compile_for_backend(prepared, metadata)

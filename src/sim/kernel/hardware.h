@@ -4,6 +4,7 @@
 #pragma once
 
 #include "device/types.h"
+#include "sim/kernel/tensor_hardware.h"
 
 namespace tw::sim {
 
@@ -104,6 +105,16 @@ class Hardware {
   virtual void wgmma_wait(Site site, int pending) = 0;
   /// The thread is converting or storing a value whose bits are kInFlight.
   virtual void used_in_flight(Site site) = 0;
+
+  virtual void tensor_allocate(Site site, u32 result, u32 columns) = 0;
+  virtual void tensor_stop_allocating(Site site) = 0;
+  virtual void tensor_free(Site site, u32 address, u32 columns) = 0;
+  virtual void tensor_fence_before() = 0;
+  virtual void tensor_fence_after() = 0;
+  virtual void tensor_move(Site site, const TensorMove& move) = 0;
+  virtual void tensor_wait(Site site, bool for_stores) = 0;
+  virtual void tensor_mma(Site site, const TensorProduct& product) = 0;
+  virtual void tensor_commit(Site site, u32 barrier, const u16* blocks) = 0;
 };
 
 /// What a kernel's library exports, as `tw_sim_entry`.

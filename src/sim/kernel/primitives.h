@@ -5,6 +5,7 @@
 
 #include "sim/kernel/hardware.h"
 #include "sim/kernel/numbers.h"
+#include "sim/kernel/tensor_primitives.h"
 
 extern "C" void* memcpy(void*, const void*, __SIZE_TYPE__) noexcept;
 

@@ -1,0 +1,208 @@
+// The role's warps meet at a barrier, and one thread then issues a dot for them all. Its commit stands in for
+// wgmma's groups, so a schedule's waits and releases mean the same on both units.
+#include "cuda/emit_tensor_dots.h"
+
+#include <algorithm>
+
+#include "cuda/descriptor.h"
+#include "schedule/tcgen05.h"
+
+namespace tilewright {
+namespace {
+
+/// The most registers that one load or store moves.
+constexpr int kMostSums = 32;
+constexpr int kMostOperandWords = 16;
+
+bool has_tensor_dots(const Block& code) {
+  return std::ranges::any_of(all_ops(code), [](const Op* op) { return is_tcgen05(*op); });
+}
+
+void wait_for_commits(Emitter& e, int64_t pending) { e.out.line("commits.wait<", pending, ">();"); }
+
+void meet_at_tensor_memory(Emitter& e) {
+  e.out.line("tensor_fence_before();");
+  e.sync();
+  e.out.line("tensor_fence_after();");
+}
+
+/// A tile in tensor memory. Each of a thread's bands of 16 rows is `width` columns wide.
+class TensorTile {
+ public:
+  TensorTile(const Emitter& e, const Value& tile, const Columns& columns)
+      : first_(columns.first),
+        width_(static_cast<int>(tile.type.shape[1]) * tile.type.element_bytes() / 4),
+        bands_(e.layout(tile).registers.then(coordinate_map(tile.type.shape, 0))) {
+    std::erase_if(bands_.images, [](uint32_t rows) { return rows < 16; });
+    for (uint32_t& rows : bands_.images)
+      rows = rows < kTensorLanes ? rows << 16 : rows / kTensorLanes * width_;
+  }
+
+  int words() const { return width_ / 2 << bands_.bits(); }
+  /// Where the `m`th block of 128 rows begins.
+  std::string block(const std::string& m) const { return cat("tensor + ", first_, " + ", width_, " * ", m); }
+
+  /// Moves all of a thread's `words` by calls of `primitive`, which takes the address first if it `stores`.
+  void move(Emitter& e, const char* primitive, bool stores, const std::string& words, int most) const {
+    const int count = std::min(most, width_ / 2);
+    const std::string address = cat("own_lanes + ", first_, " + ", mapping(bands_, "m"), " + 2 * i");
+    const std::string registers = cat("&", words, "[", width_ / 2, " * m + i]");
+    e.out.line("TW_EACH(m, ", 1 << bands_.bits(), ") TW_EACH_STEP(i, ", width_ / 2, ", ", count, ") ",
+               primitive, "<", count, ">(", stores ? address : registers, ", ", stores ? registers : address,
+               ");");
+  }
+
+ private:
+  int first_;
+  int width_;
+  BitMap bands_;  ///< From a band to its address.
+};
+
+/// The accumulator that a value is, or will be, in tensor memory.
+struct Sums {
+  Sums(const Emitter& e, const Value& value)
+      : index(e.memory.tensor.indices.at(&value)),
+        accumulator(e.memory.tensor.accumulators[index]),
+        tile(e, value, accumulator.columns) {}
+
+  static std::string flag(size_t index) { return cat("has_begun_", index); }
+  std::string flag() const { return flag(index); }
+
+  size_t index;
+  const Accumulator& accumulator;
+  TensorTile tile;
+};
+
+/// Defines `result` as what `value` has in tensor memory. The products must have finished.
+void load_sums(Emitter& e, const Value& value, const Value& result) {
+  const Sums sums(e, value);
+  const bool is_carried = sums.accumulator.is_carried;
+  const std::string first_value =
+      !is_carried || sums.accumulator.starts_at_zero ? "0" : e.element(value, "i");
+  const std::string name = e.declare(result);
+  if (is_carried) e.out.open("if (", sums.flag(), ")");
+  sums.tile.move(e, "tensor_load", false, name, kMostSums);
+  e.out.line("tensor_wait_for_loads();");
+  e.out.line("TW_EACH(i, ", sums.tile.words(), ") pin(", name, "[i]);");
+  if (!is_carried) return;
+  e.out.open_else();
+  e.out.line("TW_EACH(i, ", sums.tile.words(), ") ", name, "[i] = ", first_value, ";");
+  e.out.close();
+  e.out.line(sums.flag(), " = false;");
+}
+
+/// Writes what the dot takes from registers to tensor memory. Gives whether its accumulator holds anything.
+std::string store_inputs(Emitter& e, const Op& dot, const Sums& sums) {
+  const Value& a = *dot.operands[0];
+  const Value& addend = *dot.operands[2];
+  const bool is_chained = addend.is(Opcode::Dot) && addend.op->flag("async");
+  const bool is_carried = !is_chained && sums.accumulator.is_carried;
+  const bool is_empty = !is_chained && sums.accumulator.starts_at_zero;
+  if (!is_chained && !is_empty) {
+    is_carried ? e.out.open("if (!", sums.flag(), ")") : e.out.open();
+    sums.tile.move(e, "tensor_store", true, e.array(addend), kMostSums);
+    if (!a.type.is_tensor()) e.out.line("tensor_wait_for_stores();");
+    e.out.close();
+  }
+  if (a.type.is_tensor()) {
+    const TensorTile tile(e, a, e.memory.tensor.operands.at(&dot));
+    const std::string elements = e.array(a);
+    e.out.line("u32 words[", tile.words(), "]; memcpy(words, ", elements, ", sizeof words);");
+    tile.move(e, "tensor_store_operand", true, "words", kMostOperandWords);
+    e.out.line("tensor_wait_for_stores();");
+  }
+  return !is_empty ? "true" : is_carried ? "k > 0 || " + sums.flag() : "k > 0";
+}
+
+void issue_products(Emitter& e, const Op& dot, const Sums& sums, const std::string& accumulates) {
+  const Value& a = *dot.operands[0];
+  const Value& b = *dot.operands[1];
+  const DotShape shape = dot_shape(dot);
+  const int64_t rows = std::min<int64_t>(shape.rows, kTensorLanes);
+  const int64_t columns = std::min<int64_t>(shape.columns, kWgmmaMaxColumns);
+  const BitMap bands = multiples(rows, shape.rows);
+  const BitMap blocks = multiples(columns, shape.columns);
+  const BitMap steps = multiples(kInstructionDepthBytes / shape.element_bytes, shape.depth);
+
+  const Descriptor second(b, 0);
+  e.out.line("const u64 b = ", second.make_for_tcgen05(e.name(b)), ";");
+  std::string first_operand;
+  bool is_transposed = false;
+  if (a.type.is_tensor()) {
+    first_operand = cat(TensorTile(e, a, e.memory.tensor.operands.at(&dot)).block("m"), " + ",
+                        kInstructionDepthBytes / 4, " * k");
+  } else {
+    const Descriptor first(a, 1);
+    e.out.line("const u64 a = ", first.make_for_tcgen05(e.name(a)), ";");
+    first_operand = "a + " + first.moved(steps, bands, "m");
+    is_transposed = first.transposed();
+  }
+  e.out.line("constexpr u32 form = product_descriptor<", rows, ", ", columns, ", ", name_of(a.type.scalar),
+             ", ", name_of(b.type.scalar), is_transposed ? ", true" : ", false",
+             second.transposed() ? ", true>;" : ", false>;");
+  e.out.line("TW_EACH(k, ", 1 << steps.bits(), ") TW_EACH(m, ", 1 << bands.bits(), ") TW_EACH(n, ",
+             1 << blocks.bits(), ") ", a.type.is_tensor() ? "tensor_mma_from_tensor_memory<" : "tensor_mma<",
+             name_of(a.type.scalar), ">(", sums.tile.block("m"), " + ", columns, " * n, ", first_operand,
+             ", b + ", second.moved(steps, blocks, "n"), ", form, ", accumulates, ");");
+  e.out.line("commits.commit();");
+}
+
+}  // namespace
+
+void open_tensor_memory(Emitter& e, const Block& code) {
+  if (!has_tensor_dots(code)) return;
+  const int address = e.memory.commits + 8 * kCommitSlots;
+  e.out.line("Commits<", kCommitSlots, "> commits{shared + ", e.memory.commits, "};");
+  e.out.line("if (thread == 0) commits.initialize();");
+  e.out.line("sync_warp();");
+  e.out.line("if (warp == 0) tensor_allocate<", e.memory.tensor.allocated, ">(shared + ", address, ");");
+  meet_at_tensor_memory(e);
+  e.out.line("const u32 tensor = read_shared<u32>(shared + ", address, ");");
+  e.out.line("const u32 own_lanes = tensor + ((warp % 4 * 32 + warp / 4 * 16) << 16);");
+  for (size_t i = 0; i < e.memory.tensor.accumulators.size(); ++i)
+    if (e.memory.tensor.accumulators[i].is_carried) e.out.line("bool ", Sums::flag(i), " = false;");
+}
+
+void close_tensor_memory(Emitter& e, const Block& code) {
+  if (!has_tensor_dots(code)) return;
+  wait_for_commits(e, 0);
+  meet_at_tensor_memory(e);
+  e.out.line("if (warp == 0) tensor_free<", e.memory.tensor.allocated, ">(tensor);");
+}
+
+void emit_tensor_dot(Emitter& e, const Op& dot) {
+  const Value& result = *dot.result();
+  const Sums sums(e, result);
+  e.out.open();
+  const std::string accumulates = store_inputs(e, dot, sums);
+  // No warp may still need the phase that this dot's commit will follow.
+  wait_for_commits(e, sums.accumulator.mixes_kinds ? 0 : kCommitSlots - 1);
+  meet_at_tensor_memory(e);
+  e.out.open("if (warp == 0 && elect_one())");
+  issue_products(e, dot, sums, accumulates);
+  e.out.close();
+  e.out.line("sync_warp(); ++commits.issued;",
+             sums.accumulator.is_carried ? cat(" ", sums.flag(), " = true;") : "");
+  e.out.close();
+
+  // In flight, it has no registers. It takes the addend's name, so that control flow has nothing to move.
+  const std::string* stored = e.storage(*dot.operands[2]);
+  stored != nullptr ? e.bind(result, *stored) : e.bind_uniform(result, "0.0F");
+  if (dot.flag("async")) return;
+  wait_for_commits(e, 0);
+  load_sums(e, result, result);
+}
+
+void emit_tensor_dot_wait(Emitter& e, const Op& wait) {
+  wait_for_commits(e, wait.integer("pending"));
+  for (const auto& result : wait.results) {
+    const Value& value = *wait.operands[result->index];
+    const bool was_loaded = value.is(Opcode::Dot) && !value.op->flag("async");
+    if (e.memory.tensor.indices.contains(&value) && !was_loaded)
+      load_sums(e, value, *result);
+    else
+      e.bind(*result, e.array(value));
+  }
+}
+
+}  // namespace tilewright

@@ -1,0 +1,126 @@
+"""Dots on tcgen05 for sm_100, and a producer beside mma.sync for sm_120."""
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from products import assert_exact, by_tma, ints, matmul_kernel, poisoned, product, remarks
+from triton.compiler import compiler
+
+import tilewright
+
+
+@pytest.fixture
+def target(request, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_TARGET", request.param)
+    # Triton remembers the first target's shared memory.
+    monkeypatch.setattr(compiler, "max_shared_mem", compiler.max_shared_mem.__wrapped__)
+    torch.manual_seed(0)
+    with tilewright.backend("sim"):
+        yield request.param
+
+
+def on(*targets):
+    return pytest.mark.parametrize("target", targets, indirect=True)
+
+
+def multiply(M, N, K, tile, device="cpu", dtype=torch.float16, **options):
+    """With a kernel of its own, because one remembers its first target."""
+    a, b = ints(device, M, max(K, 16), dtype=dtype)[:, :K], ints(device, K, N, dtype=dtype)
+    c = poisoned(device, M, N)
+    arguments = (a, b, c, M, N, K, *a.stride(), N, 1, *c.stride(), *tile)
+    kernel = triton.jit(matmul_kernel.fn)[triton.cdiv(M, tile[0]), triton.cdiv(N, tile[1])](
+        *arguments, **options
+    )
+    assert_exact(c, product(a, b))
+    return kernel
+
+
+@on("sm_100")
+@pytest.mark.parametrize(
+    ("tile", "options", "columns"),
+    [
+        ((128, 256, 32), dict(tw_specialize=True, num_warps=8), 256),
+        ((256, 64, 32), dict(tw_specialize=True, tw_multicast=True), 128),
+        ((128, 32, 32), dict(tw_specialize=False, num_stages=2), 32),
+        ((64, 16, 32), dict(tw_specialize=False, tw_overlap=False), 32),
+    ],
+    ids=str,
+)
+def test_a_product_stays_in_tensor_memory(target, tile, options, columns, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_SIM_SEED", str(tile[1]))
+    kernel = multiply(5 * tile[0] + 16, tile[1], 208, tile, tw_wgmma=True, **options)
+    assert "tcgen05" in remarks(kernel, "dot")
+    assert f"tensor memory: {columns} columns\ncolumns 0-" in kernel.metadata.tw_schedule
+    assert all(by_tma(kernel)) == options["tw_specialize"]
+
+
+def biased_kernel(a, b, bias, c, lengths):
+    side, program = tl.arange(0, 64), tl.program_id(0)
+    at = side[:, None] * 64 + side[None, :]
+    acc = tl.load(bias + at)
+    for step in range(tl.load(lengths + program)):
+        acc = tl.dot(tl.load(a + step * 4096 + at), tl.load(b + step * 4096 + at), acc)
+    tl.store(c + program * 4096 + at, acc)
+
+
+@on("sm_100")
+@pytest.mark.parametrize("roles", [False, True])
+def test_a_loop_that_may_not_run_keeps_its_first_sum(target, roles):
+    a, b, bias = ints("cpu", 6, 64, 64), ints("cpu", 6, 64, 64), ints("cpu", 64, 64, dtype=torch.float32)
+    lengths, c = torch.tensor([0, 6, 0, 0, 1, 3, 0, 2, 0], dtype=torch.int32), poisoned("cpu", 9, 64, 64)
+    triton.jit(biased_kernel)[(9,)](a, b, bias, c, lengths, tw_wgmma=True, tw_specialize=roles)
+    assert_exact(c, torch.stack([bias + product(a[:n], b[:n]).sum(0) for n in lengths]))
+
+
+def mixed_kernel(a, b, c, steps):
+    side = tl.arange(0, 64)
+    at = side[:, None] * 64 + side[None, :]
+    acc = tl.zeros((64, 64), tl.float32)
+    for step in range(steps):
+        acc = tl.dot(tl.load(a + step * 4096 + at), tl.load(a + step * 4096 + at), acc)
+        acc = tl.dot(tl.load(b + step * 4096 + at), tl.load(b + step * 4096 + at), acc)
+    tl.store(c + at, acc)
+
+
+@on("sm_103")
+def test_products_of_two_kinds_wait_for_each_other(target):
+    a, b, c = ints("cpu", 3, 64, 64), ints("cpu", 3, 64, 64, dtype=torch.float32), poisoned("cpu", 64, 64)
+    triton.jit(mixed_kernel)[(1,)](a, b, c, 3, tw_wgmma=True)
+    assert_exact(c, (product(a, a) + product(b, b)).sum(0))
+
+
+@on("sm_100")
+@pytest.mark.parametrize(
+    ("tile", "options", "reason"),
+    [
+        ((64, 32, 32), dict(num_warps=8, tw_specialize=False), "8 warps need 128 rows"),
+        ((128, 32, 32), dict(num_warps=16, tw_specialize=False), "it takes 4 or 8 warps"),
+        ((512, 256, 16), dict(num_warps=8), "it would need column 1024 of tensor memory"),
+    ],
+)
+def test_what_tcgen05_cannot_take_is_declined_with_its_reason(target, tile, options, reason):
+    with pytest.raises(tilewright.UserError, match=f"tw_wgmma=True cannot be met, because {reason}"):
+        multiply(64, 32, 32, tile, tw_wgmma=True, **options)
+
+
+@on("sm_120", "sm_121")
+def test_sm_120_has_a_producer_and_tma_in_99_kb(target):
+    kernel = multiply(400, 272, 208, (128, 128, 64), tw_specialize=True)
+    assert "mma.sync" in remarks(kernel, "dot") and by_tma(kernel) == [True, True]
+    assert "grid: persistent" in kernel.metadata.tw_schedule and kernel.metadata.shared <= 99 << 10
+    with pytest.raises(tilewright.UserError, match="tw_multicast=True cannot be met"):
+        multiply(256, 128, 64, (128, 128, 64), tw_specialize=True, tw_multicast=True)
+
+
+def test_another_gpus_plan_can_be_forced(backend, device, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_PLAN_FOR", "sm_120")
+    kernel = multiply(1168, 656, 336, (128, 128, 64), device, tw_specialize=True)
+    assert "mma.sync" in remarks(kernel, "dot") and by_tma(kernel) == [True, True]
+    assert kernel.metadata.target.arch == 90 and kernel.metadata.shared <= 99 << 10
+
+
+def test_a_plan_that_the_gpu_cannot_run_is_refused(backend, device, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_PLAN_FOR", "sm_100")
+    with pytest.raises(tilewright.UserError, match="sm_90 lacks something that sm_100 has"):
+        multiply(128, 128, 64, (128, 128, 64), device)
