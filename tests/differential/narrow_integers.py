@@ -6,10 +6,8 @@ python narrow_integers.py FIRST_SEED COUNT
 import random
 import sys
 
-from ptx_reader import run_block
-
+from tilewright import _C
 from tilewright._fuzz.case import ELEMENTS, Case, Pointer, Storage
-from tilewright._fuzz.compilation import arguments_of
 from tilewright._fuzz.executors import _Run
 from tilewright._nvrtc import nvrtc
 
@@ -81,7 +79,7 @@ def difference(case, edit=str):
     run = _Run(case)
     program = run.variants[0].program
     ptx = edit(nvrtc().assemble(program.cuda, "kernel.cu", sm=90, line_info=False, entry_registers=0).ptx)
-    got = run_block(ptx, program.plan["threads"], [x.address for x in arguments_of(case, 0)], run.initial[0])
+    got = run.on_host(0, lambda _: _C.Variant.in_simulator(ptx.encode(), program.plan))
     return case.difference(run.wanted, got)
 
 

@@ -1,11 +1,13 @@
 """What NVRTC makes of our own kernels is right, on every target. The simulator's C++ never sees NVRTC."""
 
-import dataclasses
+import re
+import types
 
 import pytest
 import torch
 import triton
 import triton.language as tl
+from stock_kernels import pointers
 from triton.compiler import compiler
 from triton.language.extra import libdevice
 
@@ -73,17 +75,24 @@ def test_calls_local_memory_and_assertions():
         kernel[(1,)](-x, out, total)
 
 
-def test_a_fault_of_nvrtc_would_show(monkeypatch):
+@pytest.mark.parametrize(
+    ("lost", "fault"),
+    [
+        ("bar.sync", "barrier_init|nothing has written|races with the tensor_allocate"),
+        ("tcgen05.fence::before_thread_sync", "tensor_free .* races with the tensor_load"),
+        ("tcgen05.fence::after_thread_sync", "tensor_load .* races with the tensor_mma"),
+        ("fence.proxy.async", "tensor_mma .* lacks a proxy fence"),
+    ],
+)
+def test_an_instruction_that_nvrtc_lost_would_show(lost, fault, monkeypatch, tmp_path):
+    monkeypatch.setenv("TILEWRIGHT_TARGET", "sm_100")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     assemble = building._assemble
 
-    def without_barriers(*arguments):
-        ptx = assemble(*arguments).ptx.replace("bar.sync", "// ")
-        return dataclasses.make_dataclass("Assembly", ["ptx"])(ptx)
+    def faulty(*arguments):
+        return types.SimpleNamespace(ptx=re.sub(f"{lost}.*;", "", assemble(*arguments).ptx))
 
-    @triton.jit
-    def total(x, out):
-        tl.store(out, tl.sum(tl.load(x + tl.arange(0, 1024))))
-
-    monkeypatch.setattr(building, "_assemble", without_barriers)
-    with pytest.raises(tilewright.KernelFaultError, match=r"test_nvrtc_ptx\.py:\d+: load_shared"):
-        total[(1,)](torch.ones(1024), torch.ones(1))
+    monkeypatch.setattr(building, "_assemble", faulty)
+    launch = pointers(torch.float16, 64, 16, 16, tw_wgmma=True, tw_specialize=False)
+    with pytest.raises(tilewright.KernelFaultError, match=rf"stock_kernels\.py:\d+: .*({fault})"):
+        triton.jit(launch.kernel.fn)[launch.grid](*launch.arguments, **launch.keywords)

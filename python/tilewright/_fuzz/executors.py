@@ -13,7 +13,7 @@ from triton.backends.compiler import Language
 from triton.backends.nvidia.driver import CudaUtils
 from triton.runtime.errors import OutOfResources
 
-from tilewright import _C
+from tilewright import _C, _settings
 from tilewright._errors import UnsupportedError
 from tilewright._fuzz import checks
 from tilewright._fuzz.case import Bytes, Case, aligned_copy
@@ -160,6 +160,9 @@ class _Run(Compilation):
         return _C.run_passes(self.prepared, FILE, [names[names.index(_FIRST_SCHEDULED_PASS) - 1]], plainer)
 
     def _simulated(self, program: _C.NativeProgram) -> _C.Variant:
+        if _settings.simulate_ptx():
+            assembly = nvrtc().assemble(program.cuda, "kernel.cu", sm=_settings.target())
+            return _C.Variant.in_simulator(assembly.ptx.encode(), program.plan)
         # The build is the dearest step, and takes half as long unoptimized. But only an optimizer fuses.
         compiler = (os.environ.get("CXX") or "c++") + ("" if self.case.matrices else " -O0")
         with mock.patch.dict(os.environ, CXX=compiler):
