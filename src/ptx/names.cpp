@@ -42,6 +42,7 @@ const Form* form_named(std::string_view name) {
       {"ld", Ld, 2, "if"}, {"st", St, 2, "if"}, {"atom", Atom, 3, "if"}, {"red", Red, 2, "if"},
       {"bra", Bra, 0, "i"}, {"fence", Fence, 0, "i"}, {"membar", Fence, 0, "i"},
       {"griddepcontrol", Nop, 0, "i"}, {"nanosleep", Nop, 0, "i"}, {"prefetch", Nop, 0, "i"},
+      {"pmevent", Nop, 0, "i"},
   };
   // clang-format on
   for (const Form& form : kForms)

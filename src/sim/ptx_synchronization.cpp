@@ -56,6 +56,19 @@ Step decode_vote(Name& name) {
   };
 }
 
+Step decode_match(Name& name) {
+  return [is_long = name.take("b32 b64") == "b64"](const Execution& e) {
+    require_whole_warp(e);
+    const uint64_t key = is_long ? e.at(1) : e.word(1);
+    uint32_t peers = 0;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const uint64_t high = e.machine.shuffle(e.site, key >> 32, lane);
+      if ((high << 32 | e.machine.shuffle(e.site, key, lane)) == key) peers |= 1U << lane;
+    }
+    e.at(0) = peers;
+  };
+}
+
 Step decode_barrier(Name& name) {
   name.ignore("cta aligned");
   if (name.begins("warp.sync"))
@@ -122,6 +135,7 @@ Step decode_synchronization(Name& name) {
   if (name.begins("shfl.sync")) return decode_shuffle(name);
   if (name.begins("redux.sync")) return decode_reduction(name);
   if (name.begins("vote.sync")) return decode_vote(name);
+  if (name.begins("match.any.sync")) return decode_match(name);
   if (name.begins("elect.sync"))
     return [](const Execution& e) {
       require_whole_warp(e);

@@ -96,3 +96,14 @@ def test_an_instruction_that_nvrtc_lost_would_show(lost, fault, monkeypatch, tmp
     launch = pointers(torch.float16, 64, 16, 16, tw_wgmma=True, tw_specialize=False)
     with pytest.raises(tilewright.KernelFaultError, match=rf"stock_kernels\.py:\d+: .*({fault})"):
         triton.jit(launch.kernel.fn)[launch.grid](*launch.arguments, **launch.keywords)
+
+
+def test_lanes_that_add_to_one_address():
+    @triton.jit
+    def count(keys, totals):
+        at = tl.arange(0, 128)
+        tl.atomic_add(totals + tl.load(keys + at), at, sem="relaxed")
+
+    keys, totals = torch.arange(128) // 11 % 5, torch.zeros(5, dtype=torch.int32)
+    assert "match.any" in count[(1,)](keys, totals).asm["cubin"].decode()
+    assert torch.equal(totals, torch.zeros(5).index_add(0, keys, torch.arange(128.0)).int())
