@@ -10,6 +10,7 @@
 #include "assign/thread_order.h"
 #include "cuda/emit.h"
 #include "cuda/prelude.h"
+#include "grid/retile.h"
 #include "guarded.h"
 #include "ir/builder.h"
 #include "ir/text.h"
@@ -293,8 +294,7 @@ Kernel prepare(Kernel kernel, bool fuse) {
   return std::move(c.kernel);
 }
 
-NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options) {
-  if (options.sm < 80) throw Unsupported(cat("the native backend needs sm_80 or later, not sm_", options.sm));
+static NativeProgram compile_tiles(const Kernel& kernel, const NativeOptions& options) {
   Compilation c = schedule(kernel, options);
 
   NativeProgram program;
@@ -313,6 +313,23 @@ NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options)
                     memory = std::move(c.memory), warps = c.schedule.team.warps,
                     sm = options.sm] { return make_report(*kernel, layouts, memory, warps, sm); };
   return program;
+}
+
+NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options) {
+  if (options.sm < 80) throw Unsupported(cat("the native backend needs sm_80 or later, not sm_", options.sm));
+  return Retiling(kernel, options).compile(compile_tiles);
+}
+
+NativeProgram retile_only(const Kernel& kernel, const NativeOptions& options) {
+  return Retiling(kernel, options).compile([](const Kernel& tiled, const NativeOptions& asked) {
+    NativeProgram program{.ir = print(tiled),
+                          .schedule = outline_of(tiled),
+                          .launch = {.entry = tiled.name, .threads = 32 * asked.num_warps}};
+    for (const auto& parameter : tiled.body->arguments)
+      program.launch.parameters.emplace_back(parameter->type.pointer ? "ptr"
+                                                                     : name_of(parameter->type.scalar));
+    return program;
+  });
 }
 
 PricedPlan price_first_plan(const Kernel& kernel, const NativeOptions& options) {

@@ -32,6 +32,10 @@ Kernel prepare(Kernel kernel, bool fuse = true);
 /// Compiles one variant of a prepared kernel.
 NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options);
 
+/// Stops after re-tiling. The CPU executor can run the result's `ir` under its plan, and its `schedule` is an
+/// outline.
+NativeProgram retile_only(const Kernel& kernel, const NativeOptions& options);
+
 /// The first candidate that meets some options, for calibrating the rates.
 struct PricedPlan {
   std::string schedule;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "grid/retile.h"
 #include "guarded.h"
 #include "ir/text.h"
 #include "passes/assume_aligned.h"
@@ -17,6 +18,8 @@
 
 namespace tilewright {
 namespace {
+
+constexpr int64_t kMostPrograms = (1 << 24) - 1;
 
 /// The assembler moves views by TMA, which pays for matrices. For less, a view is not worth its guards.
 bool moves_a_matrix(const Op& access) {
@@ -46,9 +49,7 @@ void drop_cluster_hint(const Kernel& kernel, tileir::Function& function, std::ve
   });
 }
 
-}  // namespace
-
-TileProgram compile_tile(Kernel kernel, const TileOptions& options) {
+TileProgram compile_tiles(Kernel kernel, const TileOptions& options) {
   TileProgram program;
   Assumptions assumptions(options.denied);
   const auto run = [&](const char* name, const std::function<void()>& step) { guarded(name, kernel, step); };
@@ -70,13 +71,35 @@ TileProgram compile_tile(Kernel kernel, const TileOptions& options) {
 
   program.launch.entry = kernel.name;
   program.launch.threads = 1;
-  program.launch.most_programs = (1 << 24) - 1;
+  program.launch.most_programs = kMostPrograms;
   for (const auto& parameter : kernel.body->arguments)
     program.launch.parameters.emplace_back(parameter->type.pointer ? "ptr" : name_of(parameter->type.scalar));
   assumptions.finish(program.launch);
   program.ir = print(kernel);
   std::ranges::stable_sort(program.remarks, {}, [](const Remark& remark) { return remark.location.line; });
   return program;
+}
+
+}  // namespace
+
+TileProgram compile_tile(const Kernel& kernel, const TileOptions& options) {
+  NativeOptions retiling{.sm = options.sm, .num_warps = options.num_warps, .denied = options.denied};
+  // Whoever gives hints has chosen the tiles. The assembler pipelines loops and orients dots by itself.
+  const auto unless = [](bool is_left, std::optional<bool> asked) {
+    return is_left ? asked.value_or(false) : asked;
+  };
+  const bool has_hints = options.occupancy != 0 || options.num_ctas != 1;
+  const bool has_dots = std::ranges::count(all_ops(*kernel.body), Opcode::Dot, &Op::opcode) > 0;
+  retiling.merge = unless(has_hints, options.merge);
+  retiling.split = unless(has_hints || !has_dots, options.split);
+  retiling.jam = unless(has_hints || !has_dots, options.jam);
+  retiling.transpose = unless(true, options.transpose);
+  return Retiling(kernel, retiling, {.most_programs = kMostPrograms, .fixes_sums = false})
+      .compile([&](const Kernel& tiled, const NativeOptions& asked) {
+        TileOptions own = options;
+        own.num_warps = asked.num_warps;
+        return compile_tiles(clone(tiled), own);
+      });
 }
 
 }  // namespace tilewright

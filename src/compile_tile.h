@@ -17,6 +17,6 @@ struct TileProgram {
 };
 
 /// Compiles one variant of a prepared kernel.
-TileProgram compile_tile(Kernel kernel, const TileOptions& options);
+TileProgram compile_tile(const Kernel& kernel, const TileOptions& options);
 
 }  // namespace tilewright

@@ -35,6 +35,10 @@ class NativeOptions:
     look_ahead: bool | None
     load_ahead: bool | None
     more_warps: bool | None
+    merge: bool | None
+    split: bool | None
+    jam: bool | None
+    transpose: bool | None
     max_registers: int
     frugal: bool
     rates: Rates
@@ -59,6 +63,7 @@ class NativeProgram:
 
 class GuardCheck:
     def __init__(self, plan: Mapping[str, Any], signature: Sequence[Any]) -> None: ...
+    def actual_grid(self, grid: Sequence[int], arguments: tuple[Any, ...]) -> list[int]: ...
     def failed(self, grid: Sequence[int], arguments: tuple[Any, ...]) -> list[dict[str, Any]]: ...
 
 class TileOptions:
@@ -72,6 +77,10 @@ class TileOptions:
     raise_views: bool
     approximate: bool
     flush_to_zero: bool
+    merge: bool | None
+    split: bool | None
+    jam: bool | None
+    transpose: bool | None
     denied: set[str]
 
 class TileProgram:
@@ -90,6 +99,7 @@ def parameter_effects(ir: str, file: str, /) -> list[tuple[bool, bool]]:
     """For each parameter, whether the kernel may read and whether it may write through it."""
 
 def compile_native(ir: str, file: str, options: NativeOptions, /) -> NativeProgram: ...
+def retile(ir: str, file: str, options: NativeOptions, /) -> NativeProgram: ...
 def compile_tile(ir: str, file: str, options: TileOptions, /) -> TileProgram: ...
 def device_prelude() -> str: ...
 def device_prelude_for(kernel: str, /) -> str: ...

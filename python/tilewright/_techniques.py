@@ -26,6 +26,13 @@ class Techniques:
     tw_look_ahead: bool | None = None
     tw_load_ahead: bool | None = None
     tw_more_warps: bool | None = None
+    tw_merge: bool | None = None
+    tw_split: bool | None = None
+    tw_jam: bool | None = None
+    tw_transpose: bool | None = None
 
 
 TECHNIQUES = tuple(field.name.removeprefix("tw_") for field in dataclasses.fields(Techniques))
+RETILINGS = ("merge", "split", "jam", "transpose")
+OWN_TILES = "own-tiles"
+"""How each assumption starts whose denial asks for a re-tiling."""

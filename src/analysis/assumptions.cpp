@@ -1,6 +1,7 @@
 #include "analysis/assumptions.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/slice.h"
 #include "analysis/uses.h"
@@ -41,6 +42,14 @@ bool is_known_nonnegative(const Op& difference) {
   return false;
 }
 
+void each_expr_of_maps(LaunchPlan& plan, const std::function<void(ExprId&)>& visit) {
+  for (TensorMapRecipe& map : plan.tensor_maps) {
+    visit(map.address);
+    std::ranges::for_each(map.extents, visit);
+    std::ranges::for_each(map.strides, visit);
+  }
+}
+
 }  // namespace
 
 bool LaunchConstants::contains(const Value& value) {
@@ -62,6 +71,7 @@ void Assumptions::add(Guard guard) {
 }
 
 ExprId Assumptions::intern(const HostExpr& expr) {
+  if (const auto found = bound_.find(expr); found != bound_.end()) return found->second;
   const auto [entry, added] = ids_.try_emplace(expr, static_cast<ExprId>(exprs_.size()));
   if (added) exprs_.push_back(expr);
   return entry->second;
@@ -74,6 +84,16 @@ ExprId Assumptions::combine(Kind kind, ExprId lhs, ExprId rhs) {
     if (exprs_[rhs] == identity) return lhs;
   }
   return intern({kind, 0, lhs, rhs});
+}
+
+ExprId Assumptions::divide_up(ExprId dividend, int64_t divisor) {
+  if (divisor == 1) return dividend;
+  if (const auto known = as_constant(dividend)) return constant((*known + divisor - 1) / divisor);
+  return combine(Kind::Div, combine(Kind::Add, dividend, constant(divisor - 1)), constant(divisor));
+}
+
+std::optional<int64_t> Assumptions::as_constant(ExprId id) const {
+  return exprs_[id].kind == Kind::Constant ? std::optional(exprs_[id].number) : std::nullopt;
 }
 
 std::optional<ExprId> Assumptions::range_of(const Value& value) {
@@ -147,6 +167,21 @@ std::optional<ExprId> Assumptions::compute_range(const Value& value, Cache& cach
   }
 }
 
+void Assumptions::absorb(LaunchPlan& plan) {
+  std::vector<ExprId> ours;
+  const auto translate = [&](ExprId& id) { id = id < 0 ? id : ours[id]; };
+  for (HostExpr expr : std::exchange(plan.exprs, {})) {
+    translate(expr.lhs);
+    translate(expr.rhs);
+    ours.push_back(intern(expr));
+  }
+  for (Guard& guard : std::exchange(plan.guards, {})) {
+    translate(guard.expr);
+    add(std::move(guard));
+  }
+  each_expr_of_maps(plan, translate);
+}
+
 void Assumptions::finish(LaunchPlan& plan) {
   std::vector<ExprId> renumbered(exprs_.size(), -1);
   const std::function<void(ExprId&)> keep = [&](ExprId& id) {
@@ -164,11 +199,9 @@ void Assumptions::finish(LaunchPlan& plan) {
   std::ranges::stable_partition(plan.guards, &Guard::selects);
   with_stack_for(exprs_.size(), [&] {
     for (Guard& guard : plan.guards) keep(guard.expr);
-    for (TensorMapRecipe& map : plan.tensor_maps) {
-      keep(map.address);
-      for (ExprId& extent : map.extents) keep(extent);
-      for (ExprId& stride : map.strides) keep(stride);
-    }
+    each_expr_of_maps(plan, keep);
+    std::ranges::for_each(plan.grid, keep);
+    std::ranges::for_each(plan.added_arguments, keep);
   });
 }
 

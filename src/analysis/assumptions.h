@@ -37,11 +37,29 @@ class Assumptions {
   ExprId constant(int64_t number) { return intern({HostExpr::Kind::Constant, number}); }
   ExprId grid_size(int axis) { return intern({HostExpr::Kind::GridSize, axis}); }
   ExprId combine(HostExpr::Kind kind, ExprId lhs, ExprId rhs);
+  ExprId divide_up(ExprId dividend, int64_t divisor);
+  /// The greatest value that `range` takes.
+  ExprId greatest(ExprId range) { return intern({HostExpr::Kind::Upper, 0, range}); }
+  std::optional<int64_t> as_constant(ExprId id) const;
   /// Bounds every element of an integer, or gives a pointer parameter's address. Nothing if the value
   /// depends on memory, or on an op that the host cannot follow.
   std::optional<ExprId> range_of(const Value& value);
 
-  /// Moves the guards into `plan`, with just the expressions that they and its tensor maps need.
+  /// For a kernel that is launched otherwise than the user asked: from now on, this size of its grid or this
+  /// argument is `value`, an expression of the user's launch.
+  void bind(HostExpr::Kind grid_size_or_argument, int64_t number, ExprId value) {
+    bound_[{grid_size_or_argument, number}] = value;
+  }
+  /// Starts again for the user's own launch. Only the expressions stay.
+  void forget() {
+    bound_.clear();
+    guards_.clear();
+    checked_.clear();
+  }
+  /// Takes over the guards and expressions of `plan`, that of such a kernel, for `finish` to give them back.
+  void absorb(LaunchPlan& plan);
+
+  /// Moves the guards into `plan`, with just the expressions that they and the rest of it need.
   void finish(LaunchPlan& plan);
 
  private:
@@ -54,6 +72,7 @@ class Assumptions {
   std::set<std::string> denied_;
   std::vector<HostExpr> exprs_;
   std::map<HostExpr, ExprId> ids_;
+  std::map<HostExpr, ExprId> bound_;
   std::vector<Guard> guards_;
   std::set<std::tuple<Guard::Kind, ExprId, int64_t, int64_t, std::string>> checked_;  ///< By those guards.
 };

@@ -81,12 +81,48 @@ std::optional<int> IndexForms::lone_axis(const Polynomial& index) {
   return monomial.size() == 1 && coefficient == 1 ? std::optional(unknown(monomial[0]).axis) : std::nullopt;
 }
 
+std::optional<ExprId> IndexForms::range_of(const Polynomial& polynomial, const Shape& shape,
+                                           Assumptions& host) const {
+  if (!polynomial.valid()) return std::nullopt;
+  ExprId sum = host.constant(0);
+  for (const auto& [monomial, coefficient] : polynomial.terms()) {
+    ExprId product = host.constant(coefficient);
+    for (const int id : monomial) {
+      const auto factor = range_of(unknown(id), shape, host);
+      if (!factor) return std::nullopt;
+      product = host.combine(HostExpr::Kind::Mul, product, *factor);
+    }
+    sum = host.combine(HostExpr::Kind::Add, sum, product);
+  }
+  return sum;
+}
+
+std::optional<ExprId> IndexForms::range_of(const Unknown& unknown, const Shape& shape, Assumptions& host) {
+  using enum HostExpr::Kind;
+  if (unknown.kind == Unknown::Kind::Scalar || unknown.kind == Unknown::Kind::Vector)
+    return host.range_of(*unknown.value);
+  const auto up_to = [&](ExprId last) { return host.combine(Span, host.constant(0), last); };
+  if (unknown.kind == Unknown::Kind::Lane) return up_to(host.constant(shape[unknown.axis] - 1));
+  const Op& loop = *unknown.value->block->parent;
+  const auto lower = host.range_of(*loop.operands[0]);
+  const auto upper = host.range_of(*loop.operands[1]);
+  const auto step = host.range_of(*loop.operands[2]);
+  if (!lower || !upper || !step) return std::nullopt;
+  return up_to(
+      host.combine(Div, host.combine(Sub, host.combine(Sub, *upper, *lower), host.constant(1)), *step));
+}
+
+std::optional<Form> IndexForms::integers(Value* tile) { return integers(tile, own_axes(tile->type)); }
+
 std::optional<Form> IndexForms::integers(Value* value, const Axes& axes) {
   if (!value->type.is_integer() || value->type.scalar == Scalar::I1) return std::nullopt;
   if (const auto found = known_.find({value, axes}); found != known_.end()) return found->second;
   std::optional<Form> form = expand(value, axes);
   if (form && !form->value.valid()) form.reset();
   if (!form && value->type.is_scalar()) form = Form{name({Unknown::Kind::Scalar, 0, value})};
+  if (may_be_unknown_ && (!form || !form->wraps.empty()) &&
+      std::ranges::count(axes, -1) + 1 == std::ssize(axes) && may_be_unknown_(*value))
+    form = Form{name({Unknown::Kind::Vector, std::ranges::max(axes), value})};
   return known_[{value, axes}] = form;
 }
 
@@ -181,7 +217,7 @@ std::optional<Form> IndexForms::carried(Value* argument) {
       next = next->op->operands[varying];
     }
   }
-  const Polynomial trip = name({Unknown::Kind::Trip, 0, loop->region().argument(0)});
+  const Polynomial trip = this->trip(loop->region().argument(0));
   std::optional<Form> form = integers(first, {});
   for (Value* step : steps) {
     const auto amount = integers(step, {});

@@ -19,10 +19,10 @@
 namespace tilewright {
 
 struct Unknown {
-  enum class Kind : uint8_t { Lane, Trip, Scalar };
+  enum class Kind : uint8_t { Lane, Trip, Scalar, Vector };
 
   Kind kind = Kind::Scalar;
-  int axis = 0;  ///< Lane: the position along this axis of the tile.
+  int axis = 0;  ///< Lane: the position along this axis of the tile. Vector: its element at that position.
   Value* value =
       nullptr;  ///< Trip: the index of a loop, whose finished iterations it counts. Scalar: itself.
 
@@ -62,11 +62,20 @@ struct MaskForm {
 
 class IndexForms {
  public:
+  IndexForms() = default;
+  /// A vector for which `may_be_unknown` holds is an unknown itself, if it has no form without a Wrap.
+  explicit IndexForms(std::function<bool(const Value&)> may_be_unknown)
+      : may_be_unknown_(std::move(may_be_unknown)) {}
+
   std::optional<PointerForm> pointers(Value* tile);
   MaskForm mask(Value* tile);
+  std::optional<Form> integers(Value* tile);
+  /// Bounds `polynomial` over a launch and the lanes of a tile of that shape, if the host can.
+  std::optional<ExprId> range_of(const Polynomial& polynomial, const Shape& shape, Assumptions& host) const;
 
   const Unknown& unknown(int id) const { return unknowns_[id]; }
   Polynomial lane(int axis) { return name({Unknown::Kind::Lane, axis}); }
+  Polynomial trip(Value* loop_index) { return name({Unknown::Kind::Trip, 0, loop_index}); }
   bool is_lane(int id) const { return unknowns_[id].kind == Unknown::Kind::Lane; }
   /// Whether the unknown may take more than one value in a launch, as far as the host can tell.
   bool varies(int id) const { return varies_[id]; }
@@ -78,6 +87,7 @@ class IndexForms {
   using Axes = std::vector<int>;
 
   Polynomial name(const Unknown& unknown);
+  static std::optional<ExprId> range_of(const Unknown& unknown, const Shape& shape, Assumptions& host);
   std::optional<Form> integers(Value* value, const Axes& axes);
   std::optional<Form> expand(Value* value, const Axes& axes);
   std::optional<Form> exact(Value* value, const Axes& axes, bool as_unsigned = false);
@@ -87,6 +97,7 @@ class IndexForms {
   std::optional<PointerForm> pointers(Value* value, const Axes& axes);
   void add_conditions(Value* value, const Axes& axes, MaskForm& mask, int& budget);
 
+  std::function<bool(const Value&)> may_be_unknown_;
   std::vector<Unknown> unknowns_;
   std::map<Unknown, int> ids_;
   std::vector<bool> varies_;

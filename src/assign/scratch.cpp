@@ -28,8 +28,13 @@ int exchanged_bytes(const Op& op, const Layouts& layouts) {
   const uint32_t bits = layouts.at(op.operands[0]).warps.then(coordinate_map(type.shape, axis)).reach();
   if (bits == 0) return 0;
   // A scan exchanges the totals of the runs below its lowest warp bit.
-  const int64_t count = op.opcode == Opcode::Scan ? type.elements() >> std::countr_zero(bits)
-                                                  : type.elements() / type.shape[axis] << std::popcount(bits);
+  int64_t count = op.opcode == Opcode::Scan ? type.elements() >> std::countr_zero(bits)
+                                            : type.elements() / type.shape[axis] << std::popcount(bits);
+  if (op.attributes.contains("tree")) {
+    const std::vector<int64_t>& tree = op.integers("tree");
+    count = type.elements() >>
+            (std::ranges::find_if(tree, [&](int64_t bit) { return (bits >> bit & 1) != 0; }) - tree.begin());
+  }
   int bytes = 0;
   for (const Value* operand : op.operands) bytes += array_bytes(operand->type, count);
   return bytes;

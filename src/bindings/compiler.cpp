@@ -79,6 +79,12 @@ void bind_stages(nb::module_& module) {
         return interruptibly([=] { return compile_native(parse_kernel(ir, file), options); });
       },
       WithoutGil());
+  module.def(
+      "retile",
+      [](Text ir, Text file, const NativeOptions& options) {
+        return interruptibly([=] { return retile_only(parse_kernel(ir, file), options); });
+      },
+      WithoutGil());
   module.def("device_prelude", device_prelude);
   module.def("device_prelude_for", [](const std::string& kernel) { return device_prelude_for(kernel); });
   module.def("shared_memory_limit", [](int sm) { return target_of(sm).shared_bytes; });

@@ -76,15 +76,14 @@ class GuardCheck {
  public:
   GuardCheck(nb::handle plan, nb::handle signature) : plan_(plan_from_python(plan)), signature_(signature) {}
 
-  nb::list failed(const std::array<int64_t, 3>& grid, const nb::tuple& arguments) const {
-    Launch launch;
-    launch.grid = grid;
-    const std::span<PyObject* const> objects(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size());
-    for (const PointerSource& pointer : signature_.read(objects, launch.arguments))
-      launch.arguments[pointer.parameter].storage =
-          storage_of(pointer.object, launch.arguments[pointer.parameter].bits);
-    internal_check(launch.arguments.size() == plan_.parameters.size(), "the signature does not fit the plan");
+  /// The grid that would run, if the guards hold.
+  Grid actual_grid(const Grid& grid, const nb::tuple& arguments) const {
+    const Launch launch = read(grid, arguments);
+    return retiled_launch(plan_, evaluate(plan_.exprs, launch), launch).value_or(launch).grid;
+  }
 
+  nb::list failed(const Grid& grid, const nb::tuple& arguments) const {
+    const Launch launch = read(grid, arguments);
     const std::vector<Interval> values = evaluate(plan_.exprs, launch);
     nb::list failing;
     for (const Guard* guard : failed_guards(plan_, values, launch)) {
@@ -98,6 +97,17 @@ class GuardCheck {
   }
 
  private:
+  Launch read(const Grid& grid, const nb::tuple& arguments) const {
+    Launch launch;
+    launch.grid = grid;
+    const std::span<PyObject* const> objects(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size());
+    for (const PointerSource& pointer : signature_.read(objects, launch.arguments))
+      launch.arguments[pointer.parameter].storage =
+          storage_of(pointer.object, launch.arguments[pointer.parameter].bits);
+    internal_check(launch.arguments.size() == plan_.parameters.size(), "the signature does not fit the plan");
+    return launch;
+  }
+
   LaunchPlan plan_;
   Signature signature_;
 };
@@ -109,6 +119,7 @@ nb::object report_to_python(const Report& report) { return as_data(report); }
 void bind_guard_check(nb::module_& module) {
   nb::class_<GuardCheck>(module, "GuardCheck")
       .def(nb::init<nb::handle, nb::handle>(), "plan"_a, "signature"_a)
+      .def("actual_grid", &GuardCheck::actual_grid, "grid"_a, "arguments"_a)
       .def("failed", &GuardCheck::failed, "grid"_a, "arguments"_a);
 }
 

@@ -60,6 +60,10 @@ void bind_tileir(nb::module_& module) {
       .def_rw("raise_views", &TileOptions::raise_views)
       .def_rw("approximate", &TileOptions::approximate)
       .def_rw("flush_to_zero", &TileOptions::flush_to_zero)
+      .def_rw("merge", &TileOptions::merge)
+      .def_rw("split", &TileOptions::split)
+      .def_rw("jam", &TileOptions::jam)
+      .def_rw("transpose", &TileOptions::transpose)
       .def_rw("denied", &TileOptions::denied);
   nb::class_<TileProgram>(module, "TileProgram")
       .def_ro("ir", &TileProgram::ir)

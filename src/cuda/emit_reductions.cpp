@@ -30,18 +30,7 @@ class Reducer {
       : e_(e), op_(op), combiner_(e, op), axis_(combiner_.axis_bits()), layout_(e.layout(*op.operands[0])) {}
 
   void run() {
-    const Op* source = op_.operands[0]->op;
-    if (adds_halves())
-      merge_registers(sum_in_pairs());
-    else
-      merge_registers(combiner_.operands("i"),
-                      source != nullptr && source->flag("summed") ? source : nullptr);
-    uint32_t lanes = merge_lanes();
-    if ((layout_.warps.reach() & axis_) != 0) {
-      collect_warps();
-      merge_registers(own());
-      lanes = merge_lanes();
-    }
+    const uint32_t lanes = op_.attributes.contains("tree") ? follow_tree() : follow_layout();
     // Lanes have combined the same values in different orders, and their copies must agree.
     if (lanes != 0 && !is_symmetric(op_))
       each_sum(combiner_.assign(
@@ -51,6 +40,38 @@ class Reducer {
   }
 
  private:
+  // These two give the lane bits that were merged since the warps met.
+  uint32_t follow_layout() {
+    const Op* source = op_.operands[0]->op;
+    if (adds_halves())
+      merge_registers(axis_, sum_in_pairs());
+    else
+      merge_registers(axis_, combiner_.operands("i"),
+                      source != nullptr && source->flag("summed") ? source : nullptr);
+    const uint32_t lanes = merge_lanes(axis_);
+    if ((layout_.warps.reach() & axis_) == 0) return lanes;
+    collect_warps();
+    merge_registers(axis_, own());
+    return merge_lanes(axis_);
+  }
+
+  uint32_t follow_tree() {
+    sums_ = combiner_.define(layout_.register_count(), combiner_.operands("i"));
+    uint32_t lanes = 0;
+    for (const int64_t place : op_.integers("tree")) {
+      const uint32_t bit = (axis_ & -axis_) << place;
+      if ((layout_.warps.reach() & bit) != 0) {
+        collect_warps();
+        lanes = 0;
+      }
+      if ((layout_.registers.reach() & bit) != 0)
+        merge_registers(bit, own());
+      else
+        lanes |= merge_lanes(bit);
+    }
+    return lanes;
+  }
+
   Spelling own() const { return elements_at(sums_, "i"); }
   void each_sum(const std::string& statement) {
     e_.out.line("TW_EACH(i, ", layout_.register_count(), ") ", statement);
@@ -80,8 +101,8 @@ class Reducer {
   }
 
   /// If `values` are the results of `product`, all but the first of each sum are added unrounded.
-  void merge_registers(const Spelling& values, const Op* product = nullptr) {
-    const LinearLayout merged = without_bits(layout_, axis_ & layout_.registers.reach());
+  void merge_registers(uint32_t bits, const Spelling& values, const Op* product = nullptr) {
+    const LinearLayout merged = without_bits(layout_, bits & layout_.registers.reach());
     const BitMap target = matching_registers(layout_, merged);
     sums_ = combiner_.declare(merged.register_count());
     const Spelling sum = elements_at(sums_, mapping(target, "i"));
@@ -94,8 +115,8 @@ class Reducer {
   }
 
   /// Gives the lane bits that it merged.
-  uint32_t merge_lanes() {
-    const uint32_t bits = axis_ & layout_.lanes.reach();
+  uint32_t merge_lanes(uint32_t bits) {
+    bits &= layout_.lanes.reach();
     const uint32_t lanes = layout_.lanes.preimage(bits).value_or(0);
     layout_ = without_bits(layout_, bits);
     if (const auto call = warp_instruction(op_); call && lanes == kWarpSize - 1) {
@@ -111,7 +132,7 @@ class Reducer {
 
   /// Gives every warp the parts of all, in registers and in the lanes that hold copies.
   void collect_warps() {
-    LinearLayout collected = without_bits(layout_, axis_);
+    LinearLayout collected = without_bits(layout_, axis_ & layout_.warps.reach());
     int in_thread = 0;
     for (const uint32_t bit : layout_.warps.images) {
       if ((bit & axis_) == 0) continue;

@@ -135,16 +135,16 @@ class Widener {
 
 }  // namespace
 
-Value* any_of(Builder& builder, Value* mask) {
-  const Type flag = mask->type.element();
-  if (mask->type.is_scalar()) return mask;
-  if (mask->type.rank() > 1)
-    mask = builder.value(Opcode::Reshape, {mask}, flag.with_shape({mask->type.elements()}));
-  Op& reduce = builder.create(Opcode::Reduce, {mask}, {flag}, {{"axis", int64_t{0}}});
+Value* reduce_all(Builder& builder, Opcode opcode, Value* tile) {
+  const Type element = tile->type.element();
+  if (tile->type.is_scalar()) return tile;
+  if (tile->type.rank() > 1)
+    tile = builder.value(Opcode::Reshape, {tile}, element.with_shape({tile->type.elements()}));
+  Op& reduce = builder.create(Opcode::Reduce, {tile}, {element}, {{"axis", int64_t{0}}});
   Block& block = reduce.add_region();
   Builder inner(block, builder.location);
-  Value* left = block.add_argument(flag);
-  inner.create(Opcode::Yield, {inner.binary(Opcode::Or, left, block.add_argument(flag))});
+  Value* left = block.add_argument(element);
+  inner.create(Opcode::Yield, {inner.binary(opcode, left, block.add_argument(element))});
   return reduce.result();
 }
 

@@ -13,7 +13,9 @@ namespace tilewright {
 /// the block are splatted. Tensors, stores and atomic updates in the block are Unsupported.
 Values widen(Builder builder, const Block& block, const Values& arguments, Value* active);
 
+/// Combines all elements of `tile` by the binary op `opcode`.
+Value* reduce_all(Builder& builder, Opcode opcode, Value* tile);
 /// Whether any element of `mask` is set.
-Value* any_of(Builder& builder, Value* mask);
+inline Value* any_of(Builder& builder, Value* mask) { return reduce_all(builder, Opcode::Or, mask); }
 
 }  // namespace tilewright

@@ -1,6 +1,7 @@
 // options.h: what a user may ask of the Tile IR backend.
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 
@@ -17,7 +18,8 @@ struct TileOptions {
   bool raise_views = true;
   bool approximate = false;
   bool flush_to_zero = false;
-  std::set<std::string> denied;  ///< The assumptions that this variant may not make.
+  std::optional<bool> merge, split, jam, transpose;  ///< As in NativeOptions.
+  std::set<std::string> denied;                      ///< The assumptions that this variant may not make.
 };
 
 }  // namespace tilewright

@@ -101,7 +101,7 @@ def test_a_file_may_come_from_windows(bench):
         (["mine.py"], "CASES = {'a': ('g', print, 5)}", "must be tuples"),
         (["yardstick", "mine.py"], "CASES = {'swiglu': ('g', print)}", "already a case named 'swiglu'"),
         (["absent.py"], "", "cannot read absent.py"),
-        (["swep"], "", "The suites are yardstick, sweep"),
+        (["swep"], "", "The suites are yardstick, sweep, drafts"),
         (["--only", "("], "", "not a regular expression"),
         (["--only", "nothing"], "", "no case or group matches"),
         (["--backends", "cuda"], "", "no backend 'cuda'"),

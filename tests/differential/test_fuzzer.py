@@ -32,6 +32,8 @@ def test_three_in_ten_reach_each_optimization_and_every_feature_appears():
     assert not campaign.failures
     for optimization in ("raising", "roles", "persistence"):
         assert campaign.reached[optimization] >= 0.3 * campaign.kernels
+    for retiling in ("merging", "splitting", "jamming", "transposing"):
+        assert campaign.reached[retiling] >= 0.2 * campaign.kernels
     assert campaign.reached["chunks"] >= campaign.kernels / 25
     wanted = {
         "loop nest",

@@ -4,6 +4,8 @@ import unicodedata
 from pathlib import PurePath
 from typing import Any
 
+from tilewright._techniques import OWN_TILES
+
 Data = dict[str, Any]
 
 STEPS = "What each group of warps does in a pass, in order, on its share of each tile"
@@ -30,9 +32,15 @@ def settings(kernel: Data) -> str:
     return ", ".join(f"{name}={value}" for name, value in (kernel["constants"] | kernel["options"]).items())
 
 
+def _lacking(kernel: Data) -> list[str]:
+    return [name for name in kernel["denied"] if not name.startswith(OWN_TILES)]
+
+
 def use(kernel: Data) -> str:
     """Which variant this is, and what launched it."""
-    variant = f"The variant without {', '.join(kernel['denied'])}." if kernel["denied"] else ""
+    lacking = _lacking(kernel)
+    variant = "A re-tiled variant" if len(lacking) < len(kernel["denied"]) else "The variant" * bool(lacking)
+    variant += f" without {', '.join(lacking)}" * bool(lacking) + "." * bool(variant)
     if not kernel["launches"]:
         return variant
     grid = " x ".join(map(str, kernel["grid"]))
@@ -48,7 +56,7 @@ def conclusion(kernels: list[Data]) -> str:
     troubles = [
         *those("Not compiled by native", [kernel for kernel in kernels if kernel["refusal"]]),
         *those("Spills registers", [kernel for kernel in compiled if kernel["spill_bytes"]]),
-        *those("Runs as a more general variant, since a guard failed", [k for k in compiled if k["denied"]]),
+        *those("Runs as a more general variant, since a guard failed", [k for k in compiled if _lacking(k)]),
     ]
     return " ".join(troubles) or "Everything compiled, with no spills and no failed guard."
 

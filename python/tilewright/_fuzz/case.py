@@ -90,6 +90,8 @@ class Twin:
     """Those that differ."""
     first_row: int = 0
     denies: int = 0
+    tiling: tuple[str, ...] | None = None
+    """If it has one of its own."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,10 +112,15 @@ class Case:
     """Only if values round: the pointer arguments that have a row for each member of the batch."""
     claims: list[Claim] = dataclasses.field(default_factory=list)
     twins: list[Twin] = dataclasses.field(default_factory=list)
+    tiling: tuple[str, ...] | None = None
+    """Steps such as "merge2@0", of which those that apply are taken. None leaves it to prices."""
 
     def launched_as(self, twin: Twin) -> "Case":
         arguments = self.arguments | twin.arguments
-        return dataclasses.replace(self, grid=twin.grid, arguments=arguments, denies=twin.denies, twins=[])
+        tiling = self.tiling if twin.tiling is None else twin.tiling
+        return dataclasses.replace(
+            self, grid=twin.grid, arguments=arguments, denies=twin.denies, twins=[], tiling=tiling
+        )
 
     def _pointer(self, name: str) -> Pointer:
         pointer = self.arguments[name]

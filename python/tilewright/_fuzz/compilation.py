@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import linecache
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import triton
@@ -17,6 +17,7 @@ from triton.compiler import ASTSource
 from tilewright import _C, _settings, _ttir
 from tilewright._errors import UserError
 from tilewright._fuzz.case import ELEMENTS, Case, Pointer
+from tilewright._techniques import OWN_TILES
 
 FILE = "<fuzz>"
 _FITS = "registers suffice"
@@ -56,6 +57,18 @@ def arguments_of(case: Case, address: int) -> list[Any]:
 class Variant(NamedTuple):
     program: _C.NativeProgram
     denied: frozenset[str]
+
+
+def retilings(remarks: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The transformations that a variant's remarks tell of."""
+    verbs = {remark["text"].split()[0] for remark in remarks if remark["topic"] == "tiles"}
+    signs = {
+        "merging": {"merges"},
+        "splitting": {"splits"},
+        "jamming": {"jams", "takes"},
+        "transposing": {"computes"},
+    }
+    return [name for name, words in signs.items() if words & verbs]
 
 
 def optimizations(plan: Mapping[str, Any], ir: str, is_later_variant: bool) -> list[str]:
@@ -151,12 +164,26 @@ class Compilation:
             self._compiled[denied] = Variant(program, denied)
         return self._compiled[denied]
 
+    def retiled(self, denied: frozenset[str]) -> _C.NativeProgram:
+        return _C.retile(self.prepared, FILE, self.native_options(denied))
+
+    def asking_for(self, tiling: tuple[str, ...] | None) -> frozenset[str]:
+        """What to deny, to get those of the steps that apply."""
+        if tiling is None:
+            return frozenset()
+        name = OWN_TILES
+        for step in tiling:
+            if self.retiled(frozenset([f"{name}:{step}"])).plan["grid"]:
+                name += f":{step}"
+        return frozenset([name])
+
     def _choose(self, launch: Case) -> Variant:
         """The first whose guards hold. Memory is aligned alike everywhere, so one serves all executors."""
-        first = self._compile(frozenset()).program
-        assumed = sorted({guard["assumption"] for guard in first.plan["guards"]})
+        denied = self.asking_for(launch.tiling)
+        first = self._compile(denied).program
+        assumed = sorted({guard["assumption"] for guard in first.plan["guards"] if not guard["selects"]})
         assumed += [_FITS] * first.has_frugal_plan
-        denied = frozenset(name for bit, name in enumerate(assumed) if launch.denies >> bit & 1)
+        denied |= frozenset(name for bit, name in enumerate(assumed) if launch.denies >> bit & 1)
         while True:
             variant = self._compile(denied)
             check = _C.GuardCheck(variant.program.plan, list(self.signature.values()))

@@ -23,8 +23,10 @@ from tilewright._fuzz.compilation import (
     Variant,
     arguments_of,
     optimizations,
+    retilings,
 )
 from tilewright._nvrtc import nvrtc
+from tilewright._techniques import OWN_TILES, RETILINGS
 
 ON_HOST = ("cpu", "passes", "tileir", "sim")
 ON_GPU = ("native", "stock")
@@ -33,6 +35,7 @@ REFERENCE = "reference"
 _cuda = functools.cache(CudaUtils)
 _MOST_SHARED_BYTES = 227 * 1024
 _FIRST_SCHEDULED_PASS = "stage-operands"
+_RETILABLE = "retilable"
 _SCHEDULES = ((0, 1), (1, 2), (2, 3))
 """The simulator's seeds, each with its number of SMs."""
 _ROUND_AS_CPU = ("passes", "sim", "native")
@@ -120,14 +123,18 @@ class _Run(Compilation):
     def passes(self, number: int) -> list[Bytes]:
         variant = self.variants[number]
         ir = self._once("passes", variant.denied, lambda: self._unscheduled(variant))
-        return [self.on_host(number, lambda _: _C.Variant.on_cpu(ir))]
+        return [self.on_host(number, lambda _: _C.Variant.on_cpu_with_guards(ir, variant.program.plan))]
 
     def tileir(self, number: int) -> list[Bytes]:
+        asked = self.asking_for(self.launches[number].tiling)
+
         def load(denied: frozenset[str]) -> _C.Variant:
             options = _C.TileOptions()
             options.num_warps, options.num_stages = self.options["num_warps"], self.options["num_stages"]
-            options.denied = set(denied)
-            program = self._once("tileir", denied, lambda: _C.compile_tile(self.prepared, FILE, options))
+            options.denied = set(denied | asked)
+            program = self._once(
+                "tileir", denied | asked, lambda: _C.compile_tile(self.prepared, FILE, options)
+            )
             seed = len(self.case.source)
             ir = _C.read_bytecode(program.bytecode, FILE, checked=True, poison_padding=True, seed=seed)
             return _C.Variant.on_cpu_with_guards(ir, program.plan)
@@ -154,10 +161,15 @@ class _Run(Compilation):
     def _unscheduled(self, variant: Variant) -> str:
         # The variant may be a second plan, which has no guards for what the first assumes.
         guarded = {guard["assumption"] for guard in variant.program.plan["guards"]}
-        views = {f"view{n}" for n in range(len(re.findall(r"\b(load|store) ", self.prepared)))}
+        retiled = self.retiled(variant.denied | ({_RETILABLE} if not variant.program.plan["grid"] else set()))
+        views = {f"view{n}" for n in range(len(re.findall(r"\b(load|store) ", retiled.ir)))}
         plainer = self.native_options(variant.denied | (views - guarded))
+        plainer.num_warps = retiled.plan["threads"] // 32
+        plainer.chunk = False if "tree = " in retiled.ir else plainer.chunk
+        for name in RETILINGS:
+            setattr(plainer, name, None)
         names = _C.pass_names()
-        return _C.run_passes(self.prepared, FILE, [names[names.index(_FIRST_SCHEDULED_PASS) - 1]], plainer)
+        return _C.run_passes(retiled.ir, FILE, [names[names.index(_FIRST_SCHEDULED_PASS) - 1]], plainer)
 
     def _simulated(self, program: _C.NativeProgram) -> _C.Variant:
         if _settings.simulate_ptx():
@@ -236,5 +248,6 @@ def run(
             break
         if "variants" in vars(run):
             program, denied = run.variants[0]
-            outcome.reached = optimizations(program.plan, program.ir, bool(denied))
+            is_later = any(not name.startswith(OWN_TILES) for name in denied)
+            outcome.reached = optimizations(program.plan, program.ir, is_later) + retilings(program.remarks)
     return outcome

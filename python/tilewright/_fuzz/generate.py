@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tilewright._fuzz import accesses, partial, rounding, values
+from tilewright._fuzz import accesses, partial, rounding, tilings, values
 from tilewright._fuzz.case import ELEMENTS, Case
 from tilewright._fuzz.choices import Choices
 from tilewright._fuzz.draft import Axes, Axis, Draft, Int, Lines, Loop, Part, Sum, Tile, along, shape_of
-from tilewright._techniques import TECHNIQUES
+from tilewright._techniques import RETILINGS, TECHNIQUES
 
 _FACTOR_TYPES = {"float16": 10, "bfloat16": 3, "float32": 2, "int8": 1, "float8e4nv": 1, "float8e5": 0.3}
 _DEEPEST = 4
@@ -26,22 +26,28 @@ class Generated(NamedTuple):
 
 def generate(c: Choices, crowded: bool = False) -> Generated:
     """If `crowded`, some grids have more programs than a GPU holds at once."""
+    is_retiled = c.chance("re-tiled", 0.7)
     if c.chance("rounds", 0.2):
         batch = rounding.write(c / "rounding", crowded)
         draft = batch.draft
         case = batch.finish(c / "twins", _options(draft, c / "options", crowded))
     else:
-        draft, case = _exact(c, crowded)
+        draft, case = _exact(c, crowded, is_tame=is_retiled and c.chance("tame", 0.6))
+    if is_retiled:
+        case = tilings.retile(case, c / "tiling", draft.has_dots)
     warps = max(case.options["num_warps"], 16 * bool(case.matrices and draft.rowwise))  # Chunks have more.
-    return Generated(case, draft.features, draft.elements // (32 * warps))
+    return Generated(case, draft.features, int(draft.elements * tilings.growth(case)) // (32 * warps))
 
 
-def _exact(c: Choices, crowded: bool) -> tuple[Draft, Case]:
+def _exact(c: Choices, crowded: bool, is_tame: bool) -> tuple[Draft, Case]:
+    """Few kernels could be re-tiled in every way, unless some are tame."""
     has_dots = not c.chance("no dots", 0.15)
     dtype = (
         c.weighted("type", _FACTOR_TYPES) if has_dots else c.pick("type", ["float32"] * 4 + list(ELEMENTS))
     )
     draft = Draft(c, dtype, has_dots)
+    if is_tame:
+        draft.wildness = 0.05
     with _programs(draft, c / "grid", crowded) as grid:
         if draft.rarely(c, "aliased stores and loads", 0.15):
             accesses.make_slab(draft, c / "slab")
@@ -65,6 +71,7 @@ def _options(draft: Draft, c: Choices, crowded: bool) -> dict[str, Any]:
         options["tw_specialize"] = True
     often = {"chunk": 9 if draft.rowwise else 0.3, "persistent": 0.6, "copiers": 0.4, "look_ahead": 0.3}
     often |= {"load_ahead": 1.5, "more_warps": 0.15}
+    often |= dict.fromkeys(RETILINGS, 0.05)
     for name in TECHNIQUES:
         forced = often.get(name, 0.12 * draft.has_dots)
         if (choice := c.weighted(name, {None: 1, True: forced, False: 0.04})) is not None:
@@ -311,7 +318,7 @@ def _loop_size(draft: Draft, c: Choices) -> int:
 def _carry(draft: Draft, c: Choices, axes: Axes) -> Sum:
     dtype = values.sum_type(draft)
     text, used = f"tl.full({shape_of(axes)}, 0, tl.{dtype})", 0
-    if c.chance("first value", 0.15):
+    if c.chance("first value", min(0.15, draft.wildness)):
         first = values.converted(draft, c, values.value(draft, c / "first", axes, 1), dtype, 512)
         text, used = first.name, first.most
     draft.write(f"{(name := draft.name('acc'))} = {text}")
@@ -324,7 +331,7 @@ def _carry(draft: Draft, c: Choices, axes: Axes) -> Sum:
 def _accumulate(draft: Draft, c: Choices, axes: Axes) -> None:
     """Variables, one or two loops that update them, and what becomes of them."""
     sums = [_carry(draft, c / 0, axes)]
-    if c.chance("second", 0.3):
+    if c.chance("second", min(0.3, 2 * draft.wildness)):
         sums.append(_carry(draft, c / 1, axes[:1] if c.chance("rows", 0.6) else _some_axes(draft, c / 1)))
     size = _loop_size(draft, c)
     for number in range(1 + c.chance("again", 0.15)):
@@ -373,9 +380,17 @@ def _update(draft: Draft, c: Choices, total: Sum, inner: Axis | None = None) -> 
     repeats = draft.scope.repeats // total.repeats
     room = (acc.most - total.used) // 2 // repeats
     inners = [axis for axis in values.dot_axes(draft, axes) if axis.size * accesses.SLAB_MOST**2 <= room]
-    dots = {"dot": 12.0, "chained dots": 5.0, "scaled dot": 2.0} if inners else {}
+    dots = (
+        {
+            "dot": 12.0,
+            "chained dots": min(5.0, 30 * draft.wildness),
+            "scaled dot": min(2.0, 10 * draft.wildness),
+        }
+        if inners
+        else {}
+    )
     kind = c.weighted("update", dots | {"add": 1, "other": 0.5})
-    if c.chance("rescale", 0.4 if kind == "chained dots" else 0.08):
+    if c.chance("rescale", 0.4 if kind == "chained dots" else min(0.08, draft.wildness / 2)):
         sign = values.narrower(draft, c / "sign", axes[:1], 1)
         sign = values.converted(draft, c / "sign", sign, "float32")
         draft.write(f"{acc} *= tl.where({along(sign, sign.axes, axes)} > 0, -1, 1).to(tl.{acc.dtype})")

@@ -6,10 +6,17 @@ from typing import Any
 
 from tilewright import _settings
 from tilewright._errors import InternalError, UnsupportedError
+from tilewright._techniques import RETILINGS
 
 ALL_ASSUMPTIONS = "all"
 """Denying it leaves out whatever needs the host's help. See src/analysis/assumptions.h."""
-NEEDS_THE_HOST = ("tw_tma", "tw_persistent", "tw_multicast", "tw_even_rounds")
+NEEDS_THE_HOST = (
+    "tw_tma",
+    "tw_persistent",
+    "tw_multicast",
+    "tw_even_rounds",
+    *(f"tw_{name}" for name in RETILINGS),
+)
 
 
 def options_for_caller(backend: str | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from tilewright._plugin.checked_cache import CheckedCache
 from tilewright._plugin.options import Options
 from tilewright._plugin.selection import selection
 from tilewright._plugin.stock_abi import ALL_ASSUMPTIONS
+from tilewright._techniques import RETILINGS
 from tilewright._tileir import assembler
 from tilewright._tileir.store import Job
 
@@ -38,6 +39,9 @@ def _tile_options(options: Options) -> _C.TileOptions:
     tile.raise_views = options.tw_tma is not False
     tile.approximate = bool(options.tw_approx)
     tile.flush_to_zero = bool(options.tw_ftz)
+    for name in RETILINGS:
+        asked = getattr(options, f"tw_{name}")
+        setattr(tile, name, False if options.launch_cooperative_grid else asked)
     tile.denied = set(filter(None, options.tw_denied.split(",")))
     return tile
 

@@ -47,6 +47,13 @@ def compile_variant(original: Any, metadata: Any, denied: str) -> Any:
     return kernel
 
 
+def precompile_variant(original: Any, metadata: Any, denied: str) -> None:
+    """Only fills Triton's cache, and so may run in any thread."""
+    if knobs.runtime.jit_cache_hook is None:  # It may forbid compiling.
+        options = dataclasses.replace(Options.of(metadata), tw_denied=denied)
+        triton.compile(_VariantSource(original, metadata), target=metadata.target, options=options.__dict__)
+
+
 def _call_jit_hook(hook: Any, source: _VariantSource, options: Options, target: Any) -> bool:
     # These hooks describe a Python function, so only the compilation listener hears of kernels without one.
     if hook is None or getattr(source.fn, "fn", None) is None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-SUITES = ("yardstick", "sweep")
+SUITES = ("yardstick", "sweep", "drafts")
 """The modules here that define CASES."""
 
 
