@@ -32,7 +32,7 @@ def generate(c: Choices, crowded: bool = False) -> Generated:
         draft = batch.draft
         case = batch.finish(c / "twins", _options(draft, c / "options", crowded))
     else:
-        draft, case = _exact(c, crowded, is_tame=is_retiled and c.chance("tame", 0.6))
+        draft, case = _exact(c, crowded, is_tame=is_retiled and c.chance("tame", 0.65))
     if is_retiled:
         case = tilings.retile(case, c / "tiling", draft.has_dots)
     warps = max(case.options["num_warps"], 16 * bool(case.matrices and draft.rowwise))  # Chunks have more.

@@ -50,7 +50,7 @@ def _draw(c: Choices, has_dots: bool) -> tuple[str, ...]:
         steps.append(f"jam{c.pick('iterations', [2, 2, 4])}")
     if c.chance("stages", 0.3):
         steps.append("stages4")
-    if c.chance("transpose", 0.9):
+    if c.chance("transpose", 0.97):
         steps.append("transpose2")
     if c.chance("warps", 0.3):
         steps.append(f"warps{c.pick('how many', [8, 4] if has_dots else [8, 4, 2, 1])}")
