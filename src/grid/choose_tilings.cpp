@@ -201,8 +201,8 @@ class TilingChooser {
         {(1 << 26) / result, along, 128}, {(1 << 20) / result, along, 128}, {(1 << 21) / result, along, 128}};
   }
 
-  LaunchShape shape_of(const Sample& sample, const Profile& profile) const {
-    LaunchShape shape;
+  UserLaunch shape_of(const Sample& sample, const Profile& profile) const {
+    UserLaunch shape;
     double programs = sample.programs;
     int open = 0;
     for (size_t k = 0; k < whole_.extents.size(); ++k) {
@@ -232,7 +232,7 @@ class TilingChooser {
   static Amount worth_a_variant(Amount own) { return least(own * kEighthsOfTime / 8, own - kLeastSaving); }
 
   void choose_for(const Sample& sample, const TilingPrice& own) {
-    std::map<const Profile*, LaunchShape> shapes;
+    std::map<const Profile*, UserLaunch> shapes;
     const auto price = [&](const Priced& each) {
       if (!shapes.contains(each.profile)) shapes[each.profile] = shape_of(sample, *each.profile);
       return each.price.of(shapes[each.profile]).known();
@@ -275,7 +275,7 @@ class TilingChooser {
   void guard(const TilingPrice& own) {
     Assumptions& host = choice_.selection;
     host.forget();
-    LaunchShape shape;
+    UserLaunch shape;
     for (const ExprId extent : whole_.extents)
       shape.extents.push_back(least(most(Amount(host, extent), 1), INT32_MAX));
     for (const Scope& scope : whole_.scopes) {

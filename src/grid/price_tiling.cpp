@@ -4,14 +4,11 @@
 #include <cmath>
 
 #include "grid/jam_iterations.h"
-#include "target/rates.h"
 
 namespace tilewright {
 namespace {
 
 using Step = TilingStep::Kind;
-
-constexpr Rates kRates;
 
 // ---- The card. No launch is told which it has, so these are an H100's ----
 constexpr int64_t kSms = 132;
@@ -25,7 +22,7 @@ constexpr double kLanes = 128;
 constexpr double kBankRowBytes = 128;
 constexpr double kMostBlocks = 32, kMostWarps = 64, kRegistersOfSm = 65536;
 
-// ---- Fitted to timings of the suite `drafts` ----
+// ---- Fitted together to timings of the suite `drafts`, for this model and not the scheduler's ----
 constexpr double kBytesLostInRun = 8;
 constexpr double kCyclesOfStep = 40;           ///< To hand on a slot of the ring.
 constexpr double kCyclesOfShallowRing = 120;   ///< More, if a chain's slots are so large that few fit.
@@ -34,7 +31,12 @@ constexpr double kSecondFromRegisters = 1.75;  ///< What wgmma loses if that ope
 constexpr double kFirstBytesInCycle = 64;  ///< How fast a transposed dot's first operand gets into registers.
 constexpr double kDisputedDots = 1.1;
 constexpr double kIdleForEachDoubling = 0.25;  ///< Of members that wait for the longest of them.
-constexpr double kShareOfIssue = 0.7;
+constexpr double kCacheBytesInCycle = 44;      ///< To one SM.
+constexpr double kShareOfWgmma = 0.9, kShareOfMma = 0.55;
+constexpr double kStart = 635, kStartWithRoles = 1290, kWaitForSlot = 98, kWaitForCopies = 181;
+constexpr double kInstructionsInCycle = 2.8;  ///< Of an SM.
+constexpr double kCyclesOfInstruction = 3.2;  ///< Of a warp by itself.
+constexpr double kInstructionsOfAccess = 6.7, kIndexRegisters = 30;
 constexpr double kCyclesOfReduction = 150;
 constexpr double kInstructionsOfReduction = 12;
 constexpr double kRegistersOfAddress = 2;
@@ -76,7 +78,7 @@ TilingPrice::TilingPrice(const Profile& profile, const Tiling& tiling, int warps
   if (tiling.has(Step::Resident)) resident_ = std::min(resident_, tiling.factor(Step::Resident));
   for (const Scope& scope : profile.scopes)
     passes_.push_back(has_dots ? price_dots(scope) : price_rows(scope));
-  passes_[0].latency += has_dots ? kRates.start_with_roles : kRates.start;
+  passes_[0].latency += has_dots ? kStartWithRoles : kStart;
 
   for (const TilingStep& step : tiling.steps)
     if (step.kind < Step::Resident) percent_ += std::llround(std::log2(step.factor));
@@ -128,7 +130,7 @@ void TilingPrice::add_dot(const DotProfile& dot, const Scope& scope, DotLoad& lo
   const double depth_bytes = dot.depth * deepening(scope) * dot.element_bytes;
   const bool on_wgmma = target_.has_wgmma && rows >= 64;
   const double cycles =
-      rows * columns * depth_bytes / kTensorBytesInCycle / (on_wgmma ? kRates.wgmma_share : kRates.mma_share);
+      rows * columns * depth_bytes / kTensorBytesInCycle / (on_wgmma ? kShareOfWgmma : kShareOfMma);
   load.tensor +=
       cycles * (on_wgmma && in_loop && dot.needs_registers[transposed ? 0 : 1] ? kSecondFromRegisters : 1);
   load.banks += std::ceil(rows / 64) * (std::min(rows, 64.0) + columns) * depth_bytes / kBankRowBytes;
@@ -164,12 +166,12 @@ TilingPrice::Pass TilingPrice::price_dots(const Scope& scope) {
   if (held > kMostAccumulatorBytes / 2) resident_ = 1;
 
   double busy = overlapped(overlapped(load.tensor + kShareBesideDots * load.arithmetic, load.banks),
-                           traffic / kRates.memory_bytes);
+                           traffic / kCacheBytesInCycle);
   if (!scope.dots.empty()) busy += kCyclesOfStep;
   if (scope.kind == Scope::Kind::ChainOfDots && slot > kMostBytesInStep) busy += kCyclesOfShallowRing;
   if (is_disputed) busy *= kDisputedDots;
   if (accumulators > 1.5 * kMostAccumulatorBytes) busy *= kSpilling;
-  const double latency = busy + (scope.dots.empty() ? 0 : kRates.slot_wait) +
+  const double latency = busy + (scope.dots.empty() ? 0 : kWaitForSlot) +
                          kCyclesOfReduction * static_cast<double>(scope.reductions.size());
   const double steps = std::max(1 / deep, 1.0);
   return {static_cast<int64_t>(std::max(deep, 1.0)), busy * steps, latency * steps};
@@ -189,7 +191,7 @@ TilingPrice::Pass TilingPrice::price_rows(const Scope& scope) {
     const double in_thread = std::max(scaled(access.elements) / threads, 1.0);
     const double vector = std::min<double>(access.vector, in_thread);
     // A ring's copy and the read from it are two accesses.
-    instructions += kRates.address_instructions * in_thread / vector * (access.is_load && stages > 1 ? 2 : 1);
+    instructions += kInstructionsOfAccess * in_thread / vector * (access.is_load && stages > 1 ? 2 : 1);
     bytes += moved_bytes(access, scope) * waste(access, scope);
     if (!access.is_load) continue;
     waits = std::max(waits, access.is_gather ? 2.0 : 1.0);
@@ -201,26 +203,24 @@ TilingPrice::Pass TilingPrice::price_rows(const Scope& scope) {
   const double ring = stages > 1 ? loaded * jam * stages : 0;
   fits_ &= registers <= kMostDataRegisters &&
            ring <= std::min<double>(kMostRingBytes, target_.shared_bytes - kBytesOfEpilogue);
-  const double resident =
-      std::min(kRegistersOfSm / threads / std::min(kRates.index_registers + registers, 255.0),
-               target_.shared_bytes / std::max(ring, 1.0));
+  const double resident = std::min(kRegistersOfSm / threads / std::min(kIndexRegisters + registers, 255.0),
+                                   target_.shared_bytes / std::max(ring, 1.0));
   resident_ = std::clamp<int64_t>(static_cast<int64_t>(resident), 1, resident_);
 
   const double longest = 1 + kIdleForEachDoubling * std::log2(std::max(scaled({1, scope.length}), 1.0));
-  const double alone = instructions * kRates.cycles_per_instruction +
-                       kCyclesOfReduction * static_cast<double>(scope.reductions.size());
-  const double busy = jam * std::max(longest * instructions * warps_ / kRates.instructions / kShareOfIssue,
-                                     bytes / kRates.memory_bytes);
+  const double alone =
+      instructions * kCyclesOfInstruction + kCyclesOfReduction * static_cast<double>(scope.reductions.size());
+  const double busy =
+      jam * std::max(longest * instructions * warps_ / kInstructionsInCycle, bytes / kCacheBytesInCycle);
   // A ring's copies are in flight while the program computes.
-  const double latency = stages > 1 ? std::max(jam * alone + kRates.copied_slot_wait + kRates.barrier,
-                                               kMemoryLatency / (stages - 1))
-                                    : jam * (alone + loaded / kRates.memory_bytes) + waits * kMemoryLatency;
+  const double latency = stages > 1 ? std::max(jam * alone + kWaitForCopies, kMemoryLatency / (stages - 1))
+                                    : jam * (alone + loaded / kCacheBytesInCycle) + waits * kMemoryLatency;
   return {static_cast<int64_t>(jam), busy, std::max(busy, longest * latency),
           jam > 1 ? alone + waits * kMemoryLatency : 0};
 }
 
 /// Each byte is counted once, since L2 serves the other programs that want it.
-Amount TilingPrice::memory_time(const LaunchShape& shape, const std::vector<Amount>& trips,
+Amount TilingPrice::memory_time(const UserLaunch& shape, const std::vector<Amount>& trips,
                                 Amount programs) const {
   Amount time = 0;
   for (size_t s = 0; s < profile_.scopes.size(); ++s) {
@@ -249,7 +249,7 @@ Amount TilingPrice::memory_time(const LaunchShape& shape, const std::vector<Amou
   return time;
 }
 
-Amount TilingPrice::of(const LaunchShape& shape) const {
+Amount TilingPrice::of(const UserLaunch& shape) const {
   Amount programs = 1;
   for (size_t k = 0; k < factors_.size(); ++k) {
     const Amount extent = factors_[k] < 1 ? shape.extents[k] * std::llround(1 / factors_[k])

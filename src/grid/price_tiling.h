@@ -13,7 +13,7 @@
 namespace tilewright {
 
 /// Of a launch, in the user's programs and iterations.
-struct LaunchShape {
+struct UserLaunch {
   std::vector<Amount> extents;  ///< By coordinate.
   std::vector<Amount> trips;    ///< By scope.
 };
@@ -25,7 +25,7 @@ class TilingPrice {
 
   /// Whether its tiles leave room in registers and shared memory.
   bool fits() const { return fits_; }
-  Amount of(const LaunchShape& shape) const;
+  Amount of(const UserLaunch& shape) const;
   /// The warps that suit the dots of this tiling.
   static int warps_for_dots(const Profile& profile, const Tiling& tiling);
 
@@ -50,7 +50,7 @@ class TilingPrice {
   void add_dot(const DotProfile& dot, const Scope& scope, DotLoad& load);
   Pass price_dots(const Scope& scope);
   Pass price_rows(const Scope& scope);
-  Amount memory_time(const LaunchShape& shape, const std::vector<Amount>& trips, Amount programs) const;
+  Amount memory_time(const UserLaunch& shape, const std::vector<Amount>& trips, Amount programs) const;
 
   const Profile& profile_;
   Tiling tiling_;

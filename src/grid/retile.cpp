@@ -52,6 +52,9 @@ std::optional<Declined> why_bits_could_change(const Kernel& kernel, const Native
         (!fixes_sums || op->opcode == Opcode::Scan || options.chunk == true ||
          op->operands[0]->type.elements() > kMostSummedInThread * 32 * options.num_warps))
       return Declined{cat("the ", op->name(), on_line(*op), " could then round otherwise")};
+    if (op->opcode == Opcode::Dot && options.target().has_tensor_memory && options.wgmma != false)
+      return Declined{
+          cat("the dot", on_line(*op), " could then move between units that are not known to round alike")};
     if (!is_fp8_dot(op) || !options.target().has_wgmma) continue;
     const Shape& a = op->operands[0]->type.shape;
     if (!fixes_sums || a.size() != 2 || a[0] < 64 || a[1] < kBytesOfDepth ||

@@ -46,7 +46,7 @@ def test_a_late_warp_of_the_producer_misses_no_phase(device, monkeypatch):
     monkeypatch.setattr(_C, "build_for_simulator", build_with_a_late_warp)
     a, b, c = ints(device, 128, 1024), ints(device, 1024, 128), poisoned(device, 128, 128)
     picks = torch.randperm(128, dtype=torch.int32)
-    kernel = gathers_last_kernel[(1,)](a, b, picks, c, 1024)
+    kernel = gathers_last_kernel[(1,)](a, b, picks, c, 1024, tw_specialize=True)
     assert all(delayed) and delayed and by_tma(kernel)[:2] == [True, True] and not all(by_tma(kernel))
     assert_exact(c, product(a, b) + product(a[picks, :128], b[:128]))
 
