@@ -187,7 +187,9 @@ def describe(launches: list[Launch], rates: _C.Rates) -> str:
         regrets.append(launch.us[predicted.argmin()] / launch.us.min())
         errors += list(np.abs(predicted / launch.us - 1))
     close = sum(regret < CLOSE for regret in regrets)
-    return f"the cheapest plan is within 5% of the best for {close} of {len(launches)}; median error {np.median(errors):.0%}"
+    return (
+        f"{close} of {len(launches)} choices are within 5%, and the median error is {np.median(errors):.0%}"
+    )
 
 
 def main() -> None:

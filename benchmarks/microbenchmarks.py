@@ -1,4 +1,4 @@
-"""Small kernels that each load a few of the SM's units, at many sizes. calibrate.py fits the rates to them."""
+"""Small kernels that each load a few of the SM's units. calibrate.py fits the rates to them."""
 
 import itertools
 from typing import Any, NamedTuple

@@ -140,6 +140,7 @@ void check_schedule(Compilation& c) {
 constexpr std::array kPrepare{
     Pass{"simplify", [](Compilation& c) { simplify(c.kernel), fuse_dots_with_sums(c.kernel); }},
     Pass{"scalarize-inductions", [](Compilation& c) { scalarize_inductions(c.kernel), simplify(c.kernel); }},
+    Pass{"merge-counters", [](Compilation& c) { if (merge_counters(c.kernel)) simplify(c.kernel); }},
     // After merging repeated ops, so that a value has all of its readers.
     Pass{"fuse-multiply-adds", [](Compilation& c) { if (c.decisions.options.fuse) fuse_multiply_adds(c.kernel), simplify(c.kernel); }},
 };

@@ -34,7 +34,6 @@ bool precedes_first_index(const Value& value, const Op& loop) {
   return value.is(Opcode::Sub) && value.op->operands[1] == loop.operands[2];
 }
 
-/// A counter that keeps step with the loop's index is replaced by it.
 void merge_with_index(Op& loop, size_t index, ValueMap& replacements) {
   Value* counter = loop.region().argument(index + 1);
   Value* next = loop.region().terminator().operands[index];
@@ -75,6 +74,16 @@ void scalarize(Op& loop, size_t index, ValueMap& replacements) {
 
 }  // namespace
 
+bool merge_counters(Kernel& kernel) {
+  ValueMap replacements;
+  walk(*kernel.body, [&](Op& op) {
+    for (size_t index = 0; op.opcode == Opcode::For && index < op.results.size(); ++index)
+      merge_with_index(op, index, replacements);
+  });
+  replace_uses(*kernel.body, replacements);
+  return !replacements.empty();
+}
+
 void scalarize_inductions(Kernel& kernel) {
   // Inner loops first: each turns into a plain step of the loop around it.
   const std::vector<Op*> ops = all_ops(*kernel.body);
@@ -83,10 +92,7 @@ void scalarize_inductions(Kernel& kernel) {
     if (ops[i]->opcode != Opcode::For) continue;
     replace_uses(ops[i]->region(), replacements);
     const size_t carried = ops[i]->results.size();
-    for (size_t index = 0; index < carried; ++index) {
-      merge_with_index(*ops[i], index, replacements);
-      scalarize(*ops[i], index, replacements);
-    }
+    for (size_t index = 0; index < carried; ++index) scalarize(*ops[i], index, replacements);
   }
   replace_uses(*kernel.body, replacements);
 }

@@ -12,7 +12,10 @@
 namespace tilewright {
 
 /// Rewrites carried pointers and integer tensors. The step need not be the same in every iteration.
-/// A carried scalar that only repeats the loop's index becomes that index.
 void scalarize_inductions(Kernel& kernel);
+
+/// Replaces each carried scalar that only repeats its loop's index by that index. Tells whether there was
+/// any.
+bool merge_counters(Kernel& kernel);
 
 }  // namespace tilewright

@@ -20,6 +20,7 @@ from tilewright._cli import (
     opt,
     record_command,
     replay_command,
+    run_command,
     study_command,
     translate_command,
     validate_command,
@@ -30,6 +31,7 @@ from tilewright._cli.output import BAD_INPUT, FAILED
 _COMMANDS = {
     "demo": demo,
     "doctor": doctor,
+    "run": run_command,
     "explain": explain_command,
     "record": record_command,
     "bench": bench_command,

@@ -9,32 +9,36 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from tilewright._cpu_for_cuda import cpu_for_cuda
 from tilewright._errors import InternalError
 
-_WITHOUT_A_GPU = (
-    "There is no GPU here, so kernels take CPU tensors. "
-    "`triton.runtime.driver.active.get_active_torch_device()` gives the right device on any machine"
-)
+
+def run_as_main(
+    script: Path, arguments: Sequence[str], then: Callable[[dict[str, Any]], object] = id
+) -> None:
+    """`script` is absolute, and `then` gets its globals."""
+    outer = sys.argv, sys.path
+    sys.argv, sys.path = [str(script), *arguments], [str(script.parent), *sys.path]
+    try:
+        with contextlib.chdir("."):
+            then(runpy.run_path(str(script), run_name="__main__"))
+    finally:
+        sys.argv, sys.path = outer
 
 
 def run_script(
     script: Path, arguments: Sequence[str], on_cpu: bool, then: Callable[[dict[str, Any]], object] = id
 ) -> str | None:
-    """Gives the reason if the script did not end well. `script` is absolute, and `then` gets its globals."""
-    outer = sys.argv, sys.path
-    sys.argv, sys.path = [str(script), *arguments], [str(script.parent), *sys.path]
+    """Gives the reason if the script did not end well."""
     try:
-        with contextlib.chdir("."), _output_to_stderr():
-            then(runpy.run_path(str(script), run_name="__main__"))
+        with _output_to_stderr(), cpu_for_cuda() if on_cpu else contextlib.nullcontext():
+            run_as_main(script, arguments, then)
     except SystemExit as stop:
         return f"{script}: the script exited with {stop.code!r}" if stop.code else None
     except InternalError:
         raise
     except Exception as error:
-        wants_gpu = on_cpu and any(word in str(error) for word in ("CUDA", "NVIDIA"))
-        return _describe(error, script) + (f"\n{_WITHOUT_A_GPU}" if wants_gpu else "")
-    finally:
-        sys.argv, sys.path = outer
+        return _describe(error, script)
     return None
 
 

@@ -1,0 +1,56 @@
+"""`tilewright run` and `explain` take scripts that were written for a GPU."""
+
+import pytest
+import torch
+
+from tilewright._cli.main import main
+
+pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the CPU stands in only without a GPU")
+
+SCRIPT = """
+import sys, torch, triton, triton.language as tl
+
+@triton.jit
+def double(x, n, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(x + at, 2 * tl.load(x + at, at < n), at < n)
+
+assert not torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)
+layer = torch.nn.Linear(2, 2).to("cuda:0")
+start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+ones = torch.ones(5)
+for x in torch.ones(5, device="cuda"), ones.clone().cuda(), ones.to(torch.device("cuda"), torch.half):
+    assert x.is_cuda
+    start.record()
+    double[(1,)](x, 5, 8)
+    stop.record()
+    torch.cuda.synchronize()
+    print(x.sum().item(), start.elapsed_time(stop) > 0, *sys.argv[1:])
+"""
+
+
+def write(folder, text):
+    (folder / "script.py").write_text(text)
+    return str(folder / "script.py")
+
+
+def test_the_cpu_stands_in_and_says_so_once(tmp_path, capfd):
+    assert main(["run", write(tmp_path, SCRIPT), "--flag"]) == 0
+    out, err = capfd.readouterr()
+    assert out == "10.0 True --flag\n" * 3
+    assert err.count("the CPU stands in") == 1
+    assert not torch.ones(1).is_cuda
+
+
+def test_explain_takes_the_same_script(tmp_path, capfd):
+    assert main(["explain", write(tmp_path, SCRIPT)]) == 0
+    assert "double" in capfd.readouterr().out
+
+
+def test_a_script_ends_as_it_would_under_python(tmp_path, capfd):
+    assert main(["run", write(tmp_path, "x = 1\nraise ValueError('no')")]) == 1
+    err = capfd.readouterr().err
+    assert 'script.py", line 2' in err and "stands in" not in err
+    with pytest.raises(SystemExit, match="3"):
+        main(["run", write(tmp_path, "raise SystemExit(3)")])
+    assert main(["run", str(tmp_path / "missing.py")]) == 2
