@@ -12,7 +12,7 @@ from triton.compiler import compiler
 from triton.language.extra import libdevice
 
 import tilewright
-from tilewright import _C
+from tilewright import _C, _testing
 from tilewright._bench.suites import yardstick
 from tilewright._plugin import building
 
@@ -36,13 +36,28 @@ def cases(target, *names):
         *cases("sm_86", "matmul_skinny"),
         *cases("sm_89", "block_scaled_fp8"),
         *cases("sm_90", "matmul_ragged", "attention_4k_causal", "routed_matmul", "softmax_wide", "transpose"),
-        *cases("sm_100", "matmul_ragged", "attention_d64", "cross_entropy"),
+        *cases("sm_100", "matmul_ragged", "attention_4k_causal", "cross_entropy"),
         *cases("sm_103", "linear_gelu"),
         *cases("sm_120", "matmul_ragged", "attention_d64", "swiglu"),
         *cases("sm_121", "block_scaled_fp8"),
     ],
 )
 def test_a_benchmark_is_right(target, name, monkeypatch):
+    workload = workload_for(target, name, monkeypatch)
+    config = min(workload.configs, key=lambda config: config.get("BN", 0))
+    assert workload.error(config, "sim") <= workload.tolerance
+    assert f".target {target}" in workload.launch(**config).asm["cubin"].decode()
+
+
+@pytest.mark.parametrize("name", ["matmul_4k", "attention_4k"])
+def test_large_tiles_get_tcgen05_and_tma_with_no_spills(name, monkeypatch):
+    workload = workload_for("sm_100", name, monkeypatch)
+    assembly = _testing.assemble(workload.launch(**workload.configs[0]).asm["cuda"])
+    assert "tcgen05.mma" in assembly.ptx and "cp.async.bulk.tensor" in assembly.ptx
+    assert (assembly.spill_bytes, assembly.remarks) == (0, [])
+
+
+def workload_for(target, name, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_TARGET", target)
     # Triton remembers the first target's shared memory, and a kernel its first target.
     monkeypatch.setattr(compiler, "max_shared_mem", compiler.max_shared_mem.__wrapped__)
@@ -50,10 +65,7 @@ def test_a_benchmark_is_right(target, name, monkeypatch):
         for attribute, kernel in list(vars(module).items()):
             if isinstance(kernel, triton.JITFunction):
                 monkeypatch.setattr(module, attribute, triton.jit(kernel.fn))
-    workload = yardstick.CASES[name].workload(small=True, device="cpu")
-    config = min(workload.configs, key=lambda config: config.get("BN", 0))
-    assert workload.error(config, "sim") <= workload.tolerance
-    assert f".target {target}" in workload.launch(**config).asm["cubin"].decode()
+    return yardstick.CASES[name].workload(small=True, device="cpu")
 
 
 def library_kernel(x, out, total):
