@@ -159,7 +159,7 @@ constexpr std::array kNative{
     Pass{"find-streams", [](Compilation& c) { c.loads = find_streams(c.kernel, c.team, c.decisions); }},
     Pass{"raise-views", raise_tiles},
     // After raising, which leaves only the remainders that threads will really compute.
-    Pass{"assume-unsigned", [](Compilation& c) { assume_unsigned(c.kernel, c.decisions.assumptions); }},
+    Pass{"assume-unsigned", [](Compilation& c) { assume_unsigned(c.kernel, c.decisions.assumptions, true); }},
     Pass{"assume-whole-groups", [](Compilation& c) { assume_whole_groups(c.kernel, c.decisions.assumptions); }},
     Pass{"test-alignment", test_loaded_offsets},
     Pass{"assume-strides", [](Compilation& c) { assume_strides(c.kernel, c.decisions.assumptions); }},

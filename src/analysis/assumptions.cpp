@@ -128,6 +128,8 @@ std::optional<ExprId> Assumptions::compute_range(const Value& value, Cache& cach
   if (op.opcode == Opcode::Sub && is_known_nonnegative(op))
     return wrapped(both(Kind::Max, both(Kind::Sub, operand(0), operand(1)), constant(0)));
   if (const auto kind = arithmetic_of(op.opcode)) return wrapped(both(*kind, operand(0), operand(1)));
+  if (op.flag("nonnegative"))
+    return both(op.opcode == Opcode::DivU ? Kind::Div : Kind::Rem, operand(0), operand(1));
   switch (op.opcode) {
     case Opcode::Constant: return constant(op.integer("value"));
     case Opcode::NumPrograms: return grid_size(static_cast<int>(op.integer("axis")));

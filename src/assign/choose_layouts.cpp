@@ -51,6 +51,7 @@ class Chooser {
   Chooser(const Kernel& kernel, int warps, const SumLayouts& sums)
       : alignment_(kernel),
         pricer_(kernel, alignment_),
+        uses_(*kernel.body),
         warps_(warps),
         sums_(sums),
         ops_(all_ops(*kernel.body)) {
@@ -108,7 +109,7 @@ class Chooser {
     if (pins_.empty() || wish.strength == Strength::TensorCore) return wish;
     const auto pin = pins_.find(squeezed(value.type.shape));
     return pin == pins_.end() ? std::move(wish)
-                              : Wish{pin->second.layout, std::max(wish.strength, Strength::Memory)};
+                              : Wish{pin->second, std::max(wish.strength, Strength::Memory)};
   }
 
   void raise(Wishes& wishes, const Value* value, const std::optional<Wish>& wish) const {
@@ -167,10 +168,17 @@ class Chooser {
       const Value& pointers = *op->operands[0];
       const int axis = alignment_.dense_axis(pointers);
       const int width = alignment_.vector_width(pointers, mask_of_access(*op), axis, !is_atomic(*op));
-      if (width == 1 || is_repeated(pointers)) continue;
+      if (width == 1 || is_repeated(pointers) || is_staged(*op)) continue;
       int& agreed = vectors_.try_emplace({pointers.type.shape, axis}, width).first->second;
       agreed = std::min(std::max(agreed, width), std::max(std::min(agreed, width), kLeastAgreedVector));
     }
+  }
+
+  /// Whether all that it loads goes straight to shared memory, and so meets no other tile in registers.
+  bool is_staged(const Op& access) const {
+    return access.opcode == Opcode::Load &&
+           std::ranges::all_of(uses_.of(access.result()),
+                               [](const Use& use) { return use.op->opcode == Opcode::ToShared; });
   }
 
   /// Such an access mostly hits the cache, and takes whatever layout the others choose.
@@ -184,7 +192,7 @@ class Chooser {
     const Value& pointers = *access.operands[0];
     const int own = alignment_.vector_width(pointers, mask_of_access(access), axis, !is_atomic(access));
     const auto agreed = vectors_.find({pointers.type.shape, axis});
-    const int vector = agreed != vectors_.end() && own > 1 ? agreed->second : own;
+    const int vector = agreed != vectors_.end() && own > 1 && !is_staged(access) ? agreed->second : own;
     return {coalesced_layout(pointers.type.shape, axis, vector, warps_of(access)), Strength::Memory};
   }
 
@@ -235,8 +243,7 @@ class Chooser {
     Wish own = coalesced(access, axis);
     if (!other || other->strength < Strength::Memory) return own;
     if (other->strength < Strength::TensorCore) {
-      const auto pin = pins_.find(squeezed(pointers.type.shape));
-      if (other->layout == own.layout || (pin != pins_.end() && pin->second.binds_accesses)) return *other;
+      if (other->layout == own.layout) return *other;
       const Type& data = is_load ? access.result()->type : access.operands[1]->type;
       const double conversion = is_load ? LayoutPricer::of_conversion(data, own.layout, other->layout)
                                         : LayoutPricer::of_conversion(data, other->layout, own.layout);
@@ -426,6 +433,7 @@ class Chooser {
 
   const Alignment alignment_;
   const LayoutPricer pricer_;
+  const Uses uses_;
   int warps_;
   const SumLayouts& sums_;
   std::vector<Op*> ops_;

@@ -19,7 +19,7 @@ constexpr double kShufflePrice = 4;
 constexpr double kBarrierPrice = 20;
 /// L1 keeps a loaded sector for the next instruction. Every other goes to L2 by itself, however little it
 /// holds.
-constexpr double kLoadedSectorPrice = 0.25;
+constexpr double kLoadedSectorPrice = 1;
 constexpr double kStoredSectorPrice = 2.5;
 constexpr double kAtomicSectorPrice = 8;
 constexpr int64_t kBytesInSector = 32;

@@ -13,7 +13,7 @@ constexpr int64_t kOpsInSearch = 5000;
 constexpr double kLeastSaving = 0.05;
 
 /// Likeliest first: what suits one of the accesses, and then the same with fewer lanes along its axis.
-std::vector<PinnedLayout> rivals_for(const Shape& shape, const std::vector<Op*>& ops, int warps,
+std::vector<LinearLayout> rivals_for(const Shape& shape, const std::vector<Op*>& ops, int warps,
                                      const Alignment& alignment, const Steps& steps) {
   std::set<std::pair<int, int>, std::greater<>> vectors;  // With their axes.
   bool reduces = false;
@@ -32,17 +32,14 @@ std::vector<PinnedLayout> rivals_for(const Shape& shape, const std::vector<Op*>&
   }
   if (vectors.empty()) vectors.emplace(1, shape.size() - 1);
 
-  std::vector<PinnedLayout> rivals;
-  const auto add = [&](const PinnedLayout& rival) {
+  std::vector<LinearLayout> rivals;
+  const auto add = [&](const LinearLayout& rival) {
     if (std::ranges::count(rivals, rival) == 0) rivals.push_back(rival);
   };
-  for (const auto& [vector, axis] : vectors) {
-    if (vector > 1 && vectors.size() > 1) add({coalesced_layout(shape, axis, vector, warps), true});
-    add({coalesced_layout(shape, axis, vector, warps)});
-  }
+  for (const auto& [vector, axis] : vectors) add(coalesced_layout(shape, axis, vector, warps));
   if (shape.size() == 1 || (!reduces && rivals.size() == 1)) return rivals;
   for (const int lanes : {8, 4, 16, 32, 2, 1})
-    for (const auto& [vector, axis] : vectors) add({blocked_layout(shape, axis, vector, lanes, warps)});
+    for (const auto& [vector, axis] : vectors) add(blocked_layout(shape, axis, vector, lanes, warps));
   return rivals;
 }
 
@@ -74,7 +71,7 @@ LayoutChoices search_layouts(const std::vector<Op*>& ops, int warps, const Align
 
     PinnedLayouts trial = pins;
     double to_beat = (1 - kLeastSaving) * price.total;
-    for (const PinnedLayout& rival : rivals_for(shape, ops, warps, alignment, pricer.steps)) {
+    for (const LinearLayout& rival : rivals_for(shape, ops, warps, alignment, pricer.steps)) {
       if (trials-- <= 0) break;
       trial[shape] = rival;
       LayoutChoices choices = choose(trial);

@@ -6,15 +6,9 @@
 
 namespace tilewright {
 
-/// The layout in which all tensors of one shape are computed, unless a dot decides it.
-struct PinnedLayout {
-  LinearLayout layout;
-  bool binds_accesses = false;  ///< Otherwise an access may take its own, and pay for a conversion.
-
-  bool operator==(const PinnedLayout&) const = default;
-};
-/// By squeezed shape.
-using PinnedLayouts = std::map<Shape, PinnedLayout>;
+/// By squeezed shape: the layout in which all tensors of that shape are computed, unless a dot decides it. An
+/// access may still take its own, and pay for a conversion.
+using PinnedLayouts = std::map<Shape, LinearLayout>;
 
 /// `ops` are all of the kernel's, and `warps` run them. Its effort is bounded, and does not depend on timing.
 LayoutChoices search_layouts(const std::vector<Op*>& ops, int warps, const Alignment& alignment,

@@ -60,6 +60,7 @@ class ThreadOrder : public KnownOrder {
 };
 
 bool ThreadOrder::synchronizes(const Op& op) const {
+  if (op.opcode == Opcode::Assert) return op.operands[0]->type.is_tensor();
   return !op.has(kReads) && scratch_bytes(op, layouts_) > 0;
 }
 

@@ -9,6 +9,9 @@
 namespace tilewright {
 namespace {
 
+/// With this many loads in one op, ptxas spills unless the arithmetic after them is in a block of its own.
+constexpr int kManyLoads = 16;
+
 /// A pointer to i1 addresses bytes.
 std::string address(const Emitter& e, const Value& pointers, const std::string& index) {
   return cat(pointers.type.scalar == Scalar::I1 ? "(bool*)" : "", e.element(pointers, index));
@@ -85,7 +88,11 @@ void emit_access(Emitter& e, const Op& op) {
   } else {
     e.out.line("TW_EACH(i, ", count, ") ", name, "[i] = ", e.element(*op.operands[2], "i"), ";");
     emit_moves(e, op, name, shared);
-    if (op.flag("ends_group")) e.out.line("keep_loads_above();");
+    if (op.flag("ends_group")) {
+      const bool are_many =
+          count / access_width(pointers, *op.operands[1], layout, e.alignment) >= kManyLoads;
+      e.out.line(are_many ? cat("wait_for_loads<", count, ">(", name, ");") : "keep_loads_above();");
+    }
   }
   e.bind(result, result.type.is_tensor() ? name : name + "[0]");
 

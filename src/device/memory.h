@@ -140,6 +140,14 @@ TW_DEVICE void store_shared(u32 address, const T* values, bool live) {
 // schedules nothing across this instruction, which only counts an event for profilers.
 TW_DEVICE void keep_loads_above() { asm volatile("pmevent 0;" ::: "memory"); }
 
+// The same, by a branch that needs all of `values`. It is rarely taken, and then only reads the clock.
+template <int N, class T>
+TW_DEVICE void wait_for_loads(const T* values) {
+  u32 digest = 0;
+  TW_EACH_STEP(i, N, 1) digest ^= bit_cast<Bits<T>>(values[i]);
+  while (digest == 0x7FA5) asm volatile("mov.u32 %0, %%clock;" : "=r"(digest));
+}
+
 // The threads take one line of 128 bytes each.
 template <int Bytes, int Threads>
 TW_DEVICE void prefetch_lines(const void* start, u32 thread) {

@@ -112,6 +112,8 @@ template <class T>
 TW_DEVICE T remainder(T a, T b) {
   return a % b;
 }
+// Each byte becomes the lower one of a half of the word.
+TW_DEVICE u32 spread_bytes(u16 bytes) { return __byte_perm(bytes, 0, 0x4140); }
 // Of a word that is not zero.
 TW_DEVICE u32 trailing_zeros(u32 word) { return __ffs(word) - 1; }
 TW_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }

@@ -232,7 +232,7 @@ TW_DEVICE T compute_one(T x, T y) {
 // whose last place is 1. bf16 has room for only seven, so its sign bit takes a float of its own.
 template <bool Signed, class T>
 TW_DEVICE void bytes_to_pair(T* pair, u8 first, u8 second) {
-  const u32 bytes = first | u32(second) << 16;
+  const u32 bytes = spread_bytes(first | second << 8);
   u32 word;
   if constexpr (same_type<T, f16>)
     word = fma_halves<T>(bytes ^ (Signed ? 0x64806480 : 0x64006400), 0x3C003C00,

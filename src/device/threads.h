@@ -52,7 +52,11 @@ TW_DEVICE bool elect_one() {
 // Named barrier `Id` (0 to 15), for `Threads` threads in whole warps.
 template <int Id, int Threads>
 TW_DEVICE void sync_threads() {
-  asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory");
+  // Barrier 0 is the whole block's, and a warp that has not diverged takes no time to meet itself.
+  if constexpr (Id == 0 && Threads == 32)
+    __syncwarp();
+  else
+    asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory");
 }
 
 // Counts the warp among the barrier's threads and goes on. Those that wait see what it did before.

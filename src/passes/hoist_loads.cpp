@@ -18,7 +18,7 @@ bool is_combining(const Op& op) { return op.opcode == Opcode::Reduce || op.opcod
 /// Loads that can all start together, and the ops after them that a further one could pass.
 class LoadGroup {
  public:
-  LoadGroup(int threads, int registers) : threads_(threads), room_(registers / 2) {}
+  LoadGroup(int threads, int registers) : threads_(threads), room_(3 * registers / 8) {}
 
   /// False if `op` is a load that must start a group of its own.
   bool add(Op& op) {

@@ -27,6 +27,19 @@ constexpr int64_t kLeastBatchesAhead = 8;
 constexpr int64_t kInstructionsInBatch = 512;
 constexpr int64_t kOpsInBatch = 400;
 
+/// Whether `upper` is at most a few steps past the start of `loop`, as in `min(start + 16, n)`.
+bool ends_soon(const Op& loop, const Value& upper, int depth = 4) {
+  if (depth > 0 && (upper.is(Opcode::MinS) || upper.is(Opcode::ExtS)))
+    return std::ranges::any_of(upper.op->operands,
+                               [&](const Value* bound) { return ends_soon(loop, *bound, depth - 1); });
+  const bool is_offset = upper.is(Opcode::Add) && upper.op->operands[0] == loop.operands[0];
+  const auto distance = is_offset                    ? constant_integer(*upper.op->operands[1])
+                        : is_zero(*loop.operands[0]) ? constant_integer(upper)
+                                                     : std::nullopt;
+  const auto step = constant_integer(*loop.operands[2]);
+  return distance && step && *distance / kMostInBatch <= *step;
+}
+
 class LoadPlanner {
  public:
   LoadPlanner(const Kernel& kernel, int warps, Decisions& decisions)
@@ -125,6 +138,9 @@ class LoadPlanner {
     // Any other may well run once, if its length is unknown, and would only lose registers.
     const std::optional<int64_t> trips = trip_count(loop);
     if (registers == 0 || (trips ? *trips < 2 : !is_serial)) return {};
+    // A short loop over a few elements comes with a large grid, which is better served by more blocks on an
+    // SM.
+    if (is_thin && !trips && ends_soon(loop, *loop.operands[1])) return {};
 
     const int64_t wanted = is_serial                 ? kSerialRegisters
                            : threads_ < kManyThreads ? kRegistersInBatch

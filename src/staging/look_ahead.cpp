@@ -17,6 +17,7 @@ constexpr int64_t kLeastBytesInProgram = 1 << 10;
 constexpr int64_t kSectorBytes = 32;
 /// With fewer, registers do not limit the blocks on an SM, and the prefetches only cost instructions.
 constexpr int64_t kLeastElementsInThread = 16;
+constexpr int kManyReductions = 4;
 
 struct Traffic {
   int64_t loaded = 0;
@@ -129,8 +130,11 @@ std::optional<Declined> why_it_loses(const std::vector<Op*>& ops, const Traffic&
     return holds_up_loads(op) &&
            op->operands[0]->type.elements() >= kLeastElementsInThread * warps * kWarpSize;
   };
-  if (warps == 1 || std::ranges::none_of(ops, is_long))
+  if (warps < kWarpsInGroup || std::ranges::none_of(ops, is_long))
     return Declined{"its blocks are so small that many share an SM, and keep memory busy"};
+  if (std::ranges::count_if(ops, holds_up_loads) >= kManyReductions &&
+      bytes.loaded <= kLineBytes * warps * kWarpSize)
+    return Declined{"its many reductions take longer than its loads"};
   if (bytes.loaded + bytes.stored < kLeastBytesInProgram) return Declined{"its programs move too little"};
   return std::nullopt;
 }

@@ -56,6 +56,22 @@ def test_a_width_that_branches_choose_keeps_a_stores_runs(device):
 
 
 @triton.jit
+def digits_kernel(y, first, base):
+    at = tl.arange(0, 256)
+    number = first.to(tl.int64) + at
+    tl.store(y + at, number // base * 1000 + number % base)
+
+
+def test_long_divisions_take_32_bits_only_if_their_operands_fit(device):
+    y = torch.zeros(256, dtype=torch.int64, device=device)
+    for first in 2**31 - 257, 2**31 - 255, -100:
+        kernel = digits_kernel[(1,)](y, first, 37)
+        number = first + torch.arange(256, device=device)
+        assert_exact(y, number.div(37, rounding_mode="trunc") * 1000 + number.fmod(37))
+    assert "the operands of % or // fit 32 bits" in claims(kernel)
+
+
+@triton.jit
 def offset_kernel(table, x, y):
     at = tl.arange(0, 1024)
     row, offset = tl.load(table), tl.load(table + 1)

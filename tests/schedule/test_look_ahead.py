@@ -52,7 +52,7 @@ def test_it_asks_for_just_the_lines_that_later_programs_load(device, monkeypatch
     monkeypatch.setattr(_C, "build_for_simulator", lambda cuda, *rest: build(marking_prefetches(cuda), *rest))
     x = torch.zeros(160, 128)
     # No other test compiles the kernel for these warps, so none meets the marking build.
-    centre(x, torch.empty_like(x), 70, grid, 120, num_warps=2, tw_chunk=False)
+    centre(x, torch.empty_like(x), 70, grid, 120, num_warps=8, tw_chunk=False)
     wanted = torch.zeros(160, 128, dtype=torch.int32)
     wanted[112:133, 0:70:32] = 1
     wanted[120] = 0

@@ -325,6 +325,8 @@ inline void wait_for_copies() { commit_copies(), wait_for_copy_groups<0>(); }
 template <int Bytes, int Threads>
 void prefetch_lines(const void* /*start*/, u32 /*thread*/) {}
 inline void keep_loads_above() {}
+template <int N, class T>
+void wait_for_loads(const T* /*values*/) {}
 inline void prefetch_line(const void* /*address*/, bool /*live*/) {}
 inline void prefetch_tensor_map(const TensorMap& /*map*/) {}
 template <int Rank>
