@@ -114,6 +114,12 @@ TW_DEVICE T remainder(T a, T b) {
 }
 // Each byte becomes the lower one of a half of the word.
 TW_DEVICE u32 spread_bytes(u16 bytes) { return __byte_perm(bytes, 0, 0x4140); }
+// (x & mask) | bits. For two constants, ptxas would take two instructions.
+TW_DEVICE u32 and_or(u32 x, u32 mask, u32 bits) {
+  u32 r;
+  asm("lop3.b32 %0, %1, %2, %3, 0xEA;" : "=r"(r) : "r"(x), "r"(mask), "r"(bits));
+  return r;
+}
 // Of a word that is not zero.
 TW_DEVICE u32 trailing_zeros(u32 word) { return __ffs(word) - 1; }
 TW_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }

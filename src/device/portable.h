@@ -232,13 +232,17 @@ TW_DEVICE T compute_one(T x, T y) {
 // whose last place is 1. bf16 has room for only seven, so its sign bit takes a float of its own.
 template <bool Signed, class T>
 TW_DEVICE void bytes_to_pair(T* pair, u8 first, u8 second) {
-  const u32 bytes = spread_bytes(first | second << 8);
+  const u8 both[2] = {first, second};
+  u16 half;
+  memcpy(&half, both, sizeof half);  // NVRTC then sees that they came in one register.
+  const u32 bytes = spread_bytes(half);
   u32 word;
   if constexpr (same_type<T, f16>)
     word = fma_halves<T>(bytes ^ (Signed ? 0x64806480 : 0x64006400), 0x3C003C00,
                          Signed ? 0xE480E480 : 0xE400E400);
   else
-    word = fma_halves<T>((bytes & 0x007F007F) | 0x43004300, 0x3F803F80, (bytes & 0x00800080) | 0xC300C300);
+    word = fma_halves<T>(and_or(bytes, 0x007F007F, 0x43004300), 0x3F803F80,
+                         and_or(bytes, 0x00800080, 0xC300C300));
   memcpy(pair, &word, sizeof word);
 }
 
