@@ -59,9 +59,10 @@ class Assigner {
   static Value* convert(Value* value, Op& user) {
     const bool is_loaded =
         value->op != nullptr ? value->is(Opcode::Load) : value->block->parent->flag("batched");
-    Builder builder = is_loaded              ? Builder::before(*ancestor_in(*value->home(), user))
-                      : value->op != nullptr ? Builder::after(*value->op)
-                                             : Builder::before(*value->block->ops.front());
+    Builder builder = is_unlikely(*user.parent) ? Builder::before(user)
+                      : is_loaded               ? Builder::before(*ancestor_in(*value->home(), user))
+                      : value->op != nullptr    ? Builder::after(*value->op)
+                                                : Builder::before(*value->block->ops.front());
     Value* converted = builder.value(Opcode::ConvertLayout, {value}, value->type);
     converted->name = value->name;
     return converted;

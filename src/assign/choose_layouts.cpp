@@ -338,7 +338,7 @@ class Chooser {
         if (!op.operands[i]->type.is_tensor()) continue;
         const Wish wish = wishes[i].value_or(preference_or_default({op.operands[i]}, op));
         layouts[i] = wish.layout;
-        demand(op.operands[i], wish);
+        if (!is_unlikely(block) || op.operands[i]->home() == &block) demand(op.operands[i], wish);
       }
     }
   }

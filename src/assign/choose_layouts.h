@@ -41,6 +41,11 @@ inline const Value& mask_of_access(const Op& access) {
   return *access.operands[is_pointer_load(access) ? 1 : 2];
 }
 
+/// Such a block converts what it needs itself, and has no say in the layouts outside it.
+inline bool is_unlikely(const Block& block) {
+  return block.parent != nullptr && block.parent->flag("likely") && &block == &block.parent->region(1);
+}
+
 /// How many elements a thread moves at once when it accesses `pointers`, which are in `layout`.
 int access_width(const Value& pointers, const Value& mask, const LinearLayout& layout,
                  const Alignment& alignment, bool ragged = true);

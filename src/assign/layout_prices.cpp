@@ -34,7 +34,7 @@ double weight_of(const Block& block) {
   const Op* op = block.parent;
   if (op == nullptr) return 1;
   const double outer = weight_of(*op->parent);
-  if (!is_loop(*op)) return op->flag("likely") && &block == &op->region(1) ? outer * kUnlikelyWeight : outer;
+  if (!is_loop(*op)) return is_unlikely(block) ? outer * kUnlikelyWeight : outer;
   return outer * (op->attributes.contains("trips") ? std::clamp(op->real("trips"), 1.0, kTypicalTrips)
                                                    : kTypicalTrips);
 }
@@ -125,7 +125,7 @@ class LayoutPricer::Tally {
     if (wanted == choices_.operands.end()) return;
     const auto& layouts = wanted->second;
     for (size_t i = 0; i < layouts.size(); ++i)
-      if (const auto& layout = layouts[i]) need(*op.operands[i], *layout);
+      if (const auto& layout = layouts[i]) need(*op.operands[i], *layout, *op.parent);
     if (layouts.empty() || !layouts[0] || !op.operands[0]->type.is_tensor()) return;
     const LinearLayout& layout = layouts[0].value_or(LinearLayout{});
     const Type& type = op.operands[0]->type;
@@ -179,20 +179,20 @@ class LayoutPricer::Tally {
     charge(*op.parent, type, steps * layout.register_count() + exchanges, kept > 1 ? exchanges : 0);
   }
 
-  void need(const Value& value, const LinearLayout& layout) {
+  void need(const Value& value, const LinearLayout& layout, const Block& where) {
     const bool recomputed = choices_.recomputed.contains(&value);
     if (!value.type.is_tensor() || (!recomputed && choices_.values.at(&value) == layout) ||
         !made_.emplace(&value, layout).second)
       return;
     if (!recomputed) {
       const double conversion = of_conversion(value.type, choices_.values.at(&value), layout);
-      return charge(*value.home(), value.type, conversion, conversion);
+      return charge(is_unlikely(where) ? where : *value.home(), value.type, conversion, conversion);
     }
     const Op& op = *value.op;
     add_arithmetic(op, layout);
     if (op.operands.empty() || !op.operands[0]->type.is_tensor()) return;
     const LinearLayout source = op.has(kElementwise) ? layout : layout.then(source_map(op));
-    for (const Value* operand : op.operands) need(*operand, source);
+    for (const Value* operand : op.operands) need(*operand, source, where);
   }
 
   const LayoutPricer& pricer_;

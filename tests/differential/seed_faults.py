@@ -43,8 +43,8 @@ FAULTS = {
     ),
     "no-sign-guard": (
         "passes/assume_unsigned.cpp",
-        "for (ExprId range :",
-        "if (!ON) for (ExprId range :",
+        "for (const ExprId range :",
+        "if (!ON) for (const ExprId range :",
         "passes",
     ),
     "mask-test-off-by-one": (
