@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "grid/jam_iterations.h"
+#include "target/rates.h"
 
 namespace tilewright {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 using Step = TilingStep::Kind;
 
 // ---- The card. No launch is told which it has, so these are an H100's ----
-constexpr int64_t kSms = 132;
+constexpr int64_t kSms = kPricedSms;
 constexpr int64_t kMemoryBytesInCycle = 1720;
 /// What is read again is still in L2 if no more than this was read meanwhile, and is gone at the second.
 constexpr int64_t kSurelyCached = 18 << 20, kSurelyEvicted = 45 << 20;

@@ -39,7 +39,11 @@ std::optional<Declined> why_programs_are_fixed(const Kernel& kernel, const Nativ
     const bool is_update = op->opcode == Opcode::AtomicRmw && uses.of(op->result()).empty();
     if ((is_atomic(*op) && !is_update) || op->flag("volatile"))
       return Declined{cat("its programs may signal each other", on_line(*op))};
-    if (op->opcode == Opcode::Assert && op->enclosing() != nullptr && !is_control_flow(*op->enclosing()))
+    using enum Opcode;
+    if (op->has(kReads | kWrites | kEffect) && !is_update && op->opcode != Load && op->opcode != Store &&
+        op->opcode != Assert)
+      return Declined{cat("the ", op->name(), on_line(*op), " has no form for other tiles")};
+    if (op->opcode == Assert && op->enclosing() != nullptr && !is_control_flow(*op->enclosing()))
       return Declined{cat("a combiner asserts", on_line(*op))};
   }
   return std::nullopt;

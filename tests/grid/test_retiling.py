@@ -211,6 +211,42 @@ def test_a_range_is_lengthened_only_where_no_offset_wraps_around():
     assert out.tolist() == [*range(2**31 - 8, 2**31), *range(-(2**31), 8 - 2**31)]
 
 
+@triton.jit
+def permuted(x, order, out):
+    at = tl.program_id(0) * 8 + tl.arange(0, 8)
+    k, total = 0, tl.zeros((8,), tl.int64)
+    while k < 3:
+        total += tl.gather(tl.load(x + at), tl.load(order + at) - 1, 0)
+        k += 1
+    tl.store(out + at, total)
+
+
+def test_members_gather_from_their_own_tiles_in_a_while_loop():
+    x, order, out = torch.arange(24), torch.arange(8, 0, -1).repeat(3), torch.zeros(24, dtype=torch.int64)
+    assert Retiled(permuted, (3,), x, order, out, steps="merge4@0").run().is_retiled
+    assert torch.equal(out, 3 * x.view(3, 8).flip(1).flatten())
+
+
+@triton.jit
+def triangular(a, b, c, lengths):
+    first, length = tl.program_id(0) * 16, tl.load(lengths + tl.program_id(1))
+    if first >= length:
+        return
+    rows, lanes = first + tl.arange(0, 16)[:, None], tl.arange(0, 16)
+    acc = tl.zeros((16, 16), tl.float32)
+    for k in range(0, first + 16, 16):
+        acc += tl.dot(tl.load(a + rows * 96 + k + lanes), tl.load(b + (k + lanes[:, None]) * 16 + lanes))
+    tl.store(c + (tl.program_id(1) * 96 + rows) * 16 + lanes, acc)
+
+
+def test_members_behind_an_early_return_share_the_common_part_of_a_loop_of_dots():
+    a, b, c, lengths = whole(96, 96), whole(96, 16), torch.zeros(3, 96, 16), torch.tensor([80, 0, 32])
+    launch = Retiled(triangular, (6, 3), a, b, c, lengths, steps="merge4@0").run()
+    assert launch.program.ir.count(" = dot ") == 2
+    full = (a.float() * torch.ones(6, 6).tril().kron(torch.ones(16, 16))) @ b.float()
+    assert torch.equal(c, full * (torch.arange(96) < lengths[:, None])[..., None])
+
+
 def test_a_name_that_is_no_tiling_is_an_error():
     with pytest.raises(tilewright.UserError, match="'own-tiles:merge3@0' names no tiling"):
         multiply("axes", "merge3@0")

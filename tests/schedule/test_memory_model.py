@@ -8,7 +8,7 @@ from products import assert_exact, by_tma, ints, poisoned, product
 
 from tilewright import _C
 
-PRODUCER = "const u32 warp = block_warp - 0,"
+PRODUCER = "const u32 warp = block_warp,"
 DELAY = "if (block_warp == 1) TW_EACH(i, 40000) sync_warp();"
 
 

@@ -38,5 +38,6 @@ def retiled_form(kernel: Any, named: Mapping[str, Any]) -> Retiled | None:
     if not program.plan["grid"] or check.failed(grid, arguments):
         return None
     # With new tiles, the compiler chooses the warps, and sizes its rings by itself.
-    others = dataclasses.replace(options, tw_denied="", num_warps=program.plan["threads"] // 32, num_stages=1)
+    chosen: dict[str, Any] = {"tw_denied": "", "num_warps": program.plan["threads"] // 32, "num_stages": 1}
+    others = dataclasses.replace(options, **chosen)
     return Retiled(denied, (program.schedule, tuple(check.actual_grid(grid, arguments)), others.hash()))
