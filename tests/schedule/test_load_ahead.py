@@ -105,3 +105,18 @@ def test_a_load_goes_before_a_sum_but_not_before_a_store(device, overwrites):
     assert_exact(y, wanted)
     assert (ir.rindex(" load ") < ir.index(" reduce ")) != overwrites
     assert "ends_group" in ir
+
+
+@triton.jit
+def negate_kernel(x):
+    columns = tl.arange(0, 512)
+    tl.store(x + 1 + columns, -tl.load(x + 1 + columns))
+
+
+def test_many_loads_end_in_a_branch_that_any_data_passes(device):
+    x = torch.zeros(513, dtype=torch.int16, device=device)
+    x[1:33] = 0x7FA5  # What the branch is taken for.
+    wanted = -x
+    kernel = negate_kernel[(1,)](x, num_warps=1)
+    assert_exact(x, wanted)
+    assert "wait_for_loads<16>" in kernel.asm["cuda"]
