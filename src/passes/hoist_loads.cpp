@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "analysis/effects.h"
 
@@ -35,8 +36,9 @@ class LoadGroup {
     return true;
   }
 
-  void finish() const {
-    if (last_ != nullptr && elements_ >= kLeastElementsInGroup && held_ <= room_)
+  /// After a reduction, a thread may still hold its row, and then has no room for all of a group at once.
+  void finish(bool follows_reduction) const {
+    if (!follows_reduction && last_ != nullptr && elements_ >= kLeastElementsInGroup && held_ <= room_)
       last_->attributes["ends_group"] = int64_t{1};
   }
 
@@ -74,7 +76,10 @@ void hoist_within(const Block& block, int threads, int registers) {
   std::vector<Op*> ops;
   for (const auto& op : block.ops) ops.push_back(op.get());
   LoadGroup group(threads, registers);
+  bool has_reduced = false;
+  bool follows_reduction = false;
   for (Op* op : ops) {
+    has_reduced |= is_combining(*op);
     if (is_control_flow(*op))
       for (const auto& region : op->regions) hoist_within(*region, threads, registers);
     const auto may_be_passed = [](const Op* each) { return can_speculate(*each) || each->has(kTerminator); };
@@ -82,7 +87,7 @@ void hoist_within(const Block& block, int threads, int registers) {
                       : op->opcode == Opcode::Load ? orders_memory(*op)
                                                    : !can_speculate(*op);
     if (!acts && group.add(*op)) continue;
-    group.finish();
+    group.finish(std::exchange(follows_reduction, has_reduced));
     group = LoadGroup(threads, registers);
     if (!acts) group.add(*op);
   }

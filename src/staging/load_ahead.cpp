@@ -19,6 +19,10 @@ constexpr int64_t kMostInBatch = 16;
 constexpr int64_t kSerialRegisters = 32;
 constexpr int64_t kRegistersInBatch = 16;
 constexpr int64_t kManyThreads = 256;
+/// Blocks of so many threads, each loading so much in one iteration, keep memory busy if enough of them fit
+/// an SM.
+constexpr int64_t kFullRegisters = 8;
+constexpr int64_t kFullThreads = 128;
 /// What a thread needs besides.
 constexpr int64_t kOwnRegisters = 32;
 /// Loading a batch ahead doubles the registers, and wastes the last batch's loads.
@@ -138,6 +142,7 @@ class LoadPlanner {
     // Any other may well run once, if its length is unknown, and would only lose registers.
     const std::optional<int64_t> trips = trip_count(loop);
     if (registers == 0 || (trips ? *trips < 2 : !is_serial)) return {};
+    if (!trips && registers >= kFullRegisters && threads_ >= kFullThreads) return {};
     // A short loop over a few elements comes with a large grid, which is better served by more blocks on an
     // SM.
     if (is_thin && !trips && ends_soon(loop, *loop.operands[1])) return {};
