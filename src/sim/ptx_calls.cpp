@@ -34,7 +34,9 @@ void print(const Execution& e) {
     const size_t last = format.find_first_not_of("0123456789.+- #l", start + 1);
     e.require(last != std::string_view::npos, "has a format that ends too early");
     const std::string conversion(format.substr(start, last + 1 - start));
-    const auto is = [&](std::string_view kinds) { return kinds.find(conversion.back()) != std::string_view::npos; };
+    const auto is = [&](std::string_view kinds) {
+      return kinds.find(conversion.back()) != std::string_view::npos;
+    };
     e.require(is("%sfegpdiux"), "has a conversion that the simulator does not know");
     if (is("%"))
       std::putchar('%');

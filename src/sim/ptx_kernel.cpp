@@ -19,7 +19,8 @@ uint64_t value_of(const ptx::Symbol& symbol, const Job& job, const Block& block)
 }
 
 Step decode(const ptx::Instruction& instruction) {
-  for (const auto decoder : {decode_memory, decode_synchronization, decode_matrices, decode_tensor_cores, decode_call}) {
+  for (const auto decoder :
+       {decode_memory, decode_synchronization, decode_matrices, decode_tensor_cores, decode_call}) {
     Name name(instruction.name);
     if (Step step = decoder(name); step && name.is_used_up()) return step;
   }

@@ -15,7 +15,9 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, long* card) {
 int nvmlDeviceGetCudaComputeCapability(long card, int* major, int* minor) {
   return *major = card / 10, *minor = card % 10, 0;
 }
-int nvmlDeviceGetName(long card, char* name, unsigned bytes) { return snprintf(name, bytes, "Card %ld", card) < 0; }
+int nvmlDeviceGetName(long card, char* name, unsigned bytes) {
+  return snprintf(name, bytes, "Card %ld", card) < 0;
+}
 int nvmlSystemGetDriverVersion(char* version, unsigned bytes) {
   return snprintf(version, bytes, "%s", getenv("STAND_IN_DRIVER")) < 0;
 }

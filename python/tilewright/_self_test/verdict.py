@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import importlib.metadata
 import json
 import statistics
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Literal
 
 from triton import knobs
 
-import tilewright
 from tilewright._build_id import build_id
 from tilewright._errors import UserError
 from tilewright._files import display
@@ -34,7 +34,9 @@ class Subject:
     @classmethod
     def here(cls, sm: int) -> "Subject":
         compiler = "{}.{}".format(*nvrtc().version)
-        return cls(f"sm_{sm}", *cards.identify(sm), tilewright.__version__, build_id(), compiler)
+        return cls(
+            f"sm_{sm}", *cards.identify(sm), importlib.metadata.version("tilewright"), build_id(), compiler
+        )
 
     @property
     def file(self) -> Path:
