@@ -71,7 +71,8 @@ def test_features_are_off_where_a_release_differs_and_say_so(tmp_path):
             with pytest.raises(tilewright.UserError, match="dumps and overrides are errors"):
                 check_add_one(new_add_one(), BLOCK=32)
         assert untouched() == before and torch.compiler.config.force_disable_caches
-        print(*sorted(str(each.message).split(":")[0].split(".")[-1] for each in caught))
+        said = [str(each.message) for each in caught if "Tilewright" in str(each.message)]
+        print(*sorted(message.split(":")[0].split(".")[-1] for message in said))
     """
     assert output_of(tmp_path, script) == [
         "_create_compile_options",

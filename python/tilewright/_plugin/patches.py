@@ -16,6 +16,7 @@ from tilewright._plugin.probes import (
     find,
     if_present,
     is_a,
+    is_built,
     is_cached,
     is_tritons,
     takes,
@@ -110,10 +111,10 @@ QUICK_LAUNCHES = Feature(
     "quick launches",
     "Every launch takes Triton's own path, which is slower",
     {
-        "triton.runtime.jit:KernelInterface.__getitem__": (was_tested, is_tritons),
-        f"{_JIT}.run": (was_tested, is_tritons),
-        f"{_TUNER}.run": (was_tested, is_tritons),
-        "triton.runtime.jit:ConstexprFunction.__call__": (was_tested, is_tritons),
+        "triton.runtime.jit:KernelInterface.__getitem__": (is_built, was_tested, is_tritons),
+        f"{_JIT}.run": (is_built, was_tested, is_tritons),
+        f"{_TUNER}.run": (is_built, was_tested, is_tritons),
+        "triton.runtime.jit:ConstexprFunction.__call__": (is_built, was_tested, is_tritons),
     },
 )
 AUTOTUNERS = Feature(
@@ -168,7 +169,7 @@ INDUCTOR_COMPILES = Feature(
     {
         f"{_INDUCTOR}._create_compile_meta": (takes("self", "cfg"), _BY_PRECOMPILE),
         f"{_INDUCTOR}._create_compile_options": (takes("self", "cfg", "compile_meta"), _BY_PRECOMPILE),
-        f"{_INDUCTOR}.save_gpu_kernel": (takes("self", "stream", "launcher"), used_by(f"{_INDUCTOR}.run")),
+        f"{_INDUCTOR}.save_gpu_kernel": (takes("self", "stream", "launcher"),),
     },
 )
 INDUCTOR_LAUNCHES = Feature(

@@ -67,6 +67,12 @@ def was_tested(_name: str) -> str | None:
     return None if _versions.triton_is_known() else "this Triton is later than any that was tested"
 
 
+def is_built(_name: str) -> str | None:
+    from tilewright import _C
+
+    return None if hasattr(_C, "quick_methods") else "this wheel keeps to Python's stable ABI"
+
+
 def is_tritons(name: str) -> str | None:
     """For what we write anew in C++, rather than wrap."""
     found = find(name)
