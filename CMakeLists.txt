@@ -13,7 +13,7 @@ option(TILEWRIGHT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSan
 option(TILEWRIGHT_FUZZ "Build the parsers' fuzzers, which need Clang" OFF)
 
 if(TILEWRIGHT_PYTHON)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 endif()
 
 include(cmake/sanitizers.cmake)
@@ -28,7 +28,8 @@ if(TILEWRIGHT_SANITIZE)
   # The simulator's threads run on stacks that AddressSanitizer does not know of. It still checks the heap.
   target_compile_options(tw_sim PUBLIC "SHELL:$<IF:$<CXX_COMPILER_ID:GNU>,--param asan-stack=0,-mllvm -asan-stack=0>")
 endif()
-tilewright_library(runtime)
+tilewright_library(launch)
+tilewright_library(runtime USES launch)
 tilewright_library(target)
 tilewright_library(layout)
 tilewright_library(analysis USES ir)

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "ir/ir.h"
+#include "launch/launch_plan.h"
 #include "report/report.h"
-#include "runtime/launch_plan.h"
 #include "schedule/options.h"
 #include "support/remark.h"
 

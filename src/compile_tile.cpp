@@ -14,6 +14,7 @@
 #include "tileir/fit_views.h"
 #include "tileir/lower.h"
 #include "tileir/reorder.h"
+#include "tileir/tune.h"
 #include "views/raise_views.h"
 
 namespace tilewright {
@@ -49,16 +50,18 @@ void drop_cluster_hint(const Kernel& kernel, tileir::Function& function, std::ve
   });
 }
 
-TileProgram compile_tiles(Kernel kernel, const TileOptions& options) {
+TileProgram compile_tiles(Kernel kernel, TileOptions options) {
   TileProgram program;
   Assumptions assumptions(options.denied);
   const auto run = [&](const char* name, const std::function<void()>& step) { guarded(name, kernel, step); };
 
   run("assume-zero-fill", [&] { assume_zero_fill(kernel, assumptions); });
+  run("chunk-rows", [&] { tileir::chunk_wide_rows(kernel, options, assumptions, program.remarks); });
   if (options.raise_views) run("raise-views", [&] { raise_matrices(kernel, assumptions, program.remarks); });
   run("fit-views", [&] { tileir::fit_views(kernel, options, assumptions, program.remarks); });
   // After the views' guards, because the host cannot follow unsigned division.
   run("assume-vectors", [&] { assume_unsigned(kernel, assumptions), assume_aligned(kernel, assumptions); });
+  if (options.occupancy == 0) options.occupancy = tileir::choose_occupancy(kernel, options);
   run("expand", [&] { tileir::expand(kernel, options), simplify(kernel); });
   run("lower", [&] {
     tileir::Function function = tileir::lower(kernel, tileir::plan_tokens(kernel, assumptions), options);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
-#include "runtime/launch_plan.h"
+#include "launch/launch_plan.h"
 #include "support/remark.h"
 #include "tileir/options.h"
 

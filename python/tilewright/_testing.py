@@ -52,7 +52,7 @@ def run_cuda(
 ) -> None:
     """Runs self-contained CUDA C++ on "native" or "sim". `_C.device_prelude()` gives the device primitives.
 
-    `plan` has the fields of LaunchPlan in src/runtime/launch_plan.h, and kinds in snake case. Fields left out
+    `plan` has the fields of LaunchPlan in src/launch/launch_plan.h, and kinds in snake case. Fields left out
     keep their defaults:
 
         {"entry": "copy", "parameters": ["ptr", "i32"], "threads": 128,

@@ -1,6 +1,6 @@
 // assumptions.h: facts about a launch that the compiler relies on and the host checks.
 //
-// runtime/launch_plan.h explains guards and variants. This is the compiler's side: it turns IR values
+// launch/launch_plan.h explains guards and variants. This is the compiler's side: it turns IR values
 // into host expressions, and collects the guards of the variant being compiled.
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "ir/ir.h"
-#include "runtime/launch_plan.h"
+#include "launch/launch_plan.h"
 
 namespace tilewright {
 

@@ -3,7 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "runtime/launch_plan.h"
+#include "launch/launch_plan.h"
 #include "support/remark.h"
 
 namespace tilewright {

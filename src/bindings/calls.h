@@ -29,14 +29,49 @@ inline nb::object attribute(nb::handle object, PyObject* name) {
   return own(PyObject_GetAttr(object.ptr(), name));
 }
 
-inline nb::object call_method(nb::handle object, PyObject* name) {
-  return own(PyObject_CallMethodNoArgs(object.ptr(), name));
+/// Null, with Python's error set, if it fails.
+inline PyObject* try_method(nb::handle object, PyObject* name) {
+#ifdef Py_LIMITED_API
+  return PyObject_CallMethodObjArgs(object.ptr(), name, nullptr);
+#else
+  return PyObject_CallMethodNoArgs(object.ptr(), name);
+#endif
 }
 
+inline nb::object call_method(nb::handle object, PyObject* name) { return own(try_method(object, name)); }
+
+#ifdef Py_LIMITED_API
+inline std::vector<PyObject*> items_of(nb::handle tuple_or_list) {
+  std::vector<PyObject*> items;
+  for (const nb::handle item : tuple_or_list) items.push_back(item.ptr());
+  return items;
+}
+
+inline nb::handle new_context_variable(const char* name, nb::handle value) {
+  return nb::module_::import_("contextvars")
+      .attr("ContextVar")(name, nb::arg("default").none() = value)
+      .release();
+}
+
+inline nb::object value_of(nb::handle context_variable) {
+  return call_method(context_variable, TW_NAME("get"));
+}
+#else
 inline Objects items_of(nb::handle tuple_or_list) {
   PyObject* object = tuple_or_list.ptr();
   return {PySequence_Fast_ITEMS(object), static_cast<size_t>(PySequence_Fast_GET_SIZE(object))};
 }
+
+inline nb::handle new_context_variable(const char* name, nb::handle value) {
+  return PyContextVar_New(name, value.ptr());
+}
+
+inline nb::object value_of(nb::handle context_variable) {
+  PyObject* value = nullptr;
+  PyContextVar_Get(context_variable.ptr(), nullptr, &value);
+  return own(value);
+}
+#endif
 
 /// Whether one of Triton's hooks does nothing. Triton always passes a chain of them, usually empty.
 inline bool is_idle(nb::handle hook) {
@@ -58,21 +93,6 @@ class Arena {
  private:
   std::array<std::byte, 4096> bytes_;
   std::pmr::monotonic_buffer_resource resource_{bytes_.data(), bytes_.size()};
-};
-
-/// The arguments of a call to a method, as Python's vectorcall lays them out.
-struct MethodCall {
-  PyObject* const* all;  ///< The object, the positional arguments, then the keywords' values.
-  size_t count;          ///< Without the keywords.
-  PyObject* keywords;    ///< A tuple of their names, or null.
-
-  nb::handle self() const { return all[0]; }
-  Objects positional() const { return {all + 1, count - 1}; }
-  Objects names() const { return keywords != nullptr ? items_of(keywords) : Objects{}; }
-  Objects values() const { return {all + count, names().size()}; }
-  nb::object pass_to(nb::handle function) const {
-    return own(PyObject_Vectorcall(function.ptr(), all, count, keywords));
-  }
 };
 
 }  // namespace tilewright::python

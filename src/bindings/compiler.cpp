@@ -11,7 +11,9 @@
 #include "bindings/interrupt.h"
 #include "compile.h"
 #include "cuda/prelude.h"
+#include "guarded.h"
 #include "ir/text.h"
+#include "passes/test_signs.h"
 #include "runtime/nvrtc.h"
 #include "schedule/decisions.h"
 #include "sim/simulate.h"
@@ -63,7 +65,29 @@ void bind_stages(nb::module_& module) {
         return interruptibly([=] { return print(prepare(parse_kernel(ir, file), fuse)); });
       },
       "ir"_a, "file"_a, "fuse"_a = true, WithoutGil());
+  module.def("fit_stock_abi", [](Text ir, Text file) {
+    Kernel kernel = parse_kernel(ir, file);
+    std::optional<Declined> declined;
+    guarded("test-signs", kernel, [&] { declined = test_signs(kernel); });
+    for (const char* name : {"global_scratch", "profile_scratch"}) {
+      kernel.body->add_argument(Type::pointer_to(Scalar::I8), name);
+      kernel.divisors.push_back(1);
+    }
+    return std::pair(print(kernel), declined ? std::optional(declined->reason) : std::nullopt);
+  });
   module.def("kernel_name", [](Text ir, Text file) { return parse_kernel(ir, file).name; });
+  module.def("parameters_of", [](Text ir, Text file) {
+    const Kernel kernel = parse_kernel(ir, file);
+    nb::list parameters;
+    for (const auto& each : kernel.body->arguments)
+      parameters.append(nb::make_tuple(each->name, each->type.str(), kernel.divisors[each->index]));
+    return parameters;
+  });
+  module.def("without_divisors", [](Text ir, Text file) {
+    Kernel kernel = parse_kernel(ir, file);
+    for (const auto& each : kernel.body->arguments) kernel.divisors[each->index] = 1;
+    return print(kernel);
+  });
   module.def("why_not_repeatable",
              [](Text ir, Text file) { return why_not_repeatable(parse_kernel(ir, file)); });
   module.def("sees_clusters", [](Text ir, Text file) { return sees_clusters(parse_kernel(ir, file)); });

@@ -17,14 +17,8 @@ namespace {
 using Task = std::packaged_task<void()>;
 
 nb::handle stop_event() {
-  static PyObject* const variable = PyContextVar_New("stop_event", Py_None);
+  static const nb::handle variable = new_context_variable("stop_event", Py_None);
   return variable;
-}
-
-nb::object own_stop_event() {
-  PyObject* found = nullptr;
-  PyContextVar_Get(stop_event().ptr(), nullptr, &found);
-  return own(found);
 }
 
 /// False if the system has no thread to give.
@@ -59,7 +53,7 @@ void exit_at_once_if_running(int status, void* work) {
 void check_for_interrupt() {
   const nb::gil_scoped_acquire locked;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  if (const nb::object event = own_stop_event();
+  if (const nb::object event = value_of(stop_event());
       !event.is_none() && call_method(event, TW_NAME("is_set")).is(Py_True)) {
     PyErr_SetNone(PyExc_KeyboardInterrupt);
     throw nb::python_error();
@@ -69,7 +63,7 @@ void check_for_interrupt() {
 bool can_be_interrupted() {
   if (syscall(SYS_gettid) == getpid()) return true;
   const nb::gil_scoped_acquire locked;
-  return !own_stop_event().is_none();
+  return !value_of(stop_event()).is_none();
 }
 
 void wait_interruptibly(std::function<void()> work) {

@@ -3,13 +3,15 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 
 #include "bindings/interrupt.h"
 #include "bindings/triton_call.h"
-#include "runtime/check_plan.h"
+#include "launch/check_plan.h"
 #include "runtime/launch_log.h"
+#include "runtime/launcher_source.h"
 
 namespace tilewright::python {
 namespace {
@@ -17,7 +19,7 @@ namespace {
 using namespace nb::literals;
 
 nb::handle log_marks() {
-  static PyObject* const variable = PyContextVar_New("log_marks", TW_NAME(""));
+  static const nb::handle variable = new_context_variable("log_marks", TW_NAME(""));
   return variable;
 }
 
@@ -127,9 +129,7 @@ void Launcher::check(const Caller& caller, const Prepared& prepared, nb::handle 
 
 void Launcher::log(const Caller& caller, const Prepared& prepared, nb::handle stream) const {
   auto& heads = caller.loaded.log_heads;
-  PyObject* marks = nullptr;
-  PyContextVar_Get(log_marks().ptr(), nullptr, &marks);
-  const std::pair key{prepared.failed, nb::cast<std::string>(own(marks))};
+  const std::pair key{prepared.failed, nb::cast<std::string>(value_of(log_marks()))};
   auto head = heads.find(key);
   if (head == heads.end()) {
     nb::list failed;
@@ -164,33 +164,14 @@ bool Launcher::select_as_before(const Prepared& earlier, const Pointers& pointer
 }
 
 void Launcher::select(const Caller& caller, const Pointers& pointers, Prepared& prepared) const {
-  for (;;) {
-    prepared.variant = &variant_for(caller, prepared.key);
-    const LaunchPlan& plan = prepared.variant->plan();
+  const auto find = [&](const std::string& key, Launch& launch) -> const LaunchPlan& {
+    prepared.variant = &variant_for(caller, key);
     for (const size_t parameter : prepared.variant->storages_needed())
-      fetch_storage(parameter, pointers, prepared.launch);
-    prepared.values = evaluate(plan.exprs, prepared.launch);
-    const std::vector<const Guard*> failed = failed_guards(plan, prepared.values, prepared.launch);
-    if (failed.empty()) {
-      prepared.variant->prepare(prepared);
-      return;
-    }
-    prepared.failed.insert(prepared.failed.end(), failed.begin(), failed.end());
-    deny(plan, prepared);
-  }
-}
-
-void Launcher::deny(const LaunchPlan& plan, Prepared& prepared) const {
-  const size_t earlier = prepared.denied.size();
-  for (const Guard* guard : prepared.failed) prepared.denied.insert(guard->assumption);
-  if (eager_ && !prepared.failed.back()->selects)
-    for (const Guard& guard : plan.guards)
-      if (!guard.selects) prepared.denied.insert(guard.assumption);
-  internal_check(prepared.denied.size() > earlier, plan.entry, " still assumes ",
-                 prepared.failed.back()->assumption, ", which was denied");
-  prepared.key.clear();
-  for (const std::string& assumption : prepared.denied)
-    prepared.key.append(prepared.key.empty() ? "" : ",").append(assumption);
+      fetch_storage(parameter, pointers, launch);
+    return prepared.variant->plan();
+  };
+  select_variant(std::cref(find), eager_, prepared);
+  prepared.variant->prepare(prepared);
 }
 
 const Variant& Launcher::variant_for(const Caller& caller, const std::string& key) const {
@@ -222,6 +203,11 @@ void bind_launcher(nb::module_& module) {
           },
           "grid"_a, "stream"_a.none(), "function"_a, "arguments"_a)
       .def("__call__", call_as_triton_does<Launcher>);
+  module.def("eager_successors", [](const std::string& key, nb::handle plan) {
+    return eager_successors(key, plan_from_python(plan));
+  });
+  module.def("launcher_source", launcher_source);
+  module.def("launcher_statuses", launcher_statuses);
   module.attr("log_marks") = log_marks();
   module.def("is_logging", is_logging);
   module.def("is_capturing", is_capturing);

@@ -16,9 +16,7 @@ int64_t grid_size(nb::handle number);
 
 class Launcher {
  public:
-  /// `ordinal` is the GPU, or -1 for a backend that runs on the host. If `eager`, one failed guard denies
-  /// all of that variant's assumptions, so that the variants form a chain that can be compiled in advance.
-  /// A guard that selects starts a chain of its own.
+  /// `ordinal` is the GPU, or -1 for a backend that runs on the host. See select_variant.h for `eager`.
   /// If `checked`, the subclass's `check_variant` sees each variant's launches first, until it gives True.
   Launcher(nb::handle signature, int ordinal, bool eager, bool checked)
       : signature_(signature), ordinal_(ordinal), eager_(eager), checked_(checked) {}
@@ -31,9 +29,6 @@ class Launcher {
   /// One launch, and the variant whose guards hold for it.
   struct Prepared : ReadyLaunch {
     const Variant* variant = nullptr;
-    std::set<std::string> denied;
-    std::string key;  ///< `denied`, joined by commas.
-    std::vector<const Guard*> failed;
   };
 
   /// All that belongs to one CUDA context. The host counts as one.
@@ -54,7 +49,6 @@ class Launcher {
 
   static bool select_as_before(const Prepared& earlier, const Pointers& pointers, Prepared& prepared);
   void select(const Caller& caller, const Pointers& pointers, Prepared& prepared) const;
-  void deny(const LaunchPlan& plan, Prepared& prepared) const;
   const Variant& variant_for(const Caller& caller, const std::string& key) const;
   static void check(const Caller& caller, const Prepared& prepared, nb::handle stream, Objects arguments);
   void log(const Caller& caller, const Prepared& prepared, nb::handle stream) const;

@@ -56,5 +56,7 @@ NB_MODULE(_C, module) {
   tilewright::python::bind_targets(module);
   tilewright::python::bind_translator(module);
   tilewright::python::bind_tileir(module);
+#ifndef Py_LIMITED_API
   tilewright::python::bind_quick_launch(module);
+#endif
 }

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "bindings/bindings.h"
-#include "runtime/check_plan.h"
+#include "launch/check_plan.h"
 #include "support/error.h"
 
 namespace tilewright::python {

@@ -5,6 +5,21 @@
 
 namespace tilewright::python {
 
+/// The arguments of a call to a method, as Python's vectorcall lays them out.
+struct MethodCall {
+  PyObject* const* all;  ///< The object, the positional arguments, then the keywords' values.
+  size_t count;          ///< Without the keywords.
+  PyObject* keywords;    ///< A tuple of their names, or null.
+
+  nb::handle self() const { return all[0]; }
+  Objects positional() const { return {all + 1, count - 1}; }
+  Objects names() const { return keywords != nullptr ? items_of(keywords) : Objects{}; }
+  Objects values() const { return {all + count, names().size()}; }
+  nb::object pass_to(nb::handle function) const {
+    return own(PyObject_Vectorcall(function.ptr(), all, count, keywords));
+  }
+};
+
 /// What python/tilewright/_plugin/quick_launch.py hands over. It lasts as long as the process.
 struct Triton {
   nb::handle selection, knobs, driver, tensor_type, specialize, describe;

@@ -7,7 +7,7 @@
 #include <ranges>
 
 #include "bindings/signature.h"
-#include "runtime/check_plan.h"
+#include "launch/check_plan.h"
 
 namespace tilewright::python {
 namespace {
@@ -100,8 +100,7 @@ class GuardCheck {
   Launch read(const Grid& grid, const nb::tuple& arguments) const {
     Launch launch;
     launch.grid = grid;
-    const std::span<PyObject* const> objects(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size());
-    for (const PointerSource& pointer : signature_.read(objects, launch.arguments))
+    for (const PointerSource& pointer : signature_.read(items_of(arguments), launch.arguments))
       launch.arguments[pointer.parameter].storage =
           storage_of(pointer.object, launch.arguments[pointer.parameter].bits);
     internal_check(launch.arguments.size() == plan_.parameters.size(), "the signature does not fit the plan");

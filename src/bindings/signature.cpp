@@ -32,7 +32,7 @@ uint64_t signed_of(nb::handle object, int bits) {
 /// What a method gives. Null if there is no object or no such method, or it fails.
 nb::object answer_of(nb::handle object, PyObject* method) {
   if (!object) return {};
-  PyObject* const answer = PyObject_CallMethodNoArgs(object.ptr(), method);
+  PyObject* const answer = try_method(object, method);
   if (answer == nullptr) {
     if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
     PyErr_Clear();
@@ -115,7 +115,13 @@ class Signature::Reader {
 };
 
 Signature::Signature(nb::handle types) {
-  for (nb::handle type : types) types_.push_back(parse(type));
+  const nb::str scratch("scratch");
+  for (nb::handle type : types) {
+    if (type.equal(scratch))
+      ++parameter_count_;
+    else
+      types_.push_back(parse(type));
+  }
 }
 
 Signature::Type Signature::parse(nb::handle type) {
@@ -150,6 +156,7 @@ Pointers Signature::read(Objects objects, std::vector<Argument>& arguments, Addr
   Reader reader(arguments);
   reader.pointers.reserve(parameter_count_);
   reader.read_all(types_, objects, known);
+  arguments.resize(parameter_count_);
   return std::move(reader.pointers);
 }
 

@@ -19,7 +19,8 @@ using Addresses = std::span<const uint64_t>;
 
 class Signature {
  public:
-  /// `types` holds Triton's name for each argument's type, or a tuple of such.
+  /// `types` holds Triton's name for each argument's type, or a tuple of such. Each "scratch" at its end is a
+  /// null pointer that no argument stands for.
   explicit Signature(nb::handle types);
 
   size_t parameter_count() const { return parameter_count_; }

@@ -58,6 +58,7 @@ void bind_tileir(nb::module_& module) {
       .def_rw("num_stages", &TileOptions::num_stages)
       .def_rw("line_info", &TileOptions::line_info)
       .def_rw("raise_views", &TileOptions::raise_views)
+      .def_rw("chunk", &TileOptions::chunk)
       .def_rw("approximate", &TileOptions::approximate)
       .def_rw("flush_to_zero", &TileOptions::flush_to_zero)
       .def_rw("merge", &TileOptions::merge)

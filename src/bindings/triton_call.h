@@ -10,7 +10,8 @@ enum Slot : uint8_t { kStream = 3, kFunction, kMetadata, kHookArgument, kEnterHo
 
 template <class AnyLauncher>
 void call_as_triton_does(nb::pointer_and_handle<AnyLauncher> self, const nb::args& all) {
-  const Objects slots = items_of(all);
+  const auto items = items_of(all);
+  const Objects slots = items;
   if (slots.size() < kArguments) throw nb::type_error("too few arguments for a launcher");
   const auto call_hook = [&](nb::handle hook) {
     if (!is_idle(hook)) hook(nb::handle(slots[kHookArgument]));

@@ -82,12 +82,7 @@ size_t Variant::parameter_count() const {
 }
 
 void Variant::prepare(ReadyLaunch& ready) const {
-  ready.retiled = retiled_launch(plan_, ready.values, ready.launch);
-  if (ready.actual().grid[0] > plan_.most_programs)
-    throw UserError(cat(plan_.entry, ": a grid of ", ready.launch.grid[0],
-                        " programs along x is more than Tile IR allows (", plan_.most_programs,
-                        "). Split the launch, or use the native backend"));
-  ready.tensor_maps = evaluate_tensor_maps(plan_, ready.values);
+  apply_plan(plan_, ready);
   if (const auto* function = std::get_if<GpuFunction>(&code_))
     function->prepare(ready.actual(), ready.tensor_maps, ready.on_gpu);
 }

@@ -6,23 +6,10 @@
 
 #include "bindings/bindings.h"
 #include "ir/ir.h"
-#include "runtime/check_plan.h"
-#include "runtime/gpu_function.h"
+#include "launch/select_variant.h"
 #include "sim/simulate.h"
 
 namespace tilewright::python {
-
-/// A launch for which a variant's guards hold. It points into itself, so it stays where it is made.
-struct ReadyLaunch {
-  Launch launch;
-  std::vector<Interval> values;  ///< Of the plan's expressions.
-  std::vector<TensorMapFields> tensor_maps;
-  std::optional<Launch> retiled;
-  GpuLaunch on_gpu;
-
-  /// The grid and the arguments that the kernel gets.
-  const Launch& actual() const { return retiled ? *retiled : launch; }
-};
 
 class Variant {
  public:

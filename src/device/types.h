@@ -33,7 +33,7 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
-// How many launches of one persistent kernel can draw programs at once. See runtime/program_counters.h.
+// How many launches of one persistent kernel can draw programs at once. See launch/program_counters.h.
 constexpr u32 kProgramCounters = 16384;
 
 // How a global access uses the caches. CA to WT are PTX's cache operators.

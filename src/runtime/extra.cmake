@@ -1,7 +1,6 @@
-# Only NVIDIA's headers are needed here: the libraries are opened at run time.
 include(${PROJECT_SOURCE_DIR}/cmake/cuda_headers.cmake)
-target_include_directories(tw_runtime SYSTEM PUBLIC ${TILEWRIGHT_CUDA_INCLUDE} ${TILEWRIGHT_NVRTC_INCLUDE})
-target_link_libraries(tw_runtime PUBLIC ${CMAKE_DL_LIBS})
+target_include_directories(tw_runtime SYSTEM PUBLIC ${TILEWRIGHT_NVRTC_INCLUDE})
+target_include_directories(tw_runtime PRIVATE ${PROJECT_BINARY_DIR})
 
-# Every launch runs this code.
+# Every launch asks whether it is logged.
 target_compile_options(tw_runtime PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O2>)

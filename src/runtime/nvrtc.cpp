@@ -5,8 +5,8 @@
 
 #include <filesystem>
 
+#include "launch/shared_library.h"
 #include "runtime/line_table.h"
-#include "runtime/shared_library.h"
 
 namespace tilewright {
 

@@ -12,8 +12,8 @@
 #include <memory>
 #include <vector>
 
+#include "launch/launch_plan.h"
 #include "ptx/program.h"
-#include "runtime/launch_plan.h"
 #include "sim/cluster.h"
 #include "sim/global_memory.h"
 #include "sim/kernel/hardware.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/launch_plan.h"
+#include "launch/launch_plan.h"
 #include "sim/waivers.h"
 #include "support/launch.h"
 

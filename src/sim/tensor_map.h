@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/launch_plan.h"
+#include "launch/launch_plan.h"
 
 namespace tilewright::sim {
 

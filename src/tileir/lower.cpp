@@ -80,10 +80,12 @@ Id Lowerer::assume(Id id, const Claim& claim) {
                  type_of(id));
 }
 
-// The assembler follows divisors through arithmetic, but it must be told of those that enter a region.
+// The assembler follows divisors through arithmetic, but it must be told of those that enter a region,
+// and of those that only a hint gives.
 void Lowerer::bind(const Value* value, Id id) {
   const Type& type = value->type;
-  const bool enters = value->op == nullptr || is_control_flow(*value->op);
+  const bool enters =
+      value->op == nullptr || is_control_flow(*value->op) || value->op->attributes.contains("divisors");
   const bool is_address =
       type.is_scalar() && (type.pointer || (type.is_integer() && bits_of(type.scalar) >= 32));
   ids_[value] =

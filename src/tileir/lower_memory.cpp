@@ -7,6 +7,7 @@
 #include "tileir/elementwise.h"
 #include "tileir/fit_views.h"
 #include "tileir/lowerer.h"
+#include "tileir/tune.h"
 
 namespace tilewright::tileir {
 namespace {
@@ -22,11 +23,13 @@ uint8_t number_of(const Names& names, const std::string& name) {
   return std::ranges::find(names, name) - names.begin();
 }
 
-/// The stages that the innermost loop around `op` asks for, or the launch does. 0 outside loops.
+/// The stages that the innermost loop around `op` asks for. As in Triton, the launch's count only for dots.
 int64_t stages_of(const Op& op, int launch_stages) {
   for (const Op* outer = op.enclosing(); outer != nullptr; outer = outer->enclosing())
-    if (is_loop(*outer))
-      return outer->attributes.contains("num_stages") ? outer->integer("num_stages") : launch_stages;
+    if (is_loop(*outer)) {
+      if (outer->attributes.contains("num_stages")) return outer->integer("num_stages");
+      return has_dot(*outer->regions.back()) ? launch_stages : 0;
+    }
   return 0;
 }
 

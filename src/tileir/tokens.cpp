@@ -96,10 +96,12 @@ bool must_wait(const Group& later, const Group& earlier, const Effects& effects,
   if (!first.writes && !second.writes) return false;
   if (&later == &earlier && later.members.size() == 1) return !moves_on(*later.members[0], assumptions);
   // A last store must wait for the data of earlier loads anyway, which costs less than a guard at each
-  // launch.
+  // launch. But the wait is a barrier, across which a large tile would crowd the registers.
+  constexpr int64_t kLargeTile = 4096;
   const auto repeats = [](const Op* op) { return in_loop(*op); };
+  const auto is_large = [](const Op* op) { return op->operands[0]->type.elements() >= kLargeTile; };
   if (!first.writes && std::ranges::none_of(earlier.members, repeats) &&
-      std::ranges::none_of(later.members, repeats))
+      std::ranges::none_of(later.members, repeats) && std::ranges::none_of(later.members, is_large))
     return true;
   std::optional<std::vector<Guard>> guards =
       effects.separate(*later.members[0], *earlier.members[0], assumptions);

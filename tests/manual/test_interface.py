@@ -6,6 +6,8 @@ from pathlib import Path
 import public_interface
 from pages import PAGES
 
+from tilewright import _C
+
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
 
 
@@ -35,5 +37,6 @@ def test_every_command_and_flag_is_documented():
 
 
 def test_the_manual_names_no_variable_that_does_not_exist():
-    named = set(re.findall(r"\bTILEWRIGHT_[A-Z_]+", MANUAL)) - {"TILEWRIGHT_SIM"}  # That one is a macro.
+    in_c = {"TILEWRIGHT_SIM", *re.findall(r"\bTILEWRIGHT_[A-Z_]+", _C.launcher_statuses())}
+    named = set(re.findall(r"\bTILEWRIGHT_[A-Z_]+", MANUAL)) - in_c
     assert named - public_interface.variables() - public_interface.INTERNAL == set()

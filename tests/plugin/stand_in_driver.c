@@ -1,10 +1,12 @@
 // A libcuda.so.1 that runs nothing and prints each launch. It has the calls that we and Triton make.
 //
 // A context is a number: 1 and 2 are those of devices 0 and 1, and any other is a further one on device 0.
-// Stream 9 is being captured. With STAND_IN_QUIET set, nothing is printed.
+// Stream 9 is being captured. With STAND_IN_QUIET set, nothing is printed. STAND_IN_FAILS names a call that
+// fails, and STAND_IN_MAJOR gives another architecture than 9.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cuda.h"
 
@@ -19,8 +21,14 @@ __attribute__((constructor)) static void start(void) { quiet = getenv("STAND_IN_
 
 #define NEEDS_CONTEXT \
   if (!current) return CUDA_ERROR_INVALID_CONTEXT
+#define MAY_FAIL \
+  if (getenv("STAND_IN_FAILS") && !strcmp(getenv("STAND_IN_FAILS"), __func__)) return CUDA_ERROR_UNKNOWN
 #define GIVE(out, value) return *(out) = (value), CUDA_SUCCESS
 
+CUresult cuInit(unsigned flags) {
+  MAY_FAIL;
+  return CUDA_SUCCESS;
+}
 CUresult cuGetErrorString(CUresult error, const char** text) { GIVE(text, "an error"); }
 CUresult cuDriverGetVersion(int* version) { GIVE(version, 13000); }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { GIVE(device, ordinal); }
@@ -53,7 +61,10 @@ CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned co
 CUresult cuModuleUnload(CUmodule module) { return CUDA_SUCCESS; }
 CUresult cuCtxGetLimit(size_t* value, CUlimit limit) { GIVE(value, 0); }
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return CUDA_SUCCESS; }
-CUresult cuModuleLoadData(CUmodule* module, const void* image) { GIVE(module, (CUmodule)1); }
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  MAY_FAIL;
+  GIVE(module, (CUmodule)1);
+}
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   owners[++loaded] = current;
   GIVE(function, (CUfunction)loaded);
@@ -66,6 +77,9 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute which, CUfunction f
   GIVE(value, which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0);
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
+  if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+    GIVE(value, getenv("STAND_IN_MAJOR") ? atoi(getenv("STAND_IN_MAJOR")) : 9);
+  if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) GIVE(value, 0);
   GIVE(value, which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? 132 : 232448);
 }
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* count, CUfunction function, int threads,
@@ -76,11 +90,12 @@ CUresult cuOccupancyMaxActiveClusters(int* count, CUfunction function, const CUl
   GIVE(count, 66);
 }
 
-// Odd addresses play the part of host memory.
+// Odd addresses play the part of host memory. Each MiB is an allocation.
 CUresult cuPointerGetAttribute(void* out, CUpointer_attribute which, CUdeviceptr address) {
   NEEDS_CONTEXT;
   if (address % 2) return CUDA_ERROR_INVALID_VALUE;
-  GIVE((CUdeviceptr*)out, address);
+  if (which == CU_POINTER_ATTRIBUTE_RANGE_SIZE) GIVE((size_t*)out, 1 << 20);
+  GIVE((CUdeviceptr*)out, which == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR ? address >> 20 << 20 : address);
 }
 
 CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
@@ -89,12 +104,14 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                                 CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
                                 CUtensorMapFloatOOBfill fill) {
   NEEDS_CONTEXT;
+  MAY_FAIL;
   return (uintptr_t)address % 16 || (rank > 1 && strides[0] % 16) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
                           void** extra) {
   NEEDS_CONTEXT;
+  MAY_FAIL;
   if (owners[(uintptr_t)function] != current) return CUDA_ERROR_INVALID_HANDLE;
   if (quiet) return CUDA_SUCCESS;
   printf("function=%d,stream=%d\n", (int)(uintptr_t)function, (int)(uintptr_t)config->hStream);

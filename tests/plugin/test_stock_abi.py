@@ -23,10 +23,15 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tilewright
 from tilewright import _C
+from tilewright._cli.demo_kernel import matmul
 
 
 def compile_product(**options):
     return new_product().warmup(torch.half, torch.half, torch.float32, 136, 128, 64, grid=(1,), **options)
+
+
+PARAMETER_BYTES = [8, 8, 8, 4, 4, 8, 8]
+"""Those of `product`, then stock's two scratch pointers."""
 
 
 def test_it_takes_the_users_parameters_and_needs_no_host():
@@ -35,7 +40,7 @@ def test_it_takes_the_users_parameters_and_needs_no_host():
     assert ours.metadata.tw_plan["tensor_maps"]
     assert not hasattr(ours.metadata, "profile_scratch_size")
     (described,) = _C.read_cubin(plain.asm["cubin"], "it")["kernels"]
-    assert (described["name"], described["parameter_bytes"]) == (plain.metadata.name, [8, 8, 8, 4, 4])
+    assert (described["name"], described["parameter_bytes"]) == (plain.metadata.name, PARAMETER_BYTES)
     assert described["max_threads"] == 32 * plain.metadata.num_warps
     assert (plain.metadata.global_scratch_size, plain.metadata.profile_scratch_size) == (0, 0)
     assert "wgmma" in plain.asm["ptx"]
@@ -67,6 +72,35 @@ def test_a_descriptor_from_the_host_leaves_the_kernel_to_stock():
         metadata = clear.warmup(tiles, grid=(1,), tw_stock_abi=True).metadata
     assert (metadata.tw_backend, metadata.tw_fell_back) == ("triton", True)
     assert "TensorDescriptor" in metadata.tw_stock_reason
+
+
+@triton.jit
+def gather_and_sum(x, y, start, period, WIDTH: tl.constexpr):
+    at = start + tl.program_id(0) * 256 + tl.arange(0, 256)
+    total = tl.load(x + at % period) + at // 32
+    for step in range(-WIDTH, WIDTH, 256):
+        total += tl.load(x + (step + tl.arange(0, 256)) % 96)
+    tl.store(y + at - start, total)
+
+
+@pytest.mark.parametrize("backend", ["sim", pytest.param("native", marks=pytest.mark.gpu)], indirect=True)
+def test_the_kernel_tests_signs_itself_and_so_keeps_its_vectors(device):
+    x, y = torch.arange(-1024.0, 1024, device=device), torch.zeros(1024, device=device)
+    for start, period in ((0, 48), (-512, 48), (-400, -48), (16, -48)):
+        gather_and_sum[(4,)](x[1024:], y, start, period, 512, num_warps=2, tw_stock_abi=True)
+        at = start + torch.arange(1024, device=device)
+        rest = torch.arange(-512, 512, device=device).fmod(96).view(4, 256).sum(0).repeat(4)
+        assert torch.equal(y, (at.fmod(period) + at.div(32, rounding_mode="trunc") + rest).float())
+    with tilewright.backend("native"):
+        no_loop = gather_and_sum.warmup(x, y, 0, 48, 0, grid=(1,), num_warps=2, tw_stock_abi=True)
+    assert re.search(r"ld\.global\S*\.v4", no_loop.asm["ptx"])
+
+
+def test_a_product_whose_vectors_need_a_guard_is_left_to_stock():
+    with tilewright.backend("native"):
+        kernel = matmul.warmup(*[torch.half] * 3, *[256] * 6, 64, 64, 32, grid=(1,), tw_stock_abi=True)
+    assert (kernel.metadata.tw_backend, kernel.metadata.tw_fell_back) == ("triton", True)
+    assert re.search(r"demo_kernel.py:\d+: .* % or //", kernel.metadata.tw_stock_reason)
 
 
 def test_inductor_asks_for_it_and_packages_nothing_else():
@@ -104,7 +138,7 @@ def test_tritons_own_compiler_tool_gets_the_block_that_it_launches(tmp_path, bac
     cubin = bytes.fromhex("".join(re.findall(r"0x(\w\w)", text)))
     (described,) = _C.read_cubin(cubin, "it")["kernels"]
     assert (described["name"], described["max_threads"]) == ("product", 32 * warps)
-    assert described["parameter_bytes"] == [8, 8, 8, 4, 4]
+    assert described["parameter_bytes"] == PARAMETER_BYTES
 
 
 @pytest.mark.gpu
@@ -128,7 +162,7 @@ def test_tritons_c_output_runs_a_product(tmp_path, warps):
     "compiled",
     [
         "torch.compile(model, options={'cpp_wrapper': True})",
-        "aoti_load_package(aoti_compile_and_package(torch.export.export(model, (a, b))))",
+        "aoti_load_package(aoti_compile_and_package(torch.export.export(model, (a, b), strict=True)))",
     ],
     ids=["cpp_wrapper", "AOTInductor"],
 )
@@ -136,8 +170,11 @@ def test_inductors_c_launcher_runs_our_cubins(tmp_path, compiled):
     script = f"""
         import torch
         from plugin_kernels import new_product, product_operands
-        from torch._inductor import aoti_compile_and_package, aoti_load_package
+        from torch._inductor import aoti_compile_and_package, aoti_load_package, config
         product = new_product()
+        # Each of these three would take a good part of a minute.
+        config.cpp.vec_isa_ok = config.cpp_cache_precompile_headers = False
+        config.aot_inductor.precompile_headers = False
 
         class Model(torch.nn.Module):
             def forward(self, a, b):

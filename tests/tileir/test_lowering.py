@@ -180,3 +180,30 @@ def test_a_fault_names_the_line_that_the_bytecode_holds(backend):
         pytest.skip("a GPU does not check addresses")
     with pytest.raises(tilewright.KernelFaultError, match=r"^tile_kernels.py:\d+: .*out-of-bounds load"):
         new_scale()[(2,)](torch.zeros(10), torch.zeros(100), 100)
+
+
+@triton.jit
+def softmax_kernel(x, y, N, BLOCK: tl.constexpr):
+    columns = tl.arange(0, BLOCK)
+    at = tl.program_id(0) * N + columns
+    row = tl.load(x + at, columns < N, float("-inf"))
+    e = tl.exp(row - tl.max(row))
+    tl.store(y + at, e / tl.sum(e), columns < N)
+
+
+def test_wide_rows_go_in_chunks_and_sum_alike_in_place(device, launches):
+    x = torch.randn(3, 20001, device=device)
+    y, wanted = torch.empty_like(x), x.softmax(1)
+    kernel = softmax_kernel[(3,)](x, y, 20001, 32768)
+    assert any("in chunks of 4096" in remark["text"] for remark in kernel.metadata.tw_remarks)
+    torch.testing.assert_close(y, wanted, rtol=1e-5, atol=0)
+    softmax_kernel[(3,)](x, x, 20001, 32768)
+    assert torch.equal(x, y)
+    assert not softmax_kernel.warmup(x, y, 8000, 8192, grid=(1,)).metadata.tw_remarks
+
+
+@pytest.mark.parametrize(("width", "hints"), [(1024, ["12"]), (4096, ["8"]), (16384, ["2"])])
+def test_a_reduction_asks_for_as_many_blocks_as_its_rows_leave_room_for(device, width, hints):
+    x = torch.empty(width, device=device)
+    kernel = softmax_kernel.warmup(x, x, width, width, grid=(1,))
+    assert re.findall(r"occupancy=(\d+)", listing(kernel)) == hints

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_native_arguments(parser)
     parser.add_argument(
         "--emit",
-        choices=("ir", "cuda", "ptx", "cubin", "tileir", "tileir-text", "tileir-cubin"),
+        choices=("ir", "cuda", "ptx", "cubin", "c", "tileir", "tileir-text", "tileir-cubin"),
         default="cuda",
         help="default: cuda",
     )
@@ -32,10 +32,15 @@ def run(arguments: argparse.Namespace) -> int:
         raise UserError(f"{arguments.emit} is binary, so name a file for it with -o")
     options = native_options(arguments)
     name = display_name(arguments.file)
-    ir = _C.prepare(read_kernel(arguments.file), name)
+    source = read_kernel(arguments.file)
+    ir = _C.prepare(source, name)
     result = {"target": f"sm_{options.sm}", "emit": arguments.emit, "output": arguments.output}
     if arguments.emit.startswith("tileir"):
         result |= compile_tile.emit(arguments, ir, name, options)
+    elif arguments.emit == "c":
+        from tilewright._cli import compile_c
+
+        result |= compile_c.emit(source, name, _options(arguments, options.sm), arguments.output)
     else:
         result |= _emit_native(arguments, ir, options.sm)
     if arguments.json:
@@ -43,13 +48,20 @@ def run(arguments: argparse.Namespace) -> int:
     return output.SUCCESS
 
 
-def _emit_native(arguments: argparse.Namespace, ir: str, sm: int) -> dict[str, Any]:
-    """Assembles whatever is to be written, because ptxas has a say in which plan the backend uses."""
+def _options(arguments: argparse.Namespace, sm: int) -> Any:
     from tilewright._plugin.options import Options
-    from tilewright._plugin.stages import BINARY_STAGE, best_plan
 
     given: dict[str, Any] = {"arch": f"sm{sm}", **given_options(arguments)}
-    program, products, report = best_plan(ir, Options(**given), hashlib.sha256(ir.encode()).hexdigest())
+    return Options(**given)
+
+
+def _emit_native(arguments: argparse.Namespace, ir: str, sm: int) -> dict[str, Any]:
+    """Assembles whatever is to be written, because ptxas has a say in which plan the backend uses."""
+    from tilewright._plugin.stages import BINARY_STAGE, best_plan
+
+    program, products, report = best_plan(
+        ir, _options(arguments, sm), hashlib.sha256(ir.encode()).hexdigest()
+    )
     stage = {"ir": program.ir, "cuda": program.cuda, "ptx": products["ptx"], "cubin": products[BINARY_STAGE]}
     output.write(stage[arguments.emit], arguments.output)
     return {

@@ -11,7 +11,7 @@ from triton.runtime.errors import OutOfResources
 from tilewright import _C, _settings
 from tilewright._errors import InternalError, UserError
 from tilewright._explain.variant import Data, Variant
-from tilewright._plugin.launcher import signature_of
+from tilewright._plugin.launcher import parameters_of
 from tilewright._plugin.options import Options
 
 # Triton's calling convention for launchers.
@@ -101,7 +101,7 @@ class _Kernel:
         variant.constants = _constants(self._source)
         if variant.program is None:
             return variant, None
-        return variant, _C.GuardCheck(variant.program.plan, signature_of(self._source))
+        return variant, _C.GuardCheck(variant.program.plan, parameters_of(self._source, self._metadata))
 
     def _compile_prepared(self, prepared: str, denied: frozenset[str]) -> Variant:
         fields = {field.name: getattr(self._metadata, field.name) for field in dataclasses.fields(Options)}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright import _C, _settings
-from tilewright._plugin import log, modules, tileir
+from tilewright._plugin import log, modules, stock_abi, tileir
 from tilewright._plugin.stages import BINARY_STAGE
 from tilewright._plugin.variants import compile_variant
 
@@ -30,16 +30,21 @@ def signature_of(source: Any) -> list[Any]:
     ]
 
 
+def parameters_of(source: Any, metadata: Any) -> list[Any]:
+    """The signature, and then the parameters that no argument stands for."""
+    return signature_of(source) + ["scratch" for _ in stock_abi.SCRATCH if metadata.tw_stock_abi]
+
+
 class Launcher(_C.Launcher):
     def __init__(self, source: Any, metadata: Any, ordinal: int, checked: bool = False) -> None:
         eager = _settings.eager_variants() and metadata.tw_backend != "cpu"
-        super().__init__(signature_of(source), ordinal, eager, checked)
+        super().__init__(parameters_of(source, metadata), ordinal, eager, checked)
         self._source = source
         self._metadata = metadata
         self._ordinal = ordinal
         self._variants: dict[str, Any] = {}
         if eager and not metadata.tw_denied:
-            self._compile_successors(frozenset(), metadata.tw_plan)
+            self._compile_successors("", metadata.tw_plan)
 
     def load_variant(self, denied: str, first_function: Any) -> _C.Variant:
         """C++ calls this the first time that it needs a variant in a context."""
@@ -81,11 +86,6 @@ class Launcher(_C.Launcher):
             self._variants.setdefault(denied, compile_variant(self._source, self._metadata, denied))
         return self._variants[denied]
 
-    def _compile_successors(self, denied: frozenset[str], plan: dict[str, Any]) -> None:
-        """As an eager launcher's search does, each denies one guard that selects, or all of the others."""
-        selecting = [{guard["assumption"]} for guard in plan["guards"] if guard["selects"]]
-        assumed = {guard["assumption"] for guard in plan["guards"] if not guard["selects"]}
-        for more in (*selecting, assumed):
-            if more - denied:
-                kernel = self._compiled(",".join(sorted(denied | more)))
-                self._compile_successors(denied | more, kernel.metadata.tw_plan)
+    def _compile_successors(self, denied: str, plan: dict[str, Any]) -> None:
+        for key in _C.eager_successors(denied, plan):
+            self._compile_successors(key, self._compiled(key).metadata.tw_plan)

@@ -114,15 +114,13 @@ class _Compilation:
 
     def compile(self, source: Any, metadata: Metadata) -> Any:
         """`source` is Triton's module or, for a later variant, our prepared IR."""
-        only_stock = stock_abi.reason_for_stock(source) if self._options.tw_stock_abi else None
         try:
-            if only_stock:
-                raise UnsupportedError(only_stock)
             self._products = self._compile(source, metadata)
         except (UnsupportedError, OutOfResources) as refusal:
             is_unsupported = isinstance(refusal, UnsupportedError)
+            only_stock = isinstance(refusal, (stock_abi.BetterWithStockError, untested_gpus.UntestedError))
             if isinstance(refusal, untested_gpus.UntestedError):
-                only_stock = metadata["tw_untested"] = str(refusal)
+                metadata["tw_untested"] = str(refusal)
             is_allowed = (
                 only_stock or self._options.tw_auto or (is_unsupported and self._options.may_fall_back())
             )
@@ -171,6 +169,8 @@ class _Compilation:
         if self._options.tw_wgmma is not False:
             untested_gpus.check_dots(prepared, self._options.sm, why_untested)
         self._options.refuse_if_clusters_show(prepared)
+        if self._options.tw_stock_abi:
+            prepared = stock_abi.fit(source, prepared)
         compile_for_backend = {"cpu": self._for_cpu, "tileir": self._for_tileir}.get(backend, self._for_cuda)
         products = compile_for_backend(prepared, metadata)
         self._files.check_stages(_DUMPED_STAGES[backend], f"the {backend} backend")

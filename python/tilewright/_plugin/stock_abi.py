@@ -17,6 +17,8 @@ NEEDS_THE_HOST = (
     "tw_even_rounds",
     *(f"tw_{name}" for name in RETILINGS),
 )
+SCRATCH = ("global", "profile")
+"""Stock's launchers pass a pointer to each after the user's arguments. We declare them, and use neither."""
 
 
 def options_for_caller(backend: str | None) -> dict[str, Any]:
@@ -31,14 +33,24 @@ def options_for_caller(backend: str | None) -> dict[str, Any]:
     return {"tw_stock_abi": True, "tw_stock_block": True, **for_a_gpu}
 
 
-def reason_for_stock(module: Any) -> str | None:
-    """`module` is Triton's, or our own IR."""
-    if isinstance(module, str):
-        return None
-    types = module.get_function_signature(module.get_function(module.get_entry_func_name()))
-    if any("tensordesc" in each.lower() or "TmaDesc" in each for each in types):
-        return "it takes a TensorDescriptor, which another launcher passes in stock Triton's own encoding"
-    return None
+class BetterWithStockError(UnsupportedError):
+    """The kernel goes to stock Triton with a warning, whether or not fallbacks are allowed."""
+
+
+def fit(source: Any, prepared: str) -> str:
+    """Gives the IR to compile. `source` is Triton's module, or our own IR."""
+    from tilewright import _C
+
+    if not isinstance(source, str):
+        types = source.get_function_signature(source.get_function(source.get_entry_func_name()))
+        if any("tensordesc" in each.lower() or "TmaDesc" in each for each in types):
+            raise BetterWithStockError(
+                "it takes a TensorDescriptor, which another launcher passes in stock Triton's own encoding"
+            )
+    fitted, reason = _C.fit_stock_abi(prepared, "<tile IR>")
+    if reason is not None:
+        raise BetterWithStockError(reason)
+    return fitted
 
 
 def describe(plan: dict[str, Any], kernel: str, symbol: str, warps: int | None) -> dict[str, Any]:
@@ -50,10 +62,9 @@ def describe(plan: dict[str, Any], kernel: str, symbol: str, warps: int | None) 
             f"triton.tools.compile launches {kernel} with {warps} warps, but it became {symbol} with "
             f"{plan['threads'] // 32}. Use `tilewright compile --emit c`"
         )
-    # Stock's launchers append two scratch pointers. The driver passes on only the parameters that we declare.
     return {
         f"{scratch}_scratch_{field}": value
-        for scratch in ("global", "profile")
+        for scratch in SCRATCH
         for field, value in (("size", 0), ("align", 1))
     }
 

@@ -37,6 +37,7 @@ def _tile_options(options: Options) -> _C.TileOptions:
     tile.num_stages = options.num_stages
     tile.line_info = not knobs.compilation.disable_line_info
     tile.raise_views = options.tw_tma is not False
+    tile.chunk = options.tw_chunk
     tile.approximate = bool(options.tw_approx)
     tile.flush_to_zero = bool(options.tw_ftz)
     for name in RETILINGS:

@@ -14,6 +14,7 @@ import torch
 
 from tilewright import _C, _settings
 from tilewright._errors import InternalError
+from tilewright._plugin.stock_abi import SCRATCH
 from tilewright._trials.launch import Argument, Launch, NotTriedError
 
 _COPIES_OF_EACH = 3
@@ -79,7 +80,7 @@ def bytes_like(address: int, size: int, device: torch.device) -> torch.Tensor:
 
 def _spans(launch: Launch, ir: str) -> Iterator[_Span]:
     arguments, effects = launch.arguments(), _C.parameter_effects(ir, "<tile IR>")
-    if sum(argument.parameters for argument in arguments) != len(effects):
+    if len(effects) - sum(argument.parameters for argument in arguments) not in (0, len(SCRATCH)):
         raise InternalError(f"the kernel has {len(effects)} parameters, which do not match its arguments")
     parameter = 0
     for argument in arguments:

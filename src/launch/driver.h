@@ -8,6 +8,8 @@
 
 namespace tilewright {
 
+inline constexpr const char* kDriverLibrary = "libcuda.so.1";
+
 /// A table rather than direct calls, so that tests can stand in for a GPU.
 struct Driver {
   decltype(&cuGetErrorString) error_string = nullptr;
@@ -24,11 +26,17 @@ struct Driver {
   decltype(&cuOccupancyMaxActiveClusters) resident_clusters = nullptr;
   decltype(&cuTensorMapEncodeTiled) encode_tensor_map = nullptr;
   decltype(&cuStreamIsCapturing) capture_status = nullptr;
-  decltype(&cuStreamGetCaptureInfo) capture_info = nullptr;
+  /// Spelt out, because the cuda.h of CUDA 12 means an older version by that name.
+  CUresult (*capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**,
+                           const CUgraphEdgeData**, size_t*) = nullptr;
   decltype(&cuStreamGetId) stream_id = nullptr;
   decltype(&cuUserObjectCreate) create_user_object = nullptr;
   decltype(&cuGraphRetainUserObject) retain_user_object = nullptr;
   decltype(&cuLaunchKernelEx) launch = nullptr;
+  decltype(&cuInit) start = nullptr;  ///< Under Python, torch and Triton make these four calls.
+  decltype(&cuModuleLoadData) load_module = nullptr;
+  decltype(&cuModuleGetFunction) find_function = nullptr;
+  decltype(&cuFuncSetAttribute) set_function_attribute = nullptr;
 
   /// The installed driver. A missing or old one is a UserError that names the fix.
   static const Driver& installed();

@@ -1,4 +1,4 @@
-#include "runtime/gpu_function.h"
+#include "launch/gpu_function.h"
 
 #include <algorithm>
 

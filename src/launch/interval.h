@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "runtime/launch_plan.h"
+#include "launch/launch_plan.h"
 
 namespace tilewright {
 

@@ -1,4 +1,4 @@
-#include "runtime/check_plan.h"
+#include "launch/check_plan.h"
 
 #include <algorithm>
 #include <set>

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "runtime/interval.h"
+#include "launch/interval.h"
 
 namespace tilewright {
 

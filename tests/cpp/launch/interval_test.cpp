@@ -1,4 +1,4 @@
-#include "runtime/interval.h"
+#include "launch/interval.h"
 
 #include <gtest/gtest.h>
 

@@ -1,12 +1,12 @@
-#include "runtime/driver.h"
+#include "launch/driver.h"
 
-#include "runtime/shared_library.h"
+#include "launch/shared_library.h"
 
 namespace tilewright {
 namespace {
 
 Driver open_driver() {
-  void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  void* library = dlopen(kDriverLibrary, RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr)
     throw UserError(cat("the NVIDIA driver was not found (", dlerror(),
                         "). Install it, or run without a GPU by setting TILEWRIGHT=cpu or TILEWRIGHT=sim"));
@@ -33,6 +33,10 @@ Driver open_driver() {
   find("cuUserObjectCreate", driver.create_user_object);
   find("cuGraphRetainUserObject", driver.retain_user_object);
   find("cuLaunchKernelEx", driver.launch);
+  find("cuInit", driver.start);
+  find("cuModuleLoadData", driver.load_module);
+  find("cuModuleGetFunction", driver.find_function);
+  find("cuFuncSetAttribute", driver.set_function_attribute);
   return driver;
 }
 

@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/driver.h"
+#include "launch/driver.h"
 
 namespace tilewright {
 

@@ -1,4 +1,4 @@
-#include "runtime/program_counters.h"
+#include "launch/program_counters.h"
 
 #include <memory>
 

@@ -1,5 +1,5 @@
 // Checks what we ask of the driver, against a stand-in that records it.
-#include "runtime/gpu_function.h"
+#include "launch/gpu_function.h"
 
 #include <gtest/gtest.h>
 

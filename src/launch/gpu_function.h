@@ -3,9 +3,9 @@
 
 #include <span>
 
-#include "runtime/driver.h"
-#include "runtime/launch_plan.h"
-#include "runtime/program_counters.h"
+#include "launch/driver.h"
+#include "launch/launch_plan.h"
+#include "launch/program_counters.h"
 
 namespace tilewright {
 
