@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager as _ContextManager
 from tilewright import _settings
 from tilewright._errors import Error, InternalError, KernelFaultError, UnsupportedError, UserError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = ["Error", "InternalError", "KernelFaultError", "UnsupportedError", "UserError", "backend"]
 
