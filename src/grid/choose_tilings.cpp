@@ -13,8 +13,9 @@ namespace {
 
 using Kind = TilingStep::Kind;
 
-/// Another variant must take this many eighths of the time or less, and save about 2 microseconds.
-constexpr int64_t kEighthsOfTime = 7;
+/// Another variant must take this many sixteenths of the time or less, and save about 2 microseconds. The
+/// price is rougher where dots are mixed with other work.
+constexpr int64_t kShareOfTime = 14, kShareOfRoughTime = 11;
 constexpr int64_t kLeastSaving = 3500;
 /// A further candidate must beat those before it by this much.
 constexpr double kLeastGainOverCandidate = 1.08;
@@ -229,7 +230,12 @@ class TilingChooser {
     return shape;
   }
 
-  static Amount worth_a_variant(Amount own) { return least(own * kEighthsOfTime / 8, own - kLeastSaving); }
+  Amount worth_a_variant(Amount own) const {
+    const bool is_rough = std::ranges::any_of(whole_.scopes, [](const Scope& scope) {
+      return !scope.dots.empty() && scope.kind != Scope::Kind::ChainOfDots;
+    });
+    return least(own / 16 * (is_rough ? kShareOfRoughTime : kShareOfTime), own - kLeastSaving);
+  }
 
   void choose_for(const Sample& sample, const TilingPrice& own) {
     std::map<const Profile*, UserLaunch> shapes;
