@@ -198,7 +198,8 @@ void Assumptions::finish(LaunchPlan& plan) {
     id = renumbered[id];
   };
   plan.guards = std::move(guards_);
-  std::ranges::stable_partition(plan.guards, &Guard::selects);
+  std::stable_partition(plan.guards.begin(), plan.guards.end(),
+                        [](const Guard& guard) { return guard.selects; });
   with_stack_for(exprs_.size(), [&] {
     for (Guard& guard : plan.guards) keep(guard.expr);
     each_expr_of_maps(plan, keep);

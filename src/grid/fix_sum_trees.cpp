@@ -53,7 +53,7 @@ void fix_sum_trees(Kernel& kernel, int warps) {
                         });
     std::vector<int64_t> tree(bits_in(shape[axis]));
     std::iota(tree.begin(), tree.end(), 0);
-    std::ranges::stable_partition(tree, [&](int64_t bit) {
+    std::stable_partition(tree.begin(), tree.end(), [&](int64_t bit) {
       if (of_dot) return is_register_of_accumulator(bit, axis == 1);
       return inner_bits + bit < vector_bits || inner_bits + bit >= vector_bits + kLaneBits + bits_in(warps);
     });

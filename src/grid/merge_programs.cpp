@@ -1,7 +1,6 @@
 #include "grid/merge_programs.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "analysis/slice.h"
 #include "analysis/uses.h"
@@ -109,8 +108,8 @@ void prepare_control_flow(Kernel& kernel, const Group& group) {
   const std::vector<Op*> ops = all_ops(*kernel.body);
   std::vector<Op*> disputed;
   const Dependence before(*kernel.body, {group.member});
-  std::ranges::copy_if(std::views::reverse(ops), std::back_inserter(disputed),
-                       [&](const Op* op) { return before.of_decision(*op) != 0; });
+  std::copy_if(ops.rbegin(), ops.rend(), std::back_inserter(disputed),
+               [&](const Op* op) { return before.of_decision(*op) != 0; });
   for (Op* op : disputed) {
     if (op->opcode == Opcode::While)
       throw Refusal{cat("neighbours may leave the while loop", on_line(*op), " at different times")};

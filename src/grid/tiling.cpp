@@ -61,7 +61,7 @@ bool put_sharers_together(TiledKernel& tiled) {
   const auto shares = [&](int coordinate) { return (apart >> coordinate & 1) == 0; };
   std::erase_if(read, [&](int coordinate) { return ids[coordinate] == nullptr; });
   if (std::ranges::is_partitioned(read, shares)) return false;
-  std::ranges::stable_partition(order, shares);
+  std::stable_partition(order.begin(), order.end(), shares);
   tiled.flatten(order);
   return true;
 }
