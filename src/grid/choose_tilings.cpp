@@ -61,6 +61,11 @@ class TilingChooser {
   }
 
   TilingChoice run() {
+    if (const auto why = why_not_priced(); why && !choice_.is_forced) {
+      choice_.remarks.push_back(
+          {written_.kernel.location, "tiles", "keeps the tiles as written, because " + why->reason, true});
+      return std::move(choice_);
+    }
     list_merged();
     if (whole_.scopes.size() > 1 || options_.split == true) list_split();
     const TilingPrice own(whole_, {}, options_.num_warps, options_.target());
@@ -76,6 +81,14 @@ class TilingChooser {
 
  private:
   bool allows(Kind kind) const { return options_.*option_of(kind)->value != false; }
+
+  /// The price takes a dot to have a ring, and a loop to wait for its loads. These have neither, and lose.
+  std::optional<Declined> why_not_priced() const {
+    if (whole_.has_dots() && whole_.scopes.size() == 1) return Declined{"its dots are in no loop"};
+    if (!whole_.has_dots() && std::ranges::any_of(whole_.scopes, &Scope::reduces_its_state))
+      return Declined{"its loop waits for its own sums, which more warps would only delay"};
+    return std::nullopt;
+  }
 
   // ---- Listing ----
 

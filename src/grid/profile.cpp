@@ -12,6 +12,16 @@
 namespace tilewright {
 namespace {
 
+bool reduces_its_state(const Op& loop) {
+  Slice reduced([&](const Value& value) { return !defined_inside(value, loop); });
+  walk(loop.region(), [&](const Op& op) {
+    if (op.opcode == Opcode::Reduce) reduced.add(op);
+  });
+  return std::ranges::any_of(loop.region().arguments, [&](const auto& carried) {
+    return carried->type.is_tensor() && carried->type.is_float() && reduced.contains(*carried);
+  });
+}
+
 /// An exponential or a division takes as long as this many additions.
 constexpr double kSpecialOps = 4;
 
@@ -77,6 +87,7 @@ class Profiler {
     Scope scope{.parent = parent, .length = dependence_.of_decision(loop)};
     if (is_chain_of_dots(loop)) scope.kind = Scope::Kind::ChainOfDots;
     if (is_stream_of_loads(loop)) scope.kind = Scope::Kind::StreamOfLoads;
+    scope.reduces_its_state = reduces_its_state(loop);
     if (loop.opcode == Opcode::For) scope.trips = trips_of(loop);
     for (const Value* next : loop.regions.back()->terminator().operands)
       if (next->type.is_tensor() && !next->is(Opcode::Dot)) hold(next, scope);

@@ -49,6 +49,7 @@ struct Scope {
   std::vector<Count> reductions;  ///< The elements of their results.
   std::vector<Count> held;        ///< Bytes of accumulators and other tiles that are live throughout.
   int scalar_ops = 0;
+  bool reduces_its_state = false;  ///< Each iteration sums a tile that the one before gave.
 };
 
 struct Profile {
