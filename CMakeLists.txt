@@ -47,7 +47,7 @@ tilewright_library(cuda USES assign)
 tilewright_library(translate)
 tilewright_library(julia USES ir)
 
-add_library(tw_compile STATIC src/compile.cpp src/compile_tile.cpp)
+add_library(tw_compile STATIC src/compile.cpp src/pipeline.cpp src/search.cpp src/compile_tile.cpp)
 tilewright_compile_as_one(tw_compile 1)
 target_link_libraries(tw_compile PUBLIC tw_grid tw_tileir tw_cuda tw_staging tw_price tw_report)
 

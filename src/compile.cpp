@@ -1,277 +1,18 @@
 #include "compile.h"
 
 #include <algorithm>
-#include <deque>
 
-#include "analysis/effects.h"
-#include "assign/assign_layouts.h"
-#include "assign/pace_rings.h"
-#include "assign/take_turns.h"
-#include "assign/thread_order.h"
 #include "cuda/emit.h"
 #include "cuda/prelude.h"
 #include "grid/retile.h"
 #include "guarded.h"
 #include "ir/builder.h"
 #include "ir/text.h"
-#include "layout/hardware_layouts.h"
-#include "lower/check_channels.h"
-#include "lower/defer_store.h"
-#include "lower/expand_loops.h"
-#include "lower/make_persistent.h"
-#include "lower/order_memory.h"
-#include "lower/prefetch_loops.h"
-#include "lower/register_factors.h"
-#include "lower/split_roles.h"
-#include "passes/assume_strides.h"
-#include "passes/assume_unsigned.h"
-#include "passes/assume_unwrapped.h"
-#include "passes/assume_whole_groups.h"
-#include "passes/assume_zero_fill.h"
-#include "passes/fuse_multiply_adds.h"
-#include "passes/grid_dependencies.h"
-#include "passes/hoist_loads.h"
-#include "passes/narrow_loads.h"
-#include "passes/predicate_loads.h"
-#include "passes/remove_dead_code.h"
-#include "passes/scalarize_inductions.h"
-#include "passes/simplify.h"
-#include "passes/skip_masks.h"
-#include "passes/test_alignment.h"
-#include "price/shape_classes.h"
-#include "schedule/candidates.h"
-#include "schedule/choose_loops.h"
-#include "schedule/choose_schedule.h"
-#include "schedule/find_streams.h"
-#include "schedule/tensor_cores.h"
-#include "staging/annotate.h"
-#include "staging/choose_chunks.h"
-#include "staging/legalize_dots.h"
-#include "staging/load_ahead.h"
-#include "staging/look_ahead.h"
-#include "staging/reorder_programs.h"
-#include "staging/stage_operands.h"
+#include "price/traffic.h"
+#include "search.h"
 
 namespace tilewright {
 namespace {
-
-/// A kernel on its way down, and what the passes so far have found and decided.
-struct Compilation {
-  Compilation(Kernel kernel, const NativeOptions& options, Candidate candidate = {}, SumOrder sums = {})
-      : kernel(std::move(kernel)),
-        decisions{options, Assumptions(options.denied), std::move(candidate), std::move(sums)} {}
-
-  Kernel kernel;
-  Decisions decisions;
-  Team team;
-  std::vector<Op*> loads;
-  DeclinedAccesses not_raised;
-  std::vector<Stream> streams;
-  Schedule schedule;
-  Layouts layouts;
-  SharedMemory memory;
-};
-
-struct Pass {
-  const char* name;
-  void (*run)(Compilation&);
-};
-
-/// Removes dead code, and with it the loads that were listed before their last use went away.
-void sweep(Compilation& c) {
-  const Slice live = live_code(*c.kernel.body);
-  std::erase_if(c.loads, [&](const Op* load) { return !live.contains(*load); });
-  std::erase_if(c.not_raised, [&](const auto& entry) { return !live.contains(*entry.first); });
-  keep_only(*c.kernel.body, live);
-}
-
-// Only what TMA would move is worth a view and its guards.
-void raise_tiles(Compilation& c) {
-  if (!c.team.roles || !c.decisions.adopt(kTma, c.kernel.location, std::nullopt)) return;
-  const auto wanted = [&](const Op& op) {
-    if (std::ranges::count(c.loads, &op) == 0) return !c.team.epilogue && stores_accumulators(op);
-    const Type& tile = op.result()->type;
-    return tile.rank() == 2 && std::ranges::min(tile.shape) * tile.element_bytes() >= 32 &&
-           std::ranges::min(tile.shape) >= 8;
-  };
-  c.not_raised = raise_views(c.kernel, wanted, c.decisions.assumptions);
-  sweep(c);
-}
-
-void narrow(Compilation& c) {
-  for (const Op* load : narrow_loads(c.kernel, c.loads))
-    c.decisions.note(load->location, "tile",
-                     cat("its addresses repeat, so only ", load->result()->type.str(), " is fetched"));
-  sweep(c);
-}
-
-void test_loaded_offsets(Compilation& c) {
-  for (const Location& access : test_alignment(c.kernel, c.team.warps * kWarpSize, c.loads))
-    c.decisions.note(access, "tile", "tests whether its loaded offsets are aligned, and then moves vectors");
-}
-
-void skip_masks(Compilation& c) {
-  for (Op* select : find_skippable_masks(c.kernel)) {
-    if (!c.decisions.adopt(kSkipMasks, select->location, std::nullopt, why_mask_is_needed(*select))) continue;
-    c.decisions.note(select->location, "loop", "skips the mask on tiles that lie inside it");
-    skip_mask(*select);
-  }
-  sweep(c);
-}
-
-void reorder(Compilation& c) {
-  if (c.team.roles && !needs_own_block(c.kernel))
-    reorder_programs(c.kernel, c.streams, c.schedule.grid.persistent, c.decisions);
-}
-
-void expand(Compilation& c) {
-  expand_loops(c.kernel, c.schedule);
-  if (has_endangered_factor(c.kernel))
-    throw Unfit{kResident, {"ptxas could overwrite it with another dot's, in a loop that is not rotated"}};
-}
-
-void check_schedule(Compilation& c) {
-  if (const auto fault = check_channels(c.kernel)) throw InternalError(*fault);
-  c.decisions.outcomes.try_emplace(kShapeClasses.name);  // True asks for no more than the default.
-  c.decisions.check_forced(c.kernel.location);
-}
-
-// clang-format off
-constexpr std::array kPrepare{
-    Pass{"simplify", [](Compilation& c) { simplify(c.kernel), fuse_dots_with_sums(c.kernel); }},
-    Pass{"scalarize-inductions", [](Compilation& c) { scalarize_inductions(c.kernel), simplify(c.kernel); }},
-    Pass{"merge-counters", [](Compilation& c) { if (merge_counters(c.kernel)) simplify(c.kernel); }},
-    // After merging repeated ops, so that a value has all of its readers.
-    Pass{"fuse-multiply-adds", [](Compilation& c) { if (c.decisions.options.fuse) fuse_multiply_adds(c.kernel), simplify(c.kernel); }},
-};
-
-constexpr std::array kNative{
-    Pass{"legalize-dots", [](Compilation& c) { legalize_dots(c.kernel, c.decisions.options.target()), remove_dead_code(c.kernel); }},
-    Pass{"count-trips", [](Compilation& c) { count_trips(c.kernel); }},
-    Pass{"number-sums", [](Compilation& c) { number_sums(c.kernel); }},
-    Pass{"find-grid-dependencies", [](Compilation& c) { if (c.decisions.options.target().has_grid_dependencies) find_grid_dependencies(c.kernel); }},
-    Pass{"assume-zero-fill", [](Compilation& c) { assume_zero_fill(c.kernel, c.decisions.assumptions); }},
-    // Who computes, and how tiles reach them.
-    Pass{"choose-team", [](Compilation& c) { assign_units(c.kernel, c.team = choose_team(c.kernel, c.decisions)); }},
-    Pass{"hoist-grid-waits", [](Compilation& c) { hoist_grid_waits(c.kernel, c.team.roles); }},
-    Pass{"predicate-loads", [](Compilation& c) { if (!c.team.roles) predicate_loads(c.kernel, c.team.warps * kWarpSize); }},
-    Pass{"chunk-rows", [](Compilation& c) { choose_chunks(c.kernel, c.team, c.decisions); }},
-    Pass{"find-streams", [](Compilation& c) { c.loads = find_streams(c.kernel, c.team, c.decisions); }},
-    Pass{"raise-views", raise_tiles},
-    // After raising, which leaves only the remainders that threads will really compute.
-    Pass{"assume-unsigned", [](Compilation& c) { assume_unsigned(c.kernel, c.decisions.assumptions, true); }},
-    Pass{"assume-whole-groups", [](Compilation& c) { assume_whole_groups(c.kernel, c.decisions.assumptions); }},
-    Pass{"test-alignment", test_loaded_offsets},
-    Pass{"assume-strides", [](Compilation& c) { assume_strides(c.kernel, c.decisions.assumptions); }},
-    Pass{"assume-unwrapped", [](Compilation& c) { assume_unwrapped(c.kernel, c.team.warps * kWarpSize, c.decisions.assumptions); }},
-    Pass{"narrow-loads", narrow},
-    Pass{"skip-masks", skip_masks},
-    Pass{"stage-operands", [](Compilation& c) { c.streams = stage_operands(c.kernel, c.loads, c.team, c.decisions); }},
-    Pass{"choose-schedule", [](Compilation& c) { c.schedule = choose_schedule(c.kernel, c.team, c.streams, c.not_raised, c.decisions); }},
-    Pass{"reorder-programs", reorder},
-    // One of these two gives the streams their channels.
-    Pass{"split-roles", [](Compilation& c) { split_roles(c.kernel, c.schedule); }},
-    Pass{"prefetch-loops", [](Compilation& c) { prefetch_loops(c.kernel, c.schedule); }},
-    // What overlaps what, within a program and then across programs.
-    Pass{"choose-loops", [](Compilation& c) { c.schedule.loops = choose_loops(c.kernel, c.schedule, c.decisions); }},
-    Pass{"expand-loops", expand},
-    // Before the loop over programs exists, because different programs need no order.
-    Pass{"order-memory", [](Compilation& c) { if (c.team.roles) order_memory(c.kernel, true, c.decisions.assumptions); }},
-    Pass{"make-persistent", [](Compilation& c) { make_persistent(c.kernel, c.schedule); }},
-    Pass{"defer-store", [](Compilation& c) { defer_store(c.kernel, c.schedule); }},
-    Pass{"look-ahead", [](Compilation& c) { look_ahead(c.kernel, c.team, c.decisions); }},
-    Pass{"load-ahead", [](Compilation& c) { load_ahead(c.kernel, c.team, c.decisions); }},
-    Pass{"clean-up", [](Compilation& c) { simplify(c.kernel); }},
-    Pass{"hoist-loads", [](Compilation& c) { hoist_loads(c.kernel, c.team.warps * kWarpSize, std::min(256, kRegistersInSm / (c.team.warps * kWarpSize))); }},
-    Pass{"assign-layouts", [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.team.warps, c.decisions.sums.layouts); }},
-    // Without roles, order waits for the layouts, which show what stays within a thread.
-    Pass{"order-threads", [](Compilation& c) { if (!c.team.roles) order_threads(c.kernel, c.layouts, c.decisions.assumptions); }},
-    Pass{"take-turns", [](Compilation& c) { take_turns(c.kernel, c.schedule, c.layouts); }},
-    // Late, because the rings get the memory that conversions and reductions leave.
-    Pass{"allocate-shared", [](Compilation& c) { c.memory = allocate_shared(c.kernel, c.layouts, c.schedule, c.decisions.options.sm); }},
-    Pass{"pace-rings", [](Compilation& c) { pace_rings(c.kernel, c.memory, c.decisions); }},
-    Pass{"check", check_schedule},
-};
-// clang-format on
-
-void run(const Pass& pass, Compilation& compilation) {
-  guarded(pass.name, compilation.kernel, [&] { pass.run(compilation); });
-}
-
-/// Runs the first `passes` of the native pipeline, and starts again with a plainer candidate if one does not
-/// fit.
-Compilation lower(const Kernel& kernel, const NativeOptions& options, Candidate candidate,
-                  const SumOrder& sums = {}, size_t passes = kNative.size()) {
-  for (;;) {
-    Compilation c(clone(kernel), options, candidate, sums);
-    try {
-      for (size_t i = 0; i < passes; ++i) run(kNative[i], c);
-      return c;
-    } catch (const Unfit& unfit) {
-      internal_check(candidate.without.emplace(unfit.technique.name, unfit.why).second,
-                     "planning does not get past this: ", unfit.why.reason);
-    } catch (const OutOfResources&) {
-      if (!use_less_memory(candidate, c.team)) throw;
-    }
-  }
-}
-
-struct Search {
-  Compilation best;
-  ShapeClass shape_class;
-};
-
-/// Lowers each candidate that fits and meets the options, and keeps the cheapest for the variant's class.
-Search search(const Kernel& kernel, const NativeOptions& first_options, const NativeOptions& options) {
-  std::deque<Compilation> lowered;
-  const Compilation& first = lowered.emplace_back(lower(kernel, first_options, {}));
-  const std::vector<Candidate> rivals = rivals_of(first.kernel, first.schedule, options);
-  if (rivals.empty()) return {std::move(lowered[0])};
-
-  std::string unmet;
-  for (const Candidate& rival : rivals) {
-    try {
-      Compilation c = lower(kernel, first_options, rival);
-      if (rival.helper == nullptr || !c.decisions.does_without(*rival.helper))
-        lowered.push_back(std::move(c));
-    } catch (const UserError&) {
-      unmet += cat("; no plan ", rival.name, " fits the SM and the options");
-    }
-  }
-  const Traffic traffic(kernel);
-  std::vector<Quote> quotes;
-  for (Compilation& c : lowered)
-    guarded("price", c.kernel, [&] {
-      const KernelWork work = count_work(c.kernel, c.layouts, c.team.warps);
-      quotes.emplace_back(quotes.empty() ? name_of(c.schedule) : c.decisions.candidate.name,
-                          Lowered{c.kernel, c.schedule, c.memory, work}, c.decisions.sums, traffic,
-                          options.rates);
-    });
-  ShapeClass chosen = choose_class(kernel, quotes, options);
-  chosen.prices += unmet;
-  return {std::move(lowered[chosen.quote]), std::move(chosen)};
-}
-
-/// A class's first variant is searched for. Any other keeps its candidate and its order of sums, and so its
-/// bits.
-Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t passes = kNative.size()) {
-  if (!has_sums(kernel)) return lower(kernel, options, {}, {}, passes);
-  NativeOptions first_options = options;
-  first_options.frugal = false;
-  first_options.denied.clear();
-  const bool is_first = !options.frugal && std::ranges::all_of(options.denied, [](const std::string& denied) {
-    return std::ranges::count(kClassAssumptions, denied) > 0;
-  });
-  Search found = search(kernel, is_first ? options : first_options, options);
-  const Decisions& first = found.best.decisions;
-  Compilation c = is_first && passes == kNative.size()
-                      ? std::move(found.best)
-                      : lower(kernel, options, first.candidate, is_first ? SumOrder{} : first.sums, passes);
-  guard_class(kernel, found.shape_class, c.decisions);
-  if (!found.shape_class.prices.empty())
-    c.decisions.note(kernel.location, "plan", "predicted times: " + found.shape_class.prices);
-  return c;
-}
 
 std::string describe_memory(const Compilation& c) {
   std::string text;
@@ -286,16 +27,7 @@ std::string describe_memory(const Compilation& c) {
   return cat(text, "shared memory: ", c.memory.bytes, " bytes\n");
 }
 
-}  // namespace
-
-Kernel prepare(Kernel kernel, bool fuse) {
-  const NativeOptions options{.fuse = fuse};
-  Compilation c(std::move(kernel), options);
-  for (const Pass& pass : kPrepare) run(pass, c);
-  return std::move(c.kernel);
-}
-
-static NativeProgram compile_tiles(const Kernel& kernel, const NativeOptions& options) {
+NativeProgram compile_tiles(const Kernel& kernel, const NativeOptions& options) {
   Compilation c = schedule(kernel, options);
 
   NativeProgram program;
@@ -315,6 +47,10 @@ static NativeProgram compile_tiles(const Kernel& kernel, const NativeOptions& op
                     sm = options.sm] { return make_report(*kernel, layouts, memory, warps, sm); };
   return program;
 }
+
+}  // namespace
+
+Kernel prepare(Kernel kernel, bool fuse) { return run_preparing_passes(std::move(kernel), {.fuse = fuse}); }
 
 NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options) {
   if (options.sm < 80) throw Unsupported(cat("the native backend needs sm_80 or later, not sm_", options.sm));
@@ -359,25 +95,18 @@ PricedPlan price_first_plan(const Kernel& kernel, const NativeOptions& options) 
 }
 
 std::vector<std::string> pass_names() {
-  std::vector<std::string> names;
-  names.reserve(std::size(kPrepare) + std::size(kNative));
-  for (const Pass& pass : kPrepare) names.emplace_back(pass.name);
-  for (const Pass& pass : kNative) names.emplace_back(pass.name);
+  std::vector<std::string> names = preparing_passes();
+  std::ranges::move(native_passes(), std::back_inserter(names));
   return names;
 }
 
 Kernel run_pass(Kernel kernel, std::string_view name, const NativeOptions& options) {
-  const auto named = [&](const Pass& pass) { return pass.name == name; };
-  const bool prepares = std::ranges::any_of(kPrepare, named);
-  if (!prepares && std::ranges::none_of(kNative, named))
-    throw UserError(cat("there is no pass named '", name, "'"));
-  if (!prepares)
-    return schedule(prepare(std::move(kernel), options.fuse), options,
-                    std::ranges::find_if(kNative, named) - kNative.begin() + 1)
-        .kernel;
-  Compilation c(std::move(kernel), options);
-  run(*std::ranges::find_if(kPrepare, named), c);
-  return std::move(c.kernel);
+  const std::vector<std::string> names = pass_names();
+  const auto index = static_cast<size_t>(std::ranges::find(names, name) - names.begin());
+  if (index == names.size()) throw UserError(cat("there is no pass named '", name, "'"));
+  const size_t preparing = preparing_passes().size();
+  if (index < preparing) return run_preparing_passes(std::move(kernel), options, index, index + 1);
+  return schedule(prepare(std::move(kernel), options.fuse), options, index - preparing + 1).kernel;
 }
 
 }  // namespace tilewright

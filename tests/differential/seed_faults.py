@@ -65,13 +65,13 @@ FAULTS = {
         "ON && row_bytes == 64 ? 16 : std::max(0, row_bytes - 16)",
         "sim",
     ),
-    "early-release": ("lower/delay_waits.cpp", "&& hold_back(*op)", "&& !ON && hold_back(*op)", "sim"),
-    "lax-wait": ("lower/pipeline_dots.cpp", "int64_t{count}", "int64_t{count + ON}", "sim"),
+    "early-release": ("lower/place_waits.cpp", "&& hold_back(*op)", "&& !ON && hold_back(*op)", "sim"),
+    "lax-wait": ("lower/place_waits.cpp", "std::ssize(dots)", "std::ssize(dots) + ON", "sim"),
     "no-barrier-between-iterations": ("lower/order_memory.cpp", "round < 2;", "round < 2 - ON;", "sim"),
     "rotates-an-empty-loop": (
-        "lower/rotate_loops.cpp",
-        'outside.compare("slt",',
-        'outside.compare(ON ? "sle" : "slt",',
+        "lower/expand_loops.cpp",
+        'runs = outside.compare("slt",',
+        'runs = outside.compare(ON ? "sle" : "slt",',
         "sim",
     ),
     "undrained-store": (
@@ -94,22 +94,22 @@ FAULTS = {
         "sim",
     ),
     "variant-reorders-sums": (
-        "compile.cpp",
+        "search.cpp",
         "if (!has_sums(kernel))",
         "if (ON || !has_sums(kernel))",
         "passes",
     ),
     "variant-changes-layouts": (
-        "compile.cpp",
-        "const Decisions first = search(kernel, first_options).decisions;",
-        "Decisions first = search(kernel, first_options).decisions; if (ON) first.sums.layouts.clear();",
+        "search.cpp",
+        "const Decisions& first = found.best.decisions;",
+        "Decisions& first = found.best.decisions; if (ON && !is_first) first.sums.layouts.clear();",
         "sim",
     ),
     "hoisted-division": ("passes/simplify.cpp", "make_total(*op);", "if (!ON) make_total(*op);", "sim"),
     "hoisted-load": ("ir/ir.cpp", 'return op.text("code")', 'return ON || op.text("code")', "cpu"),
     "unclamped-shift": ("cuda/emit_elementwise.cpp", "if (known >= 0 &&", "if (ON || known >= 0 &&", "sim"),
     "deleted-load-is-kept": (
-        "compile.cpp",
+        "pipeline.cpp",
         "std::erase_if(c.loads,",
         "if (!ON) std::erase_if(c.loads,",
         "passes",
@@ -118,7 +118,7 @@ FAULTS = {
 # The other places that a fault changes.
 MORE = {
     "toolchain-fuses": (
-        "compile.cpp",
+        "pipeline.cpp",
         "if (c.decisions.options.fuse)",
         "if (c.decisions.options.fuse && !ON)",
     )

@@ -1,0 +1,70 @@
+#include "search.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "guarded.h"
+#include "price/shape_classes.h"
+#include "schedule/candidates.h"
+
+namespace tilewright {
+namespace {
+
+struct Search {
+  Compilation best;
+  ShapeClass shape_class;
+};
+
+/// Lowers each candidate that fits and meets the options, and keeps the cheapest for the variant's class.
+Search search(const Kernel& kernel, const NativeOptions& first_options, const NativeOptions& options) {
+  std::deque<Compilation> lowered;
+  const Compilation& first = lowered.emplace_back(lower(kernel, first_options, {}));
+  const std::vector<Candidate> rivals = rivals_of(first.kernel, first.schedule, options);
+  if (rivals.empty()) return {std::move(lowered[0])};
+
+  std::string unmet;
+  for (const Candidate& rival : rivals) {
+    try {
+      Compilation c = lower(kernel, first_options, rival);
+      if (rival.helper == nullptr || !c.decisions.does_without(*rival.helper))
+        lowered.push_back(std::move(c));
+    } catch (const UserError&) {
+      unmet += cat("; no plan ", rival.name, " fits the SM and the options");
+    }
+  }
+  const Traffic traffic(kernel);
+  std::vector<Quote> quotes;
+  for (Compilation& c : lowered)
+    guarded("price", c.kernel, [&] {
+      const KernelWork work = count_work(c.kernel, c.layouts, c.team.warps);
+      quotes.emplace_back(quotes.empty() ? name_of(c.schedule) : c.decisions.candidate.name,
+                          Lowered{c.kernel, c.schedule, c.memory, work}, c.decisions.sums, traffic,
+                          options.rates);
+    });
+  ShapeClass chosen = choose_class(kernel, quotes, options);
+  chosen.prices += unmet;
+  return {std::move(lowered[chosen.quote]), std::move(chosen)};
+}
+
+}  // namespace
+
+Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t passes) {
+  if (!has_sums(kernel)) return lower(kernel, options, {}, {}, passes);
+  NativeOptions first_options = options;
+  first_options.frugal = false;
+  first_options.denied.clear();
+  const bool is_first = !options.frugal && std::ranges::all_of(options.denied, [](const std::string& denied) {
+    return std::ranges::count(kClassAssumptions, denied) > 0;
+  });
+  Search found = search(kernel, is_first ? options : first_options, options);
+  const Decisions& first = found.best.decisions;
+  Compilation c = is_first && passes == kAllPasses
+                      ? std::move(found.best)
+                      : lower(kernel, options, first.candidate, is_first ? SumOrder{} : first.sums, passes);
+  guard_class(kernel, found.shape_class, c.decisions);
+  if (!found.shape_class.prices.empty())
+    c.decisions.note(kernel.location, "plan", "predicted times: " + found.shape_class.prices);
+  return c;
+}
+
+}  // namespace tilewright
