@@ -9,6 +9,6 @@ target_link_libraries(tw_sim PUBLIC ${CMAKE_DL_LIBS})
 if(TILEWRIGHT_TESTS)
   tilewright_embed(tw_sim device/threads.h device/memory.h device/atomics.h device/copies.h device/matrices.h
                    device/numbers.h device/portable.h device/tensor_memory.h device/tensor_products.h)
-  cmake_language(DEFER CALL target_sources test_sim PRIVATE ${PROJECT_SOURCE_DIR}/src/cuda/prelude.cpp)
+  cmake_language(DEFER CALL target_sources test_sim PRIVATE ${PROJECT_SOURCE_DIR}/src/cuda/prelude.cpp ${PROJECT_SOURCE_DIR}/src/cuda/tokens.cpp)
   cmake_language(DEFER CALL target_include_directories test_sim PRIVATE ${PROJECT_BINARY_DIR})
 endif()
