@@ -144,7 +144,7 @@ from tilewright._self_test import worker
 build = building.build
 def faulty(cuda, program, *rest):
     if program.plan["entry"].startswith("batched"):
-        cuda = cuda.replace("TW_EACH(k, 4) ", "TW_EACH(k, 3) ")
+        cuda = cuda.replace("TW_EACH(k, ", "TW_EACH(k, 1 + 0 * ")
     return build(cuda, program, *rest)
 building.build = faulty
 worker.KERNELS = ("matmul_2k", "batched_matmul")

@@ -325,4 +325,6 @@ def test_other_plans_are_those_that_change_the_code_and_that_the_user_left_open(
     with tilewright.backend("native"):
         assert {"native tw_specialize=False", "native tw_persistent=False"} <= set(plans(product()))
         assert not [plan for plan in plans(product(tw_persistent=True)) if "persistent" in plan]
-        assert not [plan for plan in plans(compile_add_one()) if plan.endswith("False")]
+        assert [plan for plan in plans(compile_add_one()) if plan.endswith("False")] == [
+            "native tw_merge=False"
+        ]
