@@ -449,7 +449,19 @@ void Rules::check() const {
     case FromShared:
       takes(0, Kind::Shared, "needs a shared tile");
       if (out().is_scalar() && in(0).elements() == 1) return gives(Type::of(in(0).scalar));
+      if (in(0).scalar == Scalar::I8 && out().scalar == Scalar::I32) {
+        Shape words = in(0).shape;
+        words[in(0).inner_axis] /= 4;
+        return gives(Type::of(Scalar::I32, words));
+      }
       return gives(Type::of(in(0).scalar, in(0).shape));
+    case Unpack: {
+      const int64_t width = integer("width");
+      require(width > 0 && 8 % width == 0, "takes 1, 2, 4 or 8 bits");
+      require(out().is_float() && bits_of(out().scalar) == 16, "gives f16 or bf16");
+      const Type words = out().with_scalar(Scalar::I32);
+      return require_types(types_of(op_.operands), {words, words, out()}, "the operands");
+    }
     case Lead: takes(0, Kind::Channel, "needs a channel"); return gives(i32);
     case GridWait:
     case GridSignal:
