@@ -169,6 +169,17 @@ std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b, co
   return guards;
 }
 
+const Op* Effects::keep_apart(const Op& access, const std::function<bool(const Op&)>& matters,
+                              const Assumptions& assumptions, std::vector<Guard>& guards) const {
+  for (const Op* other : accesses_) {
+    if (other == &access || !matters(*other)) continue;
+    const auto apart = separate(*other, access, assumptions);
+    if (!apart) return other;
+    guards.insert(guards.end(), apart->begin(), apart->end());
+  }
+  return nullptr;
+}
+
 std::vector<std::pair<bool, bool>> Effects::by_parameter() const {
   std::vector<std::pair<bool, bool>> effects(kernel_.body->arguments.size());
   for (const Op* op : accesses_) {

@@ -61,6 +61,10 @@ class Effects {
   /// this variant may not assume it.
   std::optional<std::vector<Guard>> separate(const Op& a, const Op& b, const Assumptions& assumptions,
                                              const char* assumption = "disjoint") const;
+  /// Adds to `guards` those that separate `access` from each other access that `matters`. Gives the first
+  /// from which none can, or null.
+  const Op* keep_apart(const Op& access, const std::function<bool(const Op&)>& matters,
+                       const Assumptions& assumptions, std::vector<Guard>& guards) const;
   /// Whether some access goes through a pointer that is not derived from a parameter.
   bool has_unknown_pointers() const;
   /// For each parameter, whether memory may be read and whether it may be written through it.

@@ -39,13 +39,14 @@ bool ends_by_itself(const Op& loop) {
 
 }  // namespace
 
-std::vector<Op*> find_tickets(const Kernel& kernel) {
-  std::vector<Op*> draws = all_ops(*kernel.body);
-  std::erase_if(draws, [](const Op* op) { return !orders_memory(*op); });
-  for (const Op* draw : draws) {
+std::vector<OpId> find_tickets(const Kernel& kernel) {
+  std::vector<OpId> draws;
+  for (const Op* draw : all_ops(*kernel.body)) {
+    if (!orders_memory(*draw)) continue;
     if (!is_draw(*draw)) return {};
     for (const Op* outer = draw->enclosing(); outer != nullptr; outer = outer->enclosing())
       if (outer->opcode == Opcode::While && !ends_by_itself(*outer)) return {};
+    draws.push_back(draw->id);
   }
   return draws;
 }

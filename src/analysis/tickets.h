@@ -11,6 +11,6 @@
 namespace tilewright {
 
 /// The atomics of a kernel that orders memory by nothing but such draws. Otherwise nothing.
-std::vector<Op*> find_tickets(const Kernel& kernel);
+std::vector<OpId> find_tickets(const Kernel& kernel);
 
 }  // namespace tilewright

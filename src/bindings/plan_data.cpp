@@ -35,6 +35,7 @@ void each_field(Guard& guard, auto visit) {
   visit("assumption", guard.assumption);
   visit("claim", guard.claim);
   visit("selects", guard.selects);
+  visit("other", guard.other);
 }
 
 void each_field(TensorMapRecipe& map, auto visit) {

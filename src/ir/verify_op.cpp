@@ -443,6 +443,11 @@ void Rules::check() const {
       if (in(1).is_scalar() && in(0).elements() == 1)
         return require_type(in(1), Type::of(in(0).scalar), "the data");
       return require_type(in(1), Type::of(in(0).scalar, in(0).shape), "the data");
+    case WriteAt:
+      takes(0, Kind::Shared, "must write into a shared tile");
+      require(in(1).rank() <= 1 && in(1).element() == Type::of(in(0).scalar),
+              "needs a vector of its elements");
+      return require_type(in(2), i32, "the position");
     case ToShared:
       require(in(0).is_tensor(), "needs a tensor");
       return gives(Type::shared(in(0).scalar, in(0).shape, out().inner_axis));

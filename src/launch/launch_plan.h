@@ -52,7 +52,7 @@ struct Guard {
   enum class Kind : uint8_t {
     Within,    ///< all of `expr` is in [a, b]
     Multiple,  ///< `expr` is one value, and a multiple of a
-    Disjoint,  ///< the storages of arguments a and b are known and do not overlap
+    Disjoint,  ///< the bytes that the kernel can reach through arguments a and b do not overlap
   };
 
   Kind kind = Kind::Within;
@@ -62,6 +62,9 @@ struct Guard {
   std::string assumption;  ///< What to deny if it fails. It holds no comma or space.
   std::string claim;       ///< For people: "mm.py:12: the row stride is a multiple of 16 bytes".
   bool selects = false;    ///< Such guards come first in a plan, and depend on no pointer.
+  /// For Disjoint, `expr` holds the offsets of all bytes that are reached from a, and this those from b.
+  /// Where either is missing or unbounded, the argument's whole storage counts.
+  ExprId other = -1;
 };
 
 /// The arguments of cuTensorMapEncodeTiled. Axes are innermost first. Where the guards hold, each

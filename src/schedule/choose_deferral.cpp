@@ -40,12 +40,9 @@ OrDeclined<std::vector<Guard>> guards_for_deferring(const Kernel& kernel, const 
       schedule.budget())
     return Declined{"the tile does not fit beside the accumulators"};
   std::vector<Guard> guards;
-  for (const Op* read : effects.accesses()) {
-    if (read == store || !effects.may_precede(*store, *read)) continue;
-    const auto apart = effects.separate(*read, *store, host);
-    if (!apart) return Declined{cat("the load on line ", read->location.line, " may read what is stored")};
-    guards.insert(guards.end(), apart->begin(), apart->end());
-  }
+  const auto follows = [&](const Op& read) { return effects.may_precede(*store, read); };
+  if (const Op* read = effects.keep_apart(*store, follows, host, guards))
+    return Declined{cat("the load on line ", read->location.line, " may read what is stored")};
   return guards;
 }
 

@@ -161,7 +161,7 @@ void choose_roles(const Kernel& kernel, const std::vector<Stream>& streams, Sche
   if (team.epilogue)
     add_helper(kernel, {Job::Epilogue, kWarpsInGroup}, kEpilogue, "warps of their own store the results",
                result_hand_offs(kernel, streams, host), schedule, decisions);
-  HandOffs tickets = ticket_hand_offs(kernel, host);
+  HandOffs tickets = ticket_hand_offs(kernel, team, host);
   for (Guard& guard : tickets.guards) decisions.assumptions.add(std::move(guard));
   for (const OpId op : tickets.effects) schedule.owners[op] = Job::Load;
   add_channels(std::move(tickets.channels), schedule);

@@ -78,12 +78,12 @@ int consumer_warps(const Kernel& kernel, const std::vector<Op*>& wgmmas, int num
   return kWarpsInGroup * (balance > 0 || crowded ? 2 : 1);
 }
 
-bool wants_roles(const Kernel& kernel, const std::vector<Op*>& wgmmas, bool streams, Decisions& decisions) {
+bool wants_roles(const Kernel& kernel, const std::vector<Op*>& wgmmas, bool streams, bool has_tickets,
+                 Decisions& decisions) {
   const NativeOptions& options = decisions.options;
   std::optional<Declined> impossible;
   if (options.max_registers > 0) impossible = {"maxnreg is set"};
-  if (options.cooperative || sees_hardware(kernel) ||
-      (needs_own_block(kernel) && find_tickets(kernel).empty()))
+  if (options.cooperative || sees_hardware(kernel) || (needs_own_block(kernel) && !has_tickets))
     impossible = {"each program needs a block of its own"};
   if (wgmmas.empty() && !streams) impossible = {"no dot runs on wgmma"};
 
@@ -115,8 +115,10 @@ Team choose_team(const Kernel& kernel, Decisions& decisions) {
   std::vector<Op*> wgmmas = dots;
   std::erase_if(
       wgmmas, [&](const Op* dot) { return !target.has_tma || why_not_for_groups(*dot, decisions.options); });
-  team.roles = wants_roles(kernel, wgmmas,
-                           wgmmas.empty() && streams_through_thin_dot(dots, decisions.options), decisions);
+  team.tickets = find_tickets(kernel);
+  const bool streams = wgmmas.empty() && streams_through_thin_dot(dots, decisions.options);
+  team.roles = wants_roles(kernel, wgmmas, streams, !team.tickets.empty(), decisions);
+  if (!team.roles) team.tickets.clear();
   if (decisions.does_without(kWgmma)) wgmmas.clear();
   if (team.roles)
     team.warps = consumer_warps(kernel, wgmmas, target.has_tensor_memory ? kWarpsInGroup : team.warps);

@@ -19,6 +19,10 @@ struct Team {
   bool transforms = false;  ///< These two are further roles.
   bool epilogue = false;
   std::vector<DotUnit> units;
+  /// With roles, the ops that the producer does not pass: draws from the kernel's own counter, and stores
+  /// that may change what it reads.
+  std::vector<OpId> tickets;
+  std::vector<OpId> awaited;
 };
 
 Team choose_team(const Kernel& kernel, Decisions& decisions);

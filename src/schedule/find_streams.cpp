@@ -5,7 +5,6 @@
 #include "analysis/combiners.h"
 #include "analysis/effects.h"
 #include "analysis/slice.h"
-#include "analysis/tickets.h"
 #include "schedule/cost_model.h"
 #include "schedule/tensor_cores.h"
 
@@ -16,7 +15,6 @@ class StreamFinder {
  public:
   StreamFinder(const Kernel& kernel, const Team& team, Decisions& decisions)
       : team_(team), decisions_(decisions), uses_(*kernel.body), effects_(kernel) {
-    if (team.roles) tickets_ = find_tickets(kernel);
     walk(*kernel.body, [&](const Op& op) {
       if (op.has(kWrites) || orders_memory(op)) obstacles_.push_back(&op);
       if (is_loop(op))
@@ -71,7 +69,9 @@ class StreamFinder {
   }
 
   /// The producer waits for each of these where it stands, and passes none.
-  bool is_ticket(const Op* op) const { return std::ranges::count(tickets_, op) > 0; }
+  bool is_ticket(const Op* op) const {
+    return op != nullptr && std::ranges::count(team_.tickets, op->id) > 0;
+  }
 
   static bool lies_between(const Op& op, const Op& first, const Op& last) {
     return std::any_of(first.position, last.position,
@@ -127,14 +127,12 @@ class StreamFinder {
       if (is_ticket(other) ? lies_between(*other, load, first_use) : orders_memory(*other) && comes_first)
         return Declined{cat("it may not pass the ", other->name(), " on line ", other->location.line)};
       if (!other->has(kWrites) || !passed.insert({effects_.bases_of(*other), comes_first}).second) continue;
-      for (const Op* read : slice.ops()) {
-        // The loads that the address depends on are repeated, at different times, and must agree.
-        if (!read->has(kReads) || (read == &load && !comes_first)) continue;
-        const auto apart = effects_.separate(*read, *other, decisions_.assumptions);
-        if (!apart)
-          return Declined{cat("the write on line ", other->location.line, " may change what it reads")};
-        guards.insert(guards.end(), apart->begin(), apart->end());
-      }
+      // The loads that the address depends on are repeated, at different times, and must agree.
+      const auto is_affected = [&](const Op& read) {
+        return slice.contains(read) && (&read != &load || comes_first);
+      };
+      if (effects_.keep_apart(*other, is_affected, decisions_.assumptions, guards) != nullptr)
+        return Declined{cat("the write on line ", other->location.line, " may change what it reads")};
     }
     return guards;
   }
@@ -144,7 +142,6 @@ class StreamFinder {
   const Uses uses_;
   const Effects effects_;
   std::vector<const Op*> obstacles_;  ///< The accesses that a load might not pass.
-  std::vector<Op*> tickets_;
   Slice feeds_dots_;
   std::unordered_set<const Op*> hold_loops_;    ///< At any depth.
   std::unordered_set<const Block*> hold_dots_;  ///< Directly.

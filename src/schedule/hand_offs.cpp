@@ -3,7 +3,6 @@
 #include "analysis/combiners.h"
 #include "analysis/effects.h"
 #include "analysis/slice.h"
-#include "analysis/tickets.h"
 #include "schedule/cost_model.h"
 #include "schedule/tensor_cores.h"
 
@@ -28,18 +27,14 @@ std::optional<Declined> why_not_movable(const Slice& slice) {
 OrDeclined<HandOffs> guarded(HandOffs hand_offs, const Kernel& kernel, const Slice& early,
                              const Assumptions& host) {
   const Effects effects(kernel);
+  const auto is_early = [&](const Op& op) { return !op.has(kWrites) && early.contains(op); };
   for (const Op* other : effects.accesses()) {
     if (orders_memory(*other))
       return Declined{cat("it may not pass the ", other->name(), " on line ", other->location.line)};
     if (!other->has(kWrites)) continue;
-    for (const Op* read : effects.accesses()) {
-      if (read->has(kWrites) || !early.contains(*read)) continue;
-      const auto apart = effects.separate(*read, *other, host);
-      if (!apart)
-        return Declined{cat("the write on line ", other->location.line, " may change what the load on line ",
-                            read->location.line, " reads")};
-      hand_offs.guards.insert(hand_offs.guards.end(), apart->begin(), apart->end());
-    }
+    if (const Op* read = effects.keep_apart(*other, is_early, host, hand_offs.guards))
+      return Declined{cat("the write on line ", other->location.line, " may change what the load on line ",
+                          read->location.line, " reads")};
   }
   return hand_offs;
 }
@@ -157,27 +152,21 @@ OrDeclined<HandOffs> result_hand_offs(const Kernel& kernel, const std::vector<St
   return guarded(std::move(hand_offs), kernel, early, host);
 }
 
-HandOffs ticket_hand_offs(const Kernel& kernel, const Assumptions& host) {
+HandOffs ticket_hand_offs(const Kernel& kernel, const Team& team, const Assumptions& host) {
   HandOffs hand_offs;
-  const std::vector<Op*> tickets = find_tickets(kernel);
-  if (tickets.empty()) return hand_offs;
+  if (team.tickets.empty()) return hand_offs;
+  const OpTable ops(*kernel.body);
   const Effects effects(kernel);
-  bool may_run_ahead = true;
-  for (const Op* ticket : tickets) {
-    may_run_ahead &= ticket->text("order") == "relaxed";
-    for (const Op* other : effects.accesses()) {
-      if (is_atomic(*other)) continue;
-      const auto apart = effects.separate(*other, *ticket, host);
-      may_run_ahead &= apart.has_value();
-      if (apart) hand_offs.guards.insert(hand_offs.guards.end(), apart->begin(), apart->end());
-    }
-  }
+  const bool may_run_ahead = std::ranges::all_of(team.tickets, [&](OpId ticket) {
+    return ops[ticket].text("order") == "relaxed" &&
+           effects.keep_apart(ops[ticket], std::not_fn(is_atomic), host, hand_offs.guards) == nullptr;
+  });
   if (!may_run_ahead) hand_offs.guards.clear();
   const Uses uses(*kernel.body);
-  for (const Op* ticket : tickets) {
-    if (may_run_ahead) hand_offs.effects.push_back(ticket->id);
+  for (const OpId ticket : team.tickets) {
+    if (may_run_ahead) hand_offs.effects.push_back(ticket);
     hand_offs.channels.push_back(
-        {.payloads = {payload_of(*ticket->result(), uses, [](const Op&) { return true; })},
+        {.payloads = {payload_of(*ops[ticket].result(), uses, [](const Op&) { return true; })},
          .sender = may_run_ahead ? Job::Load : Job::Compute,
          .depth = kTicketSlots,
          .orders_all = true});

@@ -22,6 +22,6 @@ OrDeclined<HandOffs> result_hand_offs(const Kernel& kernel, const std::vector<St
 
 /// To all roles: the numbers that the kernel draws from a counter. The producer draws them if that orders no
 /// memory, and can then fetch across tiles.
-HandOffs ticket_hand_offs(const Kernel& kernel, const Assumptions& host);
+HandOffs ticket_hand_offs(const Kernel& kernel, const Team& team, const Assumptions& host);
 
 }  // namespace tilewright

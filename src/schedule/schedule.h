@@ -39,7 +39,8 @@ struct Role {
 
 /// One tile of a channel's slots.
 struct Payload {
-  enum class Transport : uint8_t { Tma, CpAsync, Loads, Computed };
+  /// A signal carries no value. The producer sends it before `source`, and the consumers after.
+  enum class Transport : uint8_t { Tma, CpAsync, Loads, Computed, Signal };
 
   /// A to_shared, whose tile the slot replaces. Or any other op, whose `result` is sent to `readers`.
   OpId source{};

@@ -96,12 +96,8 @@ class LoadPlanner {
  private:
   std::optional<std::vector<Guard>> guards_for_moving(const Op& load, const std::vector<Op*>& ops) const {
     std::vector<Guard> guards;
-    for (const Op* op : ops) {
-      if (!op->has(kWrites)) continue;
-      const auto apart = effects_.separate(load, *op, decisions_.assumptions);
-      if (!apart) return std::nullopt;
-      guards.insert(guards.end(), apart->begin(), apart->end());
-    }
+    const auto is_passed = [&](const Op& op) { return op.has(kWrites) && std::ranges::count(ops, &op) > 0; };
+    if (effects_.keep_apart(load, is_passed, decisions_.assumptions, guards) != nullptr) return std::nullopt;
     return guards;
   }
 
