@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <future>
 
 #include "guarded.h"
 #include "price/shape_classes.h"
@@ -15,21 +16,26 @@ struct Search {
   ShapeClass shape_class;
 };
 
-/// Lowers each candidate that fits and meets the options, and keeps the cheapest for the variant's class.
+/// Lowers the candidates that fit and meet the options, side by side, and keeps the cheapest for the
+/// variant's class.
 Search search(const Kernel& kernel, const NativeOptions& first_options, const NativeOptions& options) {
   std::deque<Compilation> lowered;
   const Compilation& first = lowered.emplace_back(lower(kernel, first_options, {}));
   const std::vector<Candidate> rivals = rivals_of(first.kernel, first.schedule, options);
   if (rivals.empty()) return {std::move(lowered[0])};
 
+  std::vector<std::future<Compilation>> lowering;
+  lowering.reserve(rivals.size());
+  for (const Candidate& rival : rivals)
+    lowering.push_back(std::async([&] { return lower(kernel, first_options, rival); }));
   std::string unmet;
-  for (const Candidate& rival : rivals) {
+  for (size_t i = 0; i < rivals.size(); ++i) {
     try {
-      Compilation c = lower(kernel, first_options, rival);
-      if (rival.helper == nullptr || !c.decisions.does_without(*rival.helper))
+      Compilation c = lowering[i].get();
+      if (rivals[i].helper == nullptr || !c.decisions.does_without(*rivals[i].helper))
         lowered.push_back(std::move(c));
     } catch (const UserError&) {
-      unmet += cat("; no plan ", rival.name, " fits the SM and the options");
+      unmet += cat("; no plan ", rivals[i].name, " fits the SM and the options");
     }
   }
   const Traffic traffic(kernel);

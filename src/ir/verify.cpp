@@ -2,6 +2,7 @@
 #include "ir/verify.h"
 
 #include <bit>
+#include <memory_resource>
 #include <unordered_set>
 
 #include "ir/verify_op.h"
@@ -105,7 +106,8 @@ class Verifier {
     return check_definitions(op.results, &op, nullptr);
   }
 
-  std::unordered_set<const Value*> visible_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_set<const Value*> visible_{&memory_};
 };
 
 std::optional<Violation> exceeds_limits(const Block& block, int depth, int64_t& ops) {

@@ -23,10 +23,13 @@ LinearLayout crossed_layout(const Extents& shape, int axis, int vector, int lane
   const BitMap across = coordinate_map(shape, lane_axis);
   const int spare_bits = std::max(0, along.bits() - (may_idle ? 0 : log2_of(int64_t{kWarpSize} * warps)));
   const int vector_bits = std::min({log2_of(vector), log2_of(shape[axis]), spare_bits});
-  std::vector<uint32_t> order = identity_map(along.bits()).images;
-  std::ranges::stable_sort(order, {}, [&](uint32_t bit) {
-    return along(bit) != 0 && along(bit) >> vector_bits == 0 ? 0 : across(bit) != 0 ? 1 : 2;
-  });
+  std::vector<uint32_t> order;
+  order.reserve(along.bits());
+  for (const int rank : {0, 1, 2})  // Within a vector, along the lanes' axis, and the rest.
+    for (int bit = 0; bit < along.bits(); ++bit) {
+      const bool is_in_vector = along.images[bit] != 0 && along.images[bit] >> vector_bits == 0;
+      if (rank == (is_in_vector ? 0 : across.images[bit] != 0 ? 1 : 2)) order.push_back(1U << bit);
+    }
 
   size_t next = 0;
   const auto take = [&](BitMap& level, int count) {
