@@ -11,6 +11,7 @@ import pytest
 # Before Triton is imported, which is when it reads some of them: tests choose backends themselves.
 for variable in ("TILEWRIGHT", "TILEWRIGHT_FALLBACK", "TILEWRIGHT_EAGER_VARIANTS", "ENABLE_TILE"):
     os.environ.pop(variable, None)
+os.environ["TILEWRIGHT_BACKGROUND_VARIANTS"] = "0"  # A test must know which variant it has checked.
 
 import tilewright  # noqa: E402
 

@@ -1,6 +1,7 @@
 """The extension module, built from src/bindings. IR crosses as text, and `file` names that text in errors."""
 
-from collections.abc import Mapping, Sequence
+import enum
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from threading import Event
 from typing import Any
@@ -227,14 +228,29 @@ class Variant:
         dependent: bool = False,
     ) -> Variant: ...
 
+def prefers_frugal_plan(assemble: Callable[[bool], tuple[bool, int, list[str]]], /) -> bool:
+    """`assemble(frugal)` gives whether there is a frugal plan, the spilled bytes and ptxas' remarks."""
+
+class Compiling(enum.Enum):
+    WHEN_REACHED = 0
+    EAGERLY = 1
+    WHEN_RUN = 2
+    IN_BACKGROUND = 3
+
+class PostponedLaunch:
+    def select(self, plan_of: Callable[[str], Mapping[str, Any]], /) -> str:
+        """The key of its own variant."""
+
 class Launcher:
     """A subclass defines `load_variant(denied, function)`. With `log_head`, its launches are logged.
 
-    One that is `checked` defines `check_variant(denied, grid, stream, function, arguments)`.
+    One that is `checked` defines `check_variant(denied, grid, stream, function, arguments)`. One that
+    compiles `WHEN_RUN` defines `plan_variant(denied, waits)`. `IN_BACKGROUND` also takes
+    `is_compiled(denied)`, `compile_later(denied)` and `postpone(launch, has_returned)`.
     """
 
     def __init__(
-        self, signature: Sequence[Any], ordinal: int, eager: bool = False, checked: bool = False
+        self, signature: Sequence[Any], ordinal: int, compiling: Compiling = ..., checked: bool = False
     ) -> None: ...
     def check(
         self, grid: Sequence[int], stream: int | None, function: Any, arguments: tuple[Any, ...]

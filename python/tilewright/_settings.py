@@ -100,6 +100,10 @@ def eager_variants() -> bool:
     return flag("TILEWRIGHT_EAGER_VARIANTS")
 
 
+def background_variants() -> bool:
+    return flag("TILEWRIGHT_BACKGROUND_VARIANTS", default="1")
+
+
 def quick_launch() -> bool:
     return flag("TILEWRIGHT_QUICK_LAUNCH", default="1")
 

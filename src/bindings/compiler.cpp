@@ -3,6 +3,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "analysis/effects.h"
@@ -14,6 +15,7 @@
 #include "guarded.h"
 #include "ir/text.h"
 #include "passes/test_signs.h"
+#include "runtime/frugal_plans.h"
 #include "runtime/nvrtc.h"
 #include "schedule/decisions.h"
 #include "sim/simulate.h"
@@ -134,6 +136,13 @@ void bind_stages(nb::module_& module) {
 }
 
 void bind_nvrtc(nb::module_& module) {
+  module.def("prefers_frugal_plan", [](nb::handle assemble) {
+    return prefers_frugal_plan([&](bool frugal) {
+      const auto [has_frugal_plan, spill_bytes, remarks] =
+          nb::cast<std::tuple<bool, int, std::vector<std::string>>>(assemble(frugal));
+      return AssembledPlan{has_frugal_plan, {.spill_store_bytes = spill_bytes, .remarks = remarks}};
+    });
+  });
   nb::class_<Assembly>(module, "Assembly")
       .def_ro("ptx", &Assembly::ptx)
       .def_prop_ro("cubin", [](const Assembly& assembly) { return bytes_of(assembly.cubin); })

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <list>
 
 #include "bindings/interrupt.h"
 #include "bindings/triton_call.h"
@@ -79,6 +80,16 @@ bool repeats(const Launch& earlier, const Pointers& pointers, Launch& launch) {
   });
 }
 
+/// `plan_of` gives a key's plan. The launch has all of its storages.
+std::string key_selected_by(const Launch& launch, nb::handle plan_of) {
+  std::list<LaunchPlan> plans;
+  ReadyLaunch ready{launch};
+  select_variant(
+      [&](const std::string& key, Launch&) { return &plans.emplace_back(plan_from_python(plan_of(key))); },
+      false, ready);
+  return ready.key;
+}
+
 }  // namespace
 
 int64_t grid_size(nb::handle number) {
@@ -103,33 +114,35 @@ void Launcher::launch(nb::handle self, const Grid& grid, nb::handle stream, nb::
   if (ordinal_ >= 0 && stream.is_none())
     throw UserError("a native kernel cannot be launched while cpu or sim is selected");
 
-  const Caller caller{self, function, contexts_[context]};
+  const Caller caller{self, function, stream, contexts_[context]};
   std::shared_ptr<const Prepared> prepared = caller.loaded.latest;
-  if (!prepared || !repeats(prepared->launch, pointers, launch)) {
+  const bool is_repeat = prepared && repeats(prepared->launch, pointers, launch);
+  if (!is_repeat || prepared->is_stand_in) {
     const auto fresh = std::make_shared<Prepared>();
     fresh->launch = std::move(launch);
-    if (!prepared || !select_as_before(*prepared, pointers, *fresh)) select(caller, pointers, *fresh);
+    if (!prepared || !select_as_before(*prepared, pointers, *fresh))
+      select(caller, pointers, is_repeat, *fresh);
     caller.loaded.latest = prepared = fresh;
   }
-  if (checked_ && !caller.loaded.checked.contains(prepared->variant))
-    check(caller, *prepared, stream, arguments);
+  if (checked_ && !caller.loaded.checked.contains(prepared->variant)) check(caller, *prepared, arguments);
   if (only_check) return;
-  if (is_logging()) log(caller, *prepared, stream);
+  if (is_logging()) log(caller, *prepared);
   prepared->variant->launch(*prepared, stream);
 }
 
-void Launcher::check(const Caller& caller, const Prepared& prepared, nb::handle stream, Objects arguments) {
+void Launcher::check(const Caller& caller, const Prepared& prepared, Objects arguments) {
   nb::list values;
   for (PyObject* argument : arguments) values.append(nb::handle(argument));
   const Grid& grid = prepared.launch.grid;
   const nb::tuple sizes = nb::make_tuple(grid[0], grid[1], grid[2]);
-  if (caller.self.attr("check_variant")(prepared.key, sizes, stream, caller.function, values).is(Py_True))
+  if (caller.self.attr("check_variant")(prepared.key, sizes, caller.stream, caller.function, values)
+          .is(Py_True))
     caller.loaded.checked.insert(prepared.variant);
 }
 
-void Launcher::log(const Caller& caller, const Prepared& prepared, nb::handle stream) const {
+void Launcher::log(const Caller& caller, const Prepared& prepared) const {
   auto& heads = caller.loaded.log_heads;
-  const std::pair key{prepared.failed, nb::cast<std::string>(value_of(log_marks()))};
+  const std::tuple key{prepared.variant, prepared.failed, nb::cast<std::string>(value_of(log_marks()))};
   auto head = heads.find(key);
   if (head == heads.end()) {
     nb::list failed;
@@ -139,7 +152,8 @@ void Launcher::log(const Caller& caller, const Prepared& prepared, nb::handle st
                .first;
   }
   if (head->second.empty()) return;
-  write_line(head->second, prepared.launch.grid, ordinal_ >= 0 && is_capturing(nb::cast<uintptr_t>(stream)));
+  write_line(head->second, prepared.launch.grid,
+             ordinal_ >= 0 && is_capturing(nb::cast<uintptr_t>(caller.stream)));
 }
 
 /// Serves a launch that has only other pointers than `earlier`, if it broke no assumption and nor does this.
@@ -148,8 +162,8 @@ bool Launcher::select_as_before(const Prepared& earlier, const Pointers& pointer
   const PointerDependents& changing = variant.pointer_dependents();
   Launch& launch = prepared.launch;
   const auto is_same = [&](size_t i) { return launch.arguments[i].bits == earlier.launch.arguments[i].bits; };
-  if (!std::ranges::all_of(earlier.failed, &Guard::selects) || launch.grid != earlier.launch.grid ||
-      !std::ranges::all_of(changing.scalars, is_same))
+  if (earlier.is_stand_in || !std::ranges::all_of(earlier.failed, &Guard::selects) ||
+      launch.grid != earlier.launch.grid || !std::ranges::all_of(changing.scalars, is_same))
     return false;
   for (const size_t parameter : variant.storages_needed()) fetch_storage(parameter, pointers, launch);
   prepared.values = earlier.values;
@@ -163,15 +177,82 @@ bool Launcher::select_as_before(const Prepared& earlier, const Pointers& pointer
   return true;
 }
 
-void Launcher::select(const Caller& caller, const Pointers& pointers, Prepared& prepared) const {
-  const auto find = [&](const std::string& key, Launch& launch) -> const LaunchPlan& {
-    prepared.variant = &variant_for(caller, key);
-    for (const size_t parameter : prepared.variant->storages_needed())
-      fetch_storage(parameter, pointers, launch);
-    return prepared.variant->plan();
+void Launcher::select(const Caller& caller, const Pointers& pointers, bool is_repeat,
+                      Prepared& prepared) const {
+  const auto fetch_storages = [&] {
+    for (const PointerSource& pointer : pointers) fetch_storage(pointer.parameter, pointers, prepared.launch);
   };
-  select_variant(std::cref(find), eager_, prepared);
+  const bool in_background = compiling_ == Compiling::InBackground, has_run = caller.loaded.latest != nullptr;
+  if (in_background && has_run) {
+    if (select_own(caller, pointers, false, prepared)) return;
+    fetch_storages();
+    // A graph keeps its kernel for good. And whoever repeats a launch exactly is likely to be timing it.
+    const bool waits = is_capturing(nb::cast<uintptr_t>(caller.stream)) ||
+                       (is_repeat && std::ranges::all_of(prepared.failed, &Guard::is_advice));
+    if (!waits && select_stand_in(caller, prepared)) return;
+  }
+  select_own(caller, pointers, true, prepared);
+  if (!in_background) return;
+  fetch_storages();
+  if (std::ranges::none_of(caller.loaded.variants, [&](const auto& entry) {
+        return can_run_nearby_shapes(entry.second.plan(), prepared.launch);
+      }))
+    caller.self.attr("compile_later")(kGeneralVariant);
+}
+
+/// False if that would take the compiler, unless it `waits`. The key is then that of the variant in question.
+bool Launcher::select_own(const Caller& caller, const Pointers& pointers, bool waits,
+                          Prepared& prepared) const {
+  const auto find = [&](const std::string& key, Launch& launch) {
+    const LaunchPlan* plan = plan_for(caller, key, waits, prepared);
+    if (prepared.variant != nullptr) {
+      for (const size_t parameter : prepared.variant->storages_needed())
+        fetch_storage(parameter, pointers, launch);
+    } else if (plan != nullptr) {
+      for (const size_t parameter : arguments_needing_storage(*plan))
+        fetch_storage(parameter, pointers, launch);
+    }
+    return plan;
+  };
+  while (select_variant(std::cref(find), compiling_ == Compiling::Eagerly, prepared)) {
+    if (prepared.variant != nullptr) return prepared.variant->prepare(prepared), true;
+    if (!waits && !caller.self.attr("is_compiled")(prepared.key).is(Py_True)) break;
+    variant_for(caller, prepared.key);  // Its guards are tried again, since a spill can change a plan.
+  }
+  return false;
+}
+
+bool Launcher::select_stand_in(const Caller& caller, Prepared& prepared) const {
+  auto& variants = caller.loaded.variants;
+  if (!variants.contains(kGeneralVariant) && caller.self.attr("is_compiled")(kGeneralVariant).is(Py_True))
+    variant_for(caller, kGeneralVariant);
+  auto nearest = variants.end();
+  for (auto each = variants.begin(); each != variants.end(); ++each) {
+    const bool is_nearer = nearest == variants.end() || distance_between(prepared.key, each->first) <
+                                                            distance_between(prepared.key, nearest->first);
+    if (is_nearer && can_run(each->second.plan(), prepared.launch)) nearest = each;
+  }
+  if (nearest == variants.end()) return false;
+  const bool has_returned = caller.loaded.seen.note(variants.at("").plan(), prepared.launch);
+  if (!caller.self.attr("postpone")(Launch(prepared.launch), has_returned).is(Py_True)) return false;
+  prepared.key = nearest->first;
+  prepared.variant = &nearest->second;
+  prepared.is_stand_in = true;
+  prepared.values = evaluate(prepared.variant->plan().exprs, prepared.launch);
   prepared.variant->prepare(prepared);
+  return true;
+}
+
+/// Also gives `prepared` the variant, if that is loaded.
+const LaunchPlan* Launcher::plan_for(const Caller& caller, const std::string& key, bool waits,
+                                     Prepared& prepared) const {
+  Loaded& loaded = caller.loaded;
+  const bool is_loaded = key.empty() || compiling_ < Compiling::WhenRun || loaded.variants.contains(key);
+  prepared.variant = is_loaded ? &variant_for(caller, key) : nullptr;
+  if (is_loaded) return &prepared.variant->plan();
+  if (const auto found = loaded.plans.find(key); found != loaded.plans.end()) return &found->second;
+  const nb::object plan = caller.self.attr("plan_variant")(key, waits);
+  return plan.is_none() ? nullptr : &loaded.plans.try_emplace(key, plan_from_python(plan)).first->second;
 }
 
 const Variant& Launcher::variant_for(const Caller& caller, const std::string& key) const {
@@ -192,9 +273,15 @@ void bind_launcher(nb::module_& module) {
       .def_static("in_simulator", &Variant::in_simulator)
       .def_static("on_gpu", &Variant::on_gpu, "function"_a, "ordinal"_a, "plan"_a, "cooperative"_a = false,
                   "dependent"_a = false);
+  nb::enum_<Compiling>(module, "Compiling")
+      .value("WHEN_REACHED", Compiling::WhenReached)
+      .value("EAGERLY", Compiling::Eagerly)
+      .value("WHEN_RUN", Compiling::WhenRun)
+      .value("IN_BACKGROUND", Compiling::InBackground);
+  nb::class_<Launch>(module, "PostponedLaunch").def("select", key_selected_by);
   nb::class_<Launcher>(module, "Launcher")
-      .def(nb::init<nb::handle, int, bool, bool>(), "signature"_a, "ordinal"_a, "eager"_a = false,
-           "checked"_a = false)
+      .def(nb::init<nb::handle, int, Compiling, bool>(), "signature"_a, "ordinal"_a,
+           "compiling"_a = Compiling::WhenReached, "checked"_a = false)
       .def(
           "check",
           [](nb::pointer_and_handle<Launcher> self, const Grid& grid, nb::handle stream, nb::handle function,

@@ -35,6 +35,7 @@ void each_field(Guard& guard, auto visit) {
   visit("assumption", guard.assumption);
   visit("claim", guard.claim);
   visit("selects", guard.selects);
+  visit("is_advice", guard.is_advice);
   visit("other", guard.other);
 }
 

@@ -310,7 +310,8 @@ class TilingChooser {
       const Amount price = (*each)->price.of(shape);
       guards.push_back(
           {Guard::Kind::Within, (price - best_other).on(host), 1, INT64_MAX, (*each)->tiling.assumption(),
-           tiled_.kernel.location.prefix() + "other tiles would not make this launch much faster", true});
+           tiled_.kernel.location.prefix() + "other tiles would not make this launch much faster", true,
+           true});
       best_other = least(best_other, price);
     }
     for (auto each = guards.rbegin(); each != guards.rend(); ++each) host.add(*each);

@@ -149,14 +149,14 @@ tilewright_status ExportedKernel::launch(CUstream stream, const Grid& grid,
 
     const std::vector<ExportedVariant>& variants = specialization_for(ready.launch).variants;
     const ExportedVariant* variant = nullptr;
-    const auto find = [&](const std::string& key, Launch& launch) -> const LaunchPlan& {
+    const auto find = [&](const std::string& key, Launch& launch) {
       const auto found = std::ranges::find(variants, key, &ExportedVariant::key);
       internal_check(found != variants.end(), "the variant without ", key, " was not exported");
       variant = &*found;
       if (storages == nullptr)
         for (const size_t i : arguments_needing_storage(variant->plan))
           launch.arguments[i].storage = allocation_around(driver, launch.arguments[i].bits);
-      return variant->plan;
+      return &variant->plan;
     };
     select_variant(find, true, ready);
     apply_plan(variant->plan, ready);

@@ -62,6 +62,7 @@ struct Guard {
   std::string assumption;  ///< What to deny if it fails. It holds no comma or space.
   std::string claim;       ///< For people: "mm.py:12: the row stride is a multiple of 16 bytes".
   bool selects = false;    ///< Such guards come first in a plan, and depend on no pointer.
+  bool is_advice = false;  ///< It selects a faster variant, and this one would be right without it.
   /// For Disjoint, `expr` holds the offsets of all bytes that are reached from a, and this those from b.
   /// Where either is missing or unbounded, the argument's whole storage counts.
   ExprId other = -1;

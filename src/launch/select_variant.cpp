@@ -1,7 +1,6 @@
 #include "launch/select_variant.h"
 
 #include <algorithm>
-#include <set>
 
 #include "support/error.h"
 
@@ -10,9 +9,7 @@ namespace {
 
 std::string key_after(const std::string& key, const LaunchPlan& plan, std::span<const Guard* const> failed,
                       bool eager) {
-  std::set<std::string> denied;
-  std::istringstream earlier(key);
-  for (std::string assumption; std::getline(earlier, assumption, ',');) denied.insert(assumption);
+  std::set<std::string> denied = denied_by(key);
   for (const Guard* guard : failed) denied.insert(guard->assumption);
   if (eager && !failed.back()->selects)
     for (const Guard& guard : plan.guards)
@@ -25,15 +22,24 @@ std::string key_after(const std::string& key, const LaunchPlan& plan, std::span<
 
 }  // namespace
 
-void select_variant(const FindVariant& find, bool eager, ReadyLaunch& ready) {
-  for (;;) {
-    const LaunchPlan& plan = find(ready.key, ready.launch);
-    ready.values = evaluate(plan.exprs, ready.launch);
-    const std::vector<const Guard*> failed = failed_guards(plan, ready.values, ready.launch);
-    if (failed.empty()) return;
+std::set<std::string> denied_by(const std::string& key) {
+  std::set<std::string> denied;
+  std::istringstream parts(key);
+  for (std::string assumption; std::getline(parts, assumption, ',');) denied.insert(assumption);
+  return denied;
+}
+
+bool select_variant(const FindVariant& find, bool eager, ReadyLaunch& ready) {
+  ready.key.clear();
+  ready.failed.clear();
+  while (const LaunchPlan* plan = find(ready.key, ready.launch)) {
+    ready.values = evaluate(plan->exprs, ready.launch);
+    const std::vector<const Guard*> failed = failed_guards(*plan, ready.values, ready.launch);
+    if (failed.empty()) return true;
     ready.failed.insert(ready.failed.end(), failed.begin(), failed.end());
-    ready.key = key_after(ready.key, plan, failed, eager);
+    ready.key = key_after(ready.key, *plan, failed, eager);
   }
+  return false;
 }
 
 void apply_plan(const LaunchPlan& plan, ReadyLaunch& ready) {

@@ -6,6 +6,8 @@
 // selects starts a chain of its own.
 #pragma once
 
+#include <set>
+
 #include "launch/check_plan.h"
 #include "launch/gpu_function.h"
 
@@ -25,11 +27,16 @@ struct ReadyLaunch {
   const Launch& actual() const { return retiled ? *retiled : launch; }
 };
 
-/// Gives the plan of the variant with this key, and fills in the storages that its guards read.
-using FindVariant = std::function<const LaunchPlan&(const std::string& key, Launch& launch)>;
+/// Gives the plan of the variant with this key, if it is known, and fills in the storages that its guards
+/// read.
+using FindVariant = std::function<const LaunchPlan*(const std::string& key, Launch& launch)>;
 
-/// Fills in `ready` up to its values. The variant that `find` gave last is the one.
-void select_variant(const FindVariant& find, bool eager, ReadyLaunch& ready);
+/// The assumptions that a key denies.
+std::set<std::string> denied_by(const std::string& key);
+
+/// Fills in `ready` up to its values. The variant that `find` gave last is the one. False if `find` gave
+/// none.
+bool select_variant(const FindVariant& find, bool eager, ReadyLaunch& ready);
 
 /// Fills in the rest, but for `on_gpu`.
 void apply_plan(const LaunchPlan& plan, ReadyLaunch& ready);

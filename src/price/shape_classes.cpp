@@ -66,7 +66,7 @@ class Classifier {
       const double margin = is_bold ? kLeastGainOverRoles : kLeastGain;
       if (!best || margin * mean_price(quotes_[i], region) < mean_price(quotes_[*best], region)) best = i;
     }
-    return best.value_or(0);
+    return best ? *best : cheapest(region);  // Only plans with a further role give these bits.
   }
 
   /// The first index of the upper part, if a cut along `axis` is worth making.
@@ -140,7 +140,7 @@ void guard_class(const Kernel& kernel, const ShapeClass& chosen, Decisions& deci
   const auto guard = [&](size_t axis, ExprId expr, const Location& where, const std::string& claim) {
     decisions.note(where, "classes", "another plan takes a launch unless " + claim);
     host.add({Guard::Kind::Within, expr, chosen.least[axis], INT64_MAX - 1, kClassAssumptions[axis],
-              where.prefix() + claim, true});
+              where.prefix() + claim, true, true});
   };
   if (const Op* loop = chosen.least[0] == 0 ? nullptr : loop_of_launch(kernel)) {
     const auto bound = [&](size_t operand) { return host.range_of(*loop->operands[operand]).value_or(-1); };

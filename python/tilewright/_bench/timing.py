@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from tilewright._clock import Clock, Reading
+from tilewright._plugin.variants import catch_up
 
 Contestant = tuple[Callable[[], AbstractContextManager[Any]], Callable[[], object]]
 """What makes the context of each turn, such as a backend's block, and the call to time in it."""
@@ -22,6 +23,7 @@ def race(
 
     Nothing is warmed up here: call each contestant once before.
     """
+    catch_up()
     measure = Clock(device).measure
     readings: list[list[list[Reading]]] = [[] for _ in contestants]
     for turn in range(rounds):

@@ -96,7 +96,7 @@ def _compile_all(
 
 def _compile_retiled(firsts: Sequence[tuple[Any, Any, dict[str, Any]]], threads: int) -> dict[int, list[Any]]:
     from tilewright._plugin.retiled_configs import retiled_form
-    from tilewright._plugin.variants import precompile_variant
+    from tilewright._plugin.variants import Variants
     from tilewright._pool import pool_of
 
     by_code: dict[Hashable, list[Any]] = {}
@@ -108,7 +108,7 @@ def _compile_retiled(firsts: Sequence[tuple[Any, Any, dict[str, Any]]], threads:
                 if config.pre_hook or (form := retiled_form(kernel, named)) is None:
                     continue
                 if form.code not in by_code:
-                    pool.submit(precompile_variant, kernel.src, kernel.metadata, form.denied)
+                    pool.submit(Variants(kernel.src, kernel.metadata).precompile, form.denied)
                 by_config[id(config)] = by_code.setdefault(form.code, [])
     return by_config
 

@@ -28,26 +28,21 @@ def best_plan(
     prepared: str, options: Options, key: str, own_name: bool = False
 ) -> tuple[_C.NativeProgram, Products, Metadata]:
     """The compiler's first plan, unless ptxas spills or serializes it and does better with the frugal one."""
+    attempts: dict[bool, tuple[_C.NativeProgram, Products, Metadata]] = {}
 
-    def attempt(frugal: bool) -> tuple[_C.NativeProgram, Products, Metadata]:
+    def assemble(frugal: bool) -> tuple[bool, int, list[str]]:
         native = options.native()
         native.frugal = frugal
         program = _C.compile_native(prepared, "<tile IR>", native)
         report: Metadata = {}
         try:
-            return program, build(program.cuda, program, options, report, own_name), report
+            attempts[frugal] = program, build(program.cuda, program, options, report, own_name), report
         except InternalError as error:
             error.add_note(f"The CUDA source is in {CheckedCache(key).put(program.cuda, 'failed.cu')}")
             raise
+        return program.has_frugal_plan, report.get("tw_spill_bytes", 0), report.get("tw_ptxas_remarks", [])
 
-    def harm(report: Metadata) -> tuple[bool, int]:
-        serialized = any("serialized" in remark for remark in report.get("tw_ptxas_remarks", ()))
-        return serialized, report.get("tw_spill_bytes", 0)
-
-    first = attempt(frugal=False)
-    if not (first[0].has_frugal_plan and any(harm(first[2]))):
-        return first
-    return min(first, attempt(frugal=True), key=lambda each: harm(each[2]))
+    return attempts[_C.prefers_frugal_plan(assemble)]
 
 
 def build(

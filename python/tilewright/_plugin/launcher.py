@@ -7,7 +7,7 @@ from typing import Any
 from tilewright import _C, _settings
 from tilewright._plugin import log, modules, stock_abi, tileir
 from tilewright._plugin.stages import BINARY_STAGE
-from tilewright._plugin.variants import compile_variant
+from tilewright._plugin.variants import Variants
 
 ON_HOST = -1
 
@@ -35,15 +35,29 @@ def parameters_of(source: Any, metadata: Any) -> list[Any]:
     return signature_of(source) + ["scratch" for _ in stock_abi.SCRATCH if metadata.tw_stock_abi]
 
 
+def _compiling(metadata: Any, checked: bool) -> _C.Compiling:
+    backend = metadata.tw_backend
+    if _settings.eager_variants() and backend != "cpu":
+        return _C.Compiling.EAGERLY
+    if backend not in ("native", "sim"):
+        return _C.Compiling.WHEN_REACHED
+    is_tried = checked or metadata.tw_auto or metadata.tw_trial or _settings.tune_plans()
+    if backend == "sim" or is_tried or metadata.tw_denied or not _settings.background_variants():
+        return _C.Compiling.WHEN_RUN
+    return _C.Compiling.IN_BACKGROUND
+
+
 class Launcher(_C.Launcher):
     def __init__(self, source: Any, metadata: Any, ordinal: int, checked: bool = False) -> None:
-        eager = _settings.eager_variants() and metadata.tw_backend != "cpu"
-        super().__init__(parameters_of(source, metadata), ordinal, eager, checked)
+        compiling = _compiling(metadata, checked)
+        super().__init__(parameters_of(source, metadata), ordinal, compiling, checked)
         self._source = source
         self._metadata = metadata
         self._ordinal = ordinal
-        self._variants: dict[str, Any] = {}
-        if eager and not metadata.tw_denied:
+        self._variants = variants = Variants(source, metadata)
+        self.plan_variant, self.is_compiled = variants.plan, variants.is_compiled
+        self.compile_later, self.postpone = variants.compile_later, variants.postpone
+        if compiling == _C.Compiling.EAGERLY and not metadata.tw_denied:
             self._compile_successors("", metadata.tw_plan)
 
     def load_variant(self, denied: str, first_function: Any) -> _C.Variant:
@@ -75,17 +89,12 @@ class Launcher(_C.Launcher):
         """Its metadata, what is loaded, and where."""
         metadata, function = self._metadata, first_function
         if denied:
-            kernel = self._compiled(denied)
+            kernel = self._variants.load(denied)
             metadata, function = kernel.metadata, kernel.function
         if self._ordinal == ON_HOST:
             return metadata, function, ON_HOST
         return metadata, *modules.in_this_context(function, self._ordinal)
 
-    def _compiled(self, denied: str) -> Any:
-        if denied not in self._variants:
-            self._variants.setdefault(denied, compile_variant(self._source, self._metadata, denied))
-        return self._variants[denied]
-
     def _compile_successors(self, denied: str, plan: dict[str, Any]) -> None:
         for key in _C.eager_successors(denied, plan):
-            self._compile_successors(key, self._compiled(key).metadata.tw_plan)
+            self._compile_successors(key, self._variants.load(key).metadata.tw_plan)
