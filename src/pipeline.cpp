@@ -6,6 +6,8 @@
 #include "analysis/effects.h"
 #include "assign/assign_layouts.h"
 #include "assign/pace_rings.h"
+#include "assign/pair_rows.h"
+#include "assign/read_words.h"
 #include "assign/take_turns.h"
 #include "assign/thread_order.h"
 #include "guarded.h"
@@ -34,12 +36,14 @@
 #include "passes/simplify.h"
 #include "passes/skip_masks.h"
 #include "passes/test_alignment.h"
+#include "passes/unpack_operands.h"
 #include "schedule/candidates.h"
 #include "schedule/choose_loops.h"
 #include "schedule/choose_schedule.h"
 #include "schedule/find_streams.h"
 #include "schedule/tensor_cores.h"
 #include "staging/annotate.h"
+#include "staging/carry_loads.h"
 #include "staging/choose_chunks.h"
 #include "staging/legalize_dots.h"
 #include "staging/load_ahead.h"
@@ -81,6 +85,13 @@ void narrow(Compilation& c) {
     c.decisions.note(load->location, "tile",
                      cat("its addresses repeat, so only ", load->result()->type.str(), " is fetched"));
   sweep(c);
+}
+
+void unpack(Compilation& c) {
+  const std::vector<Location> conversions = unpack_operands(c.kernel);
+  for (const Location& conversion : conversions)
+    c.decisions.note(conversion, "tile", "unpacked in pairs, by bit operations");
+  if (!conversions.empty()) sweep(c);
 }
 
 void test_loaded_offsets(Compilation& c) {
@@ -143,6 +154,7 @@ constexpr std::array kNative{
     Pass{"assume-strides", [](Compilation& c) { assume_strides(c.kernel, c.decisions.assumptions); }},
     Pass{"assume-unwrapped", [](Compilation& c) { assume_unwrapped(c.kernel, c.team.warps * kWarpSize, c.decisions.assumptions); }},
     Pass{"narrow-loads", narrow},
+    Pass{"unpack-operands", unpack},
     Pass{"skip-masks", skip_masks},
     Pass{"stage-operands", [](Compilation& c) { c.streams = stage_operands(c.kernel, c.loads, c.team, c.decisions); }},
     Pass{"choose-schedule", [](Compilation& c) { c.schedule = choose_schedule(c.kernel, c.team, c.streams, c.not_raised, c.decisions); }},
@@ -150,6 +162,7 @@ constexpr std::array kNative{
     // One of these two gives the streams their channels.
     Pass{"split-roles", [](Compilation& c) { split_roles(c.kernel, c.schedule); }},
     Pass{"prefetch-loops", [](Compilation& c) { prefetch_loops(c.kernel, c.schedule); }},
+    Pass{"carry-loads", [](Compilation& c) { carry_loads(c.kernel, c.team, c.decisions); }},
     // What overlaps what, within a program and then across programs.
     Pass{"choose-loops", [](Compilation& c) { c.schedule.loops = choose_loops(c.kernel, c.schedule, c.decisions); }},
     Pass{"expand-loops", expand},
@@ -159,6 +172,8 @@ constexpr std::array kNative{
     Pass{"defer-store", [](Compilation& c) { defer_store(c.kernel, c.schedule); }},
     Pass{"look-ahead", [](Compilation& c) { look_ahead(c.kernel, c.team, c.decisions); }},
     Pass{"load-ahead", [](Compilation& c) { load_ahead(c.kernel, c.team, c.decisions); }},
+    Pass{"read-words", [](Compilation& c) { read_words(c.kernel); }},
+    Pass{"pair-rows", [](Compilation& c) { pair_rows(c.kernel); }},
     Pass{"clean-up", [](Compilation& c) { simplify(c.kernel); }},
     Pass{"hoist-loads", [](Compilation& c) { hoist_loads(c.kernel, c.team.warps * kWarpSize, std::min(256, kRegistersInSm / (c.team.warps * kWarpSize))); }},
     Pass{"assign-layouts", [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.team.warps, c.decisions.sums.layouts); }},

@@ -215,7 +215,14 @@ AxisFacts Alignment::elementwise(const Op& op, int axis) const {
       result.divisor = std::min(divisor_at(a, result.consecutive), divisor_at(b, 1));
       result.dense = a.dense;
       break;
-    case Opcode::DivU: result.equal = std::max(result.equal, run_between(a, b)); [[fallthrough]];
+    case Opcode::DivU:
+      result.equal = std::max(result.equal, run_between(a, b));
+      // As in `(first + i) * 32 / 128`.
+      if (const Op* product = op.operands[0]->op; op.operands[0]->is(Opcode::Mul))
+        if (const int64_t by = constant_integer(*product->operands[1]).value_or(0); by == divisor_of(by))
+          result.equal = std::max(
+              result.equal, std::min(run_between(of(*product->operands[0], axis), b), divisor_at(b, 1) / by));
+      [[fallthrough]];
     case Opcode::DivS:
       if (const auto by = constant_integer(*op.operands[1]); by && *by > 0 && divisor_at(a, 1) % *by == 0)
         result.divisor = divisor_at(a, 1) / *by;

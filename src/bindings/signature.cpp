@@ -162,8 +162,9 @@ Pointers Signature::read(Objects objects, std::vector<Argument>& arguments, Addr
 
 Storage storage_of(nb::handle object, uint64_t address) {
   nb::object storage = answer_of(object, TW_NAME("untyped_storage"));
-  // triton.reinterpret wraps the tensor.
-  if (!storage) storage = answer_of(nb::getattr(object, "base", nb::none()), TW_NAME("untyped_storage"));
+  // triton.reinterpret wraps the tensor, and so does the Tensor of triton_kernels.
+  for (const char* wrapped : {"base", "data"})
+    if (!storage) storage = answer_of(nb::getattr(object, wrapped, nb::none()), TW_NAME("untyped_storage"));
   const nb::object first = answer_of(storage, TW_NAME("data_ptr")),
                    bytes = answer_of(storage, TW_NAME("nbytes"));
   if (!first || !bytes) return {};

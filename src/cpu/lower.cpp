@@ -196,6 +196,18 @@ Value* dot(Builder& builder, const Op& op) {
   return convert(builder, builder.value(Opcode::Dot, operands, type.with_scalar(sum)), type.scalar);
 }
 
+/// The field goes to the top of its word and back, which extends it.
+Value* unpack(Builder& builder, const Op& op) {
+  const Type& words = op.operands[0]->type;
+  Value* spare = builder.integer(words, 32 - op.integer("width"));
+  Value* field =
+      builder.binary(Opcode::Shl, builder.binary(Opcode::ShrU, op.operands[0], op.operands[1]), spare);
+  field = builder.binary(op.flag("sign_bit") ? Opcode::ShrS : Opcode::ShrU, field, spare);
+  Value* level = builder.value(Opcode::SToF, {field}, words.with_scalar(Scalar::F32));
+  return convert(builder, builder.binary(Opcode::FSub, level, convert(builder, op.operands[2], Scalar::F32)),
+                 op.result()->type.scalar);
+}
+
 std::optional<Values> widen_types(Builder& builder, Op& op) {
   using enum Opcode;
   const auto convert_operand = [&](size_t index, Scalar to, bool is_signed = true) {
@@ -204,6 +216,7 @@ std::optional<Values> widen_types(Builder& builder, Op& op) {
   };
   switch (op.opcode) {
     case Dot: return Values{dot(builder, op)};
+    case Unpack: return Values{unpack(builder, op)};
     case Gather: return convert_operand(1, Scalar::I32, false);
     case Histogram: return convert_operand(0, Scalar::I64, false);
     case AddPtr: return is_narrow(op.operands[1]->type) ? convert_operand(1, Scalar::I32) : std::nullopt;

@@ -162,10 +162,19 @@ void leave_role(Emitter& e, const Op& role) {
 }
 
 void emit_turn(Emitter& e, const Op& op) {
-  if (op.opcode == Opcode::TakeTurn)
-    e.out.line("sync_threads_at(", kFirstTurnBarrier, " + warp / 4, ", kTurnThreads, ");");
-  else
-    e.out.line("arrive_threads_at(", kFirstTurnBarrier + 1, " - warp / 4, ", kTurnThreads, ");");
+  if (op.opcode == Opcode::PassTurn)
+    return e.out.line("arrive_threads_at(", kFirstTurnBarrier + 1, " - warp / 4, ", kTurnThreads, ");");
+  const std::string wait = cat("sync_threads_at(", kFirstTurnBarrier, " + warp / 4, ", kTurnThreads, ");");
+  const Op& next = **std::next(op.position);
+  if (!next.flag("unpacks")) return e.out.line(wait);
+  // ptxas would hoist the barrier above the unpacking, which would then hold up the other group. It moves
+  // nothing out of a loop, even of one that never repeats.
+  const Value& operand = *next.operands[0];
+  const std::string elements = e.array(operand);
+  const int words = e.registers(operand) * operand.type.element_bytes() / 4;
+  e.out.line("{ u32 words[", words, "]; memcpy(words, ", elements, ", sizeof words); TW_EACH(i, ", words,
+             ") pin(words[i]); }");
+  e.out.line("TW_ROLLED do ", wait, " while (warp >= ", e.warps, ");");
 }
 
 void emit_channel_op(Emitter& e, const Op& op) {

@@ -8,6 +8,9 @@
 namespace tilewright {
 namespace {
 
+/// Narrower instructions are over before the fences between them.
+constexpr int64_t kLeastStepwiseColumns = 64;
+
 /// The array that holds the addend and will hold the result: the addend's own, if nothing else needs it.
 std::string accumulator(Emitter& e, const Op& dot) {
   // The first wgmma of a sum from zero ignores what the registers held.
@@ -47,6 +50,8 @@ void emit_wgmma(Emitter& e, const Op& dot) {
 
   const std::string sums = accumulator(e, dot);
   const bool async = dot.flag("async");
+  const bool is_stepwise = dot.flag("unpacks") && steps.bits() > 0 && width >= kLeastStepwiseColumns &&
+                           (*std::prev(dot.position))->opcode != Opcode::TakeTurn;
   const Descriptor second(b, 0);
   e.out.open();
   e.out.line("const u64 b_matrix = ", second.make(e.name(b), groups.then(column_of)), ";");
@@ -56,7 +61,7 @@ void emit_wgmma(Emitter& e, const Op& dot) {
     const int words = e.registers(a) * a.type.element_bytes() / 4;
     const std::string elements = e.array(a);
     e.out.line("u32 a_words[", words, "]; memcpy(a_words, ", elements, ", sizeof a_words);");
-    pin(e, "a_words", words);
+    if (!is_stepwise) pin(e, "a_words", words);
     call = "wgmma_from_registers" + call;
     first_operand = cat("&a_words[4 * (", 1 << steps.bits(), " * m + k)]");
   } else {
@@ -70,12 +75,20 @@ void emit_wgmma(Emitter& e, const Op& dot) {
   const Op* source = dot.operands[2]->op;
   if (!from_zero && (!async || (source != nullptr && !source->flag("async"))))
     pin(e, sums, layout.register_count());
+  std::string each_step = cat("TW_EACH(k, ", 1 << steps.bits(), ") ");
+  if (is_stepwise) {
+    // ptxas then moves the arithmetic of later steps behind the first ones' instructions.
+    e.out.open("TW_EACH(k, ", 1 << steps.bits(), ")");
+    e.out.line("TW_EACH(m, ", 1 << bands.bits(), ") TW_EACH(i, 4) pin((", first_operand, ")[i]);");
+    each_step.clear();
+  }
   e.out.line("wgmma_fence();");
-  e.out.line("TW_EACH(k, ", 1 << steps.bits(), ") TW_EACH(m, ", 1 << bands.bits(), ") TW_EACH(n, ",
-             1 << blocks.bits(), ") ", call, second.transposed() ? "true" : "false",
+  e.out.line(each_step, "TW_EACH(m, ", 1 << bands.bits(), ") TW_EACH(n, ", 1 << blocks.bits(), ") ", call,
+             second.transposed() ? "true" : "false",
              a.type.scalar == b.type.scalar ? "" : cat(", ", name_of(b.type.scalar)), ">(&", sums, "[",
              width / 2, " * m + ", columns / 2, " * n], ", first_operand, ", b_matrix + ",
              second.moved(steps, blocks, "n"), from_zero ? ", k > 0);" : ", true);");
+  if (is_stepwise) e.out.close();
   e.out.line("wgmma_commit();");
   if (!async) {
     e.out.line("wgmma_wait<0>();");

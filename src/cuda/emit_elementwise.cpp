@@ -231,6 +231,10 @@ bool wraps_to_short(const Op& op) {
   }
 }
 
+std::string field_of(const Op& unpack) {
+  return cat(unpack.integer("width"), unpack.flag("sign_bit") ? ", true" : ", false");
+}
+
 std::string expression(Emitter& e, const Op& op, const Operands& x) {
   const Type& type = op.result()->type;
   const auto wrapped = [&](const std::string& integer) {
@@ -239,6 +243,7 @@ std::string expression(Emitter& e, const Op& op, const Operands& x) {
   };
   switch (op.opcode) {
     case Opcode::Extern: return external_call(e, op, x);
+    case Opcode::Unpack: return cat("unpack_one<", field_of(op), ">(", join(x), ")");
     case Opcode::Select: return cat(x[0], " ? ", x[1], " : ", x[2]);
     case Opcode::AddPtr: return cat(x[0], " + ", as_signed(x[1], op.operands[1]->type));
     case Opcode::Bitcast: return cat("bit_cast<", c_type(type), ">(", x[0], ")");
@@ -297,6 +302,11 @@ std::string paired(const Emitter& e, const Op& op, const std::string& pair) {
   const Type& to = op.result()->type;
   if (const char sign = sign_of_halves(op))
     return cat("compute_pair<'", sign, "'>(&", pair, "[i], ", both(0), ", ", both(1), ");");
+  if (op.opcode == Opcode::Unpack) {
+    const bool same_shift = e.steps.of(*op.operands[1], e.layout(*op.result()).registers.images[0]).repeats();
+    return cat("unpack_pair<", field_of(op), same_shift ? ", true" : ", false", ">(&", pair, "[i], ", both(0),
+               ", ", both(1), ", ", both(2), ");");
+  }
   if (op.opcode != Opcode::FCast && op.opcode != Opcode::SToF && op.opcode != Opcode::UToF) return "";
   const Value& x = *op.operands[0];
   if (op.flag("toward_zero") || is_upper_byte(x.type, to) || !can_pass_through_f32(x.type, to)) return "";

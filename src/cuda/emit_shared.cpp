@@ -1,6 +1,7 @@
 // Tiles that pass between registers and a buffer or slot of shared memory.
 #include <algorithm>
 
+#include "assign/read_words.h"
 #include "cuda/shared_moves.h"
 
 namespace tilewright {
@@ -49,7 +50,10 @@ void emit_from_shared(Emitter& e, const Op& op) {
     return;
   }
   e.bind(*op.result(), e.fresh_name(*op.result()));
-  load_from_shared(e, e.name(*op.result()), shared_tile(e, *op.operands[0]), e.layout(*op.result()));
+  const Type tile = tile_read_by(op);
+  load_from_shared(e, e.name(*op.result()),
+                   {Type::of(tile.scalar), e.name(*op.operands[0]), shared_layout_of(tile).offsets},
+                   e.layout(*op.result()));
 }
 
 // Stagings that follow each other share their barriers.

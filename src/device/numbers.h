@@ -114,10 +114,14 @@ TW_DEVICE T remainder(T a, T b) {
 }
 // Each byte becomes the lower one of a half of the word.
 TW_DEVICE u32 spread_bytes(u16 bytes) { return __byte_perm(bytes, 0, 0x4140); }
-// (x & mask) | bits. For two constants, ptxas would take two instructions.
-TW_DEVICE u32 and_or(u32 x, u32 mask, u32 bits) {
+// The lower half starts with that byte of x, and the upper with that of y. The two other bytes are any.
+TW_DEVICE u32 pick_bytes(u32 x, u32 byte_of_x, u32 y, u32 byte_of_y) {
+  return __byte_perm(x, y, byte_of_x | (4 | byte_of_y) << 8);
+}
+// (x & mask) ^ bits. For two constants, ptxas would take two instructions.
+TW_DEVICE u32 and_xor(u32 x, u32 mask, u32 bits) {
   u32 r;
-  asm("lop3.b32 %0, %1, %2, %3, 0xEA;" : "=r"(r) : "r"(x), "r"(mask), "r"(bits));
+  asm("lop3.b32 %0, %1, %2, %3, 0x6A;" : "=r"(r) : "r"(x), "r"(mask), "r"(bits));
   return r;
 }
 // Of a word that is not zero.

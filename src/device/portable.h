@@ -241,9 +241,46 @@ TW_DEVICE void bytes_to_pair(T* pair, u8 first, u8 second) {
     word = fma_halves<T>(bytes ^ (Signed ? 0x64806480 : 0x64006400), 0x3C003C00,
                          Signed ? 0xE480E480 : 0xE400E400);
   else
-    word = fma_halves<T>(and_or(bytes, 0x007F007F, 0x43004300), 0x3F803F80,
-                         and_or(bytes, 0x00800080, 0xC300C300));
+    word = fma_halves<T>(and_xor(bytes, 0x007F007F, 0x43004300), 0x3F803F80,
+                         and_xor(bytes, 0x00800080, 0xC300C300));
   memcpy(pair, &word, sizeof word);
+}
+
+// Two results of the op `unpack`. A field stays where it is in its byte, under an exponent that makes its
+// last place 1. bf16 has too few bits for that, so there it is shifted down, and an eighth bit is added
+// apart.
+template <int Width, bool Signed, bool SameShift, class T>
+TW_DEVICE void unpack_pair(T* pair, u32 x, u32 y, u32 x_shift, u32 y_shift, T x_zero, T y_zero) {
+  constexpr bool is_f16 = same_type<T, f16>;
+  constexpr u32 ones = is_f16 ? 0x3C003C00 : 0x3F803F80, minus_ones = ones | 0x80008000;
+  constexpr u32 field = (1 << Width) - 1, sign = Signed ? 1 << (Width - 1) : 0;
+  const u32 x_place = x_shift & (8 - Width), y_place = y_shift & (8 - Width);
+  const u32 zeros = x_zero.bits | u32(y_zero.bits) << 16;
+  if constexpr (!is_f16 && !SameShift) x >>= x_place, y >>= y_place;
+  u32 bytes = pick_bytes(x, x_shift >> 3 & 3, y, y_shift >> 3 & 3);
+  if constexpr (!is_f16 && SameShift) bytes >>= x_place;
+
+  const u32 units = is_f16 ? 1 << x_place | 0x10000 << y_place : 0x10001;
+  const u32 bias = (is_f16 ? 0x64006400 - (x_place << 10 | y_place << 26) : 0x43004300) | sign * units;
+  u32 word;
+  if constexpr (!is_f16 && Width == 8) {
+    constexpr u32 taken = Signed ? 0 : 0x43004300;
+    word = fma_halves<T>(and_xor(bytes, 0x007F007F, 0x43004300), ones,
+                         and_xor(bytes, 0x00800080, Signed ? 0xC300C300 : 0xC380C380));
+    if (zeros != taken) word = fma_halves<T>(fma_halves<T>(taken, minus_ones, zeros), minus_ones, word);
+  } else if constexpr (!is_f16 && Signed) {
+    word = fma_halves<T>(bias, minus_ones, and_xor(bytes, field * units, bias));
+    if (zeros != 0) word = fma_halves<T>(zeros, minus_ones, word);
+  } else {
+    word = fma_halves<T>(fma_halves<T>(zeros, ones, bias), minus_ones, and_xor(bytes, field * units, bias));
+  }
+  memcpy(pair, &word, sizeof word);
+}
+template <int Width, bool Signed, class T>
+TW_DEVICE T unpack_one(u32 x, u32 shift, T zero) {
+  T pair[2];
+  unpack_pair<Width, Signed, true>(pair, x, x, shift, shift, zero, zero);
+  return pair[0];
 }
 
 // The bits, moved into place, are those of the value over 256.

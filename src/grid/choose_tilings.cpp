@@ -5,8 +5,11 @@
 #include <cmath>
 
 #include "grid/find_coordinates.h"
+#include "grid/narrow_operands.h"
 #include "grid/price_tiling.h"
 #include "grid/split_programs.h"
+#include "passes/remove_dead_code.h"
+#include "passes/unpack_operands.h"
 
 namespace tilewright {
 namespace {
@@ -54,6 +57,8 @@ class TilingChooser {
   TilingChooser(const Kernel& kernel, const NativeOptions& options)
       : options_(options), written_(kernel, {}), tiled_(written_) {
     find_coordinates(tiled_);
+    narrow_operands(tiled_);
+    if (!unpack_operands(tiled_.kernel).empty()) remove_dead_code(tiled_.kernel);
     choice_.selection = tiled_.host;
     whole_ = profile_of(tiled_, choice_.selection);
     choice_.is_forced = std::ranges::any_of(
@@ -211,8 +216,14 @@ class TilingChooser {
       for (const DotProfile& dot : scope.dots)
         result = std::max(result, dot.rows.amount * dot.columns.amount);
     // Results for many waves of programs, and for one wave of small tiles or of middling ones.
-    return {
+    std::vector<Sample> samples{
         {(1 << 26) / result, along, 128}, {(1 << 20) / result, along, 128}, {(1 << 21) / result, along, 128}};
+    // Weights are quantized for the sake of launches with one row of tiles.
+    for (const Scope& scope : whole_.scopes)
+      for (const DotProfile& dot : scope.dots)
+        if (dot.unpacks_second && (dot.columns.along & along) != 0)
+          samples.push_back({(1 << 14) / dot.columns.amount, dot.columns.along & along, 128});
+    return samples;
   }
 
   UserLaunch shape_of(const Sample& sample, const Profile& profile) const {
@@ -350,7 +361,7 @@ class TilingChooser {
 
   const NativeOptions& options_;
   const TiledKernel written_;
-  TiledKernel tiled_;  ///< With its coordinates found.
+  TiledKernel tiled_;  ///< With its coordinates found, and its operands as the scheduler will unpack them.
   Profile whole_;
   std::list<Profile> halves_;
   std::vector<Priced> listed_;

@@ -15,6 +15,7 @@ namespace {
 
 /// Triton's default for how many fp8 products may be summed in few bits. It means all.
 constexpr int64_t kNoLimit = int64_t{1} << 30;
+constexpr const char* kWholeSteps = "whole-steps";
 
 /// What an iteration computes for `value`, if that needs nothing of earlier ones but their number.
 std::optional<Slice> independent_slice(const Value& value, const Op& loop) {
@@ -81,6 +82,21 @@ bool is_zero_where_masked(const Value* tile) {
   return tile->is(Load) && is_zero(*tile->op->operands[2]);
 }
 
+/// A bound on the loop's iterations. To zero a computed operand would cost every step a test, and keep it out
+/// of wgmma's registers. So then a guard shows that the steps are whole, and no iteration is missing.
+Value* first_missing(Op& loop, TiledKernel& tiled, int64_t factor) {
+  Value* trips = loop.operands[1];
+  const auto is_computed = [](const Op* dot) {
+    return !is_zero_where_masked(dot->operands[0]) || !is_zero_where_masked(dot->operands[1]);
+  };
+  if (constant_integer(*trips) || !is_launch_constant(*trips) || !tiled.host.allows(kWholeSteps) ||
+      std::ranges::none_of(dots_of(loop), is_computed))
+    return trips;
+  tiled.host.add({Guard::Kind::Multiple, bound_on_trips(loop, tiled), factor, 0, kWholeSteps,
+                  cat(loop.location.prefix(), "the loop runs a multiple of ", factor, " times")});
+  return Builder::before(loop).integer(trips->type, INT32_MAX / factor * factor);
+}
+
 // The iterations that the last step lacks add products of zeros.
 void deepen(Op& loop, TiledKernel& tiled, int64_t factor) {
   count_iterations(loop);
@@ -88,7 +104,8 @@ void deepen(Op& loop, TiledKernel& tiled, int64_t factor) {
     return builder.binary(Opcode::Add, index, builder.zero(index->type));
   });
   const ExprId most = bound_on_trips(loop, tiled);
-  Members members(tiled, {member, loop.region().argument(0), loop.operands[1], most, factor});
+  Members members(tiled,
+                  {member, loop.region().argument(0), first_missing(loop, tiled, factor), most, factor});
   for (Op* dot : dots_of(loop)) {
     for (const int side : {0, 1}) {
       Value* operand = dot->operands[side];

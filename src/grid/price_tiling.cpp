@@ -137,7 +137,7 @@ void TilingPrice::add_dot(const DotProfile& dot, const Scope& scope, DotLoad& lo
   load.banks += std::ceil(rows / 64) * (std::min(rows, 64.0) + columns) * depth_bytes / kBankRowBytes;
   if (dot.needs_registers[transposed ? 1 : 0]) {
     load.operand_bytes += rows * depth_bytes;
-    if (transposed) load.tensor += rows * depth_bytes / kFirstBytesInCycle;
+    if (transposed && !dot.unpacks_second) load.tensor += rows * depth_bytes / kFirstBytesInCycle;
   }
   fits_ &= rows <= 256 && columns <= 256 && depth_bytes >= kBytesOfDepth;
 }

@@ -24,6 +24,7 @@ bool reduces_its_state(const Op& loop) {
 
 /// An exponential or a division takes as long as this many additions.
 constexpr double kSpecialOps = 4;
+constexpr double kUnpackingOps = 1.5;
 
 bool is_slow(Opcode opcode) {
   return (opcode >= Opcode::Exp && opcode <= Opcode::Rsqrt) ||
@@ -89,8 +90,8 @@ class Profiler {
     if (is_stream_of_loads(loop)) scope.kind = Scope::Kind::StreamOfLoads;
     scope.reduces_its_state = reduces_its_state(loop);
     if (loop.opcode == Opcode::For) scope.trips = trips_of(loop);
-    for (const Value* next : loop.regions.back()->terminator().operands)
-      if (next->type.is_tensor() && !next->is(Opcode::Dot)) hold(next, scope);
+    for (Value* next : loop.regions.back()->terminator().operands)
+      if (next->type.is_tensor() && !untransposed(next)->is(Opcode::Dot)) hold(next, scope);
     profile_.scopes.push_back(std::move(scope));
     return static_cast<int>(profile_.scopes.size()) - 1;
   }
@@ -122,10 +123,10 @@ class Profiler {
       scope.reductions.push_back(elements_of(op.result()));
     } else if (op.result()->type.is_scalar()) {
       ++scope.scalar_ops;
-    } else if (op.has(kElementwise) &&
+    } else if ((op.has(kElementwise) || op.opcode == Opcode::InlineAsm) &&
                std::ranges::any_of(op.operands, [&](const Value* each) { return data_.contains(each); })) {
       Count work = elements_of(op.result());
-      work.amount *= is_slow(op.opcode) ? kSpecialOps : 1;
+      work.amount *= is_slow(op.opcode) ? kSpecialOps : op.opcode == Opcode::Unpack ? kUnpackingOps : 1;
       add_to(scope.arithmetic, work);
     }
   }
@@ -192,7 +193,8 @@ class Profiler {
          static_cast<double>(a->type.shape.back()),
          bytes,
          !is_ieee && a->type.shape.back() * bytes >= kBytesOfDepth,
-         {needs_registers(a, 1), needs_registers(b, 0)}});
+         {needs_registers(a, 1), needs_registers(b, 0)},
+         is_computed_from(*b, [](const Op& op) { return op.opcode == Opcode::Unpack; })});
     if (!dot.operands[2]->is(Opcode::Dot)) hold(dot.result(), scope);
   }
 

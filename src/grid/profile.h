@@ -33,6 +33,7 @@ struct DotProfile {
   bool on_tensor_cores = true;
   /// Whether each operand could not go from memory straight to wgmma's shared memory.
   std::array<bool, 2> needs_registers{};
+  bool unpacks_second = false;  ///< That operand is quantized.
 };
 
 /// One pass through a loop, or through the code outside loops, without the loops in it.

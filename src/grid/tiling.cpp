@@ -7,6 +7,7 @@
 #include "grid/find_coordinates.h"
 #include "grid/jam_iterations.h"
 #include "grid/merge_programs.h"
+#include "grid/narrow_operands.h"
 #include "grid/split_programs.h"
 #include "grid/transpose_dots.h"
 
@@ -115,6 +116,7 @@ std::optional<Tiling> Tiling::named_by(const std::string& assumption) {
 
 std::vector<Remark> apply(const Tiling& tiling, TiledKernel& tiled) {
   if (tiling.has(StepKind::Merge)) find_coordinates(tiled);
+  narrow_operands(tiled);
   std::vector<Remark> remarks;
   for (const TilingStep& step : tiling.steps) {
     try {

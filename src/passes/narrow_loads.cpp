@@ -29,10 +29,11 @@ class Sampler {
     Type type = op.result()->type;
     type.shape[axis] /= step;
     if (op.opcode == Opcode::Iota) {
+      if (type.shape[axis] == 1) return builder_.integer(type, op.integer("start"));
       Value* positions = builder_.binary(Opcode::Mul, range(type, axis), builder_.integer(type, step));
       return builder_.binary(Opcode::Add, positions, builder_.integer(type, op.integer("start")));
     }
-    if (op.opcode == Opcode::DivU && constant_integer(*op.operands[1]) == step)
+    if (op.opcode == Opcode::DivU && constant_integer(*op.operands[1]) == step && type.shape[axis] > 1)
       if (Value* quotients = consecutive_quotients(op, type, axis, step)) return quotients;
 
     int inner_axis = axis;
@@ -95,6 +96,12 @@ bool narrow(Op& load, int axis, const Alignment& alignment) {
   load.operands = operands;
   load.result()->type = whole.with_shape(runs);
   Builder after = Builder::after(load);
+  if (runs[axis] == 1) {
+    Value* stretched = after.value(Opcode::Broadcast, {load.result()}, whole);
+    replace_uses(*load.parent, {{load.result(), stretched}});
+    stretched->op->operands[0] = load.result();
+    return true;
+  }
   runs.insert(runs.begin() + axis + 1, 1);
   Value* firsts = after.value(Opcode::Reshape, {load.result()}, whole.with_shape(runs));
   runs[axis + 1] = step;

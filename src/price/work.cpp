@@ -8,6 +8,7 @@
 #include "analysis/effects.h"
 #include "analysis/uses.h"
 #include "assign/allocate_shared.h"
+#include "assign/read_words.h"
 #include "assign/scratch.h"
 #include "layout/conversion.h"
 #include "schedule/cost_model.h"
@@ -39,6 +40,7 @@ ElementCost cost_of_element(const Op& op) {
     case FAdd:
     case FSub:
     case FMul: return {bits_of(to.scalar) == 16 ? 0.5 : 1};
+    case Unpack: return {to.scalar == Scalar::F16 ? 1.5 : 2};
     case FCast: return {bits_of(to.scalar) < bits_of(from.scalar) ? 0.5 : 1};
     case SToF:
     case UToF: return {1, bits_of(from.scalar) == 32 ? 0.0 : 1.0};
@@ -141,7 +143,7 @@ class WorkCounter {
       case Opcode::CopyView: return bulk_copy(op.operands[0]->type);
       case Opcode::StoreView:
       case Opcode::DeferStore: return bulk_store(*op.operands.back());
-      case Opcode::FromShared: return shared_access(*op.result(), op.operands[0]->type);
+      case Opcode::FromShared: return shared_access(*op.result(), tile_read_by(op));
       case Opcode::ToShared: return shared_access(*op.operands[0], op.result()->type);
       case Opcode::Write: return shared_access(*op.operands[1], op.operands[0]->type);
       case Opcode::ConvertLayout: return conversion(op);

@@ -96,8 +96,8 @@ int register_pressure(const Block& block, int warps) {
   };
   visit(block);
   // A carried tile that is no dot's result is live beside them.
-  for (const Value* carried : block.terminator().operands)
-    if (carried->type.is_tensor() && carried->type.is_float() && !carried->is(Opcode::Dot) &&
+  for (Value* carried : block.terminator().operands)
+    if (carried->type.is_tensor() && carried->type.is_float() && !untransposed(carried)->is(Opcode::Dot) &&
         carried->op != nullptr && !is_control_flow(*carried->op))
       held.insert(carried);
   const bool masks = std::ranges::any_of(all_ops(block), [](const Op* op) {

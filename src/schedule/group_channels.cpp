@@ -31,6 +31,41 @@ Payload payload_of(const Stream& stream) {
           stream.copy_bytes};
 }
 
+/// Each visit costs a loop's step some twenty instructions. So where a loop has one dot, and computes its
+/// operands or scales its result, the tiles that travel alike share one.
+void join_channels(std::vector<Channel>& channels, const Kernel& kernel) {
+  const OpTable ops(*kernel.body);
+  const auto may_join = [&](const Channel& a, const Channel& b) {
+    const Block& body = *ops[a.first_use].parent;
+    const auto is_busy = [](const Op* op) { return is_loop(*op) || op->has(kWrites); };
+    const std::vector<Op*> inside = all_ops(body);
+    return ops[b.first_use].parent == &body && body.parent != nullptr && body.parent->opcode == Opcode::For &&
+           a.is_all_tma() == b.is_all_tma() && std::ranges::count(inside, Opcode::Dot, &Op::opcode) == 1 &&
+           std::ranges::none_of(inside, is_busy);
+  };
+  std::vector<Channel> joined;
+  for (Channel& channel : channels) {
+    const auto into =
+        std::ranges::find_if(joined, [&](const Channel& each) { return may_join(each, channel); });
+    if (into == joined.end()) {
+      channel.ring = static_cast<int>(joined.size());
+      joined.push_back(std::move(channel));
+      continue;
+    }
+    std::vector<Use> ends;
+    for (const OpId end : {into->first_use, into->last_use, channel.first_use, channel.last_use})
+      ends.push_back({&ops[end]});
+    const auto [first, last] = span_of(ends, *ends[0].op->parent);
+    into->first_use = first->id;
+    into->last_use = last->id;
+    into->payloads.insert(into->payloads.end(), channel.payloads.begin(), channel.payloads.end());
+    std::ranges::sort(into->payloads, {}, [&](const Payload& each) {
+      return std::distance(first->parent->ops.begin(), ops[each.source].position);
+    });
+  }
+  channels = std::move(joined);
+}
+
 bool same_slots(const Channel& a, const Channel& b) {
   return std::ranges::equal(a.payloads, b.payloads, [](const Payload& x, const Payload& y) {
     return x.tile == y.tile && x.transport == y.transport && x.copy_bytes == y.copy_bytes;
@@ -88,7 +123,9 @@ std::vector<Channel> group_channels(const Kernel& kernel, const Team& team,
     channel->payloads.push_back(payload_of(stream));
   }
   // With further roles, two channels may have different readers.
-  if (team.roles && !team.transforms && !team.epilogue) share_rings(channels, kernel);
+  if (!team.roles || team.transforms || team.epilogue) return channels;
+  join_channels(channels, kernel);
+  share_rings(channels, kernel);
   return channels;
 }
 

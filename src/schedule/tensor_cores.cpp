@@ -11,6 +11,21 @@ namespace {
 
 constexpr std::array kUnitNames{"fma", "mma", "wgmma", "tcgen05"};
 
+/// The bit of the row that {row_pair} names trades places with the one that tells a thread's two rows apart.
+DotLayouts with_row_pair(const Op& dot, int warps) {
+  constexpr int kUsualBit = 3;
+  const DotShape shape = dot_shape(dot);
+  const auto swapped = [&](const LinearLayout& layout, int64_t width) {
+    BitMap map = identity_map(log2_of(shape.rows * width));
+    std::swap(map.images[log2_of(dot.integer("row_pair") * width)], map.images[log2_of(width) + kUsualBit]);
+    return layout.then(map);
+  };
+  DotLayouts layouts = wgmma_layouts(shape, warps);
+  layouts.a = swapped(layouts.a, shape.depth);
+  layouts.sums = swapped(layouts.sums, shape.columns);
+  return layouts;
+}
+
 }  // namespace
 
 Unit unit_of(const Op& dot) {
@@ -29,7 +44,8 @@ DotShape dot_shape(const Op& dot) {
 
 DotLayouts dot_layouts(const Op& dot, int warps) {
   switch (unit_of(dot)) {
-    case Unit::Wgmma: return wgmma_layouts(dot_shape(dot), warps);
+    case Unit::Wgmma:
+      return dot.flag("row_pair") ? with_row_pair(dot, warps) : wgmma_layouts(dot_shape(dot), warps);
     case Unit::Tcgen05: return tcgen05_layouts(dot_shape(dot), warps);
     case Unit::Mma: return mma_layouts(dot_shape(dot), warps, dot.flag("whole_rows"));
     default: return fma_layouts(dot_shape(dot), warps);

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "analysis/effects.h"
+#include "analysis/slice.h"
+#include "analysis/uses.h"
 #include "layout/hardware_layouts.h"
 #include "passes/chunk_rows.h"
 #include "passes/sum_as_chunks.h"
@@ -50,20 +52,40 @@ std::pair<int, int64_t> tiles_in_thread(const Kernel& kernel, int warps) {
   return most;
 }
 
+/// For each of `warps`, the most elements of a tile that a loop reduces into a scalar that it carries on.
+int64_t scanned_in_thread(const Kernel& kernel, int warps) {
+  int64_t most = 0;
+  walk(*kernel.body, [&](const Op& loop) {
+    if (loop.opcode != Opcode::For || !is_innermost_loop(loop)) return;
+    Slice carried([&](const Value& value) { return value.type.is_tensor() || !defined_inside(value, loop); });
+    for (const Value* next : loop.region().terminator().operands)
+      if (next->type.is_scalar()) carried.add(*next);
+    for (const Op* op : carried.ops())
+      if (op->opcode == Opcode::Reduce && op->is_inside(loop))
+        most = std::max(most, op->operands[0]->type.elements() / (int64_t{warps} * kWarpSize));
+  });
+  return most;
+}
+
 /// Tiles of many short rows crowd a few warps' registers, and more warps share them at no cost.
+/// So do the long pieces in which a loop searches a row, as a sampler does its vocabulary.
 void add_warps(const Kernel& kernel, Team& team, Decisions& decisions) {
   const auto is_crowded = [&](int warps, int registers) {
     const auto [held, elements] = tiles_in_thread(kernel, warps);
     return warps < kWarpsInSm / 2 && held >= registers && elements > kElementsInThread;
   };
+  const auto scans = [&](int warps, int64_t elements) {
+    return warps < kWarpsInSm / 2 && scanned_in_thread(kernel, warps) >= elements;
+  };
   const bool would_gain =
-      is_crowded(team.warps, kCrowdedRegisters) && WideRows(kernel).extent() < kLeastExtent;
+      scans(team.warps, 4 * kElementsInThread) ||
+      (is_crowded(team.warps, kCrowdedRegisters) && WideRows(kernel).extent() < kLeastExtent);
   std::optional<Declined> impossible = why_warps_are_fixed(kernel, decisions.options);
   if (team.warps >= kWarpsInSm) impossible = {"a block has no more"};
   if ((!would_gain || impossible) && !decisions.forces(kMoreWarps)) return;
   if (!decisions.adopt(kMoreWarps, kernel.location, impossible)) return;
   do team.warps *= 2;
-  while (is_crowded(team.warps, kCrowdedRegisters / 2));
+  while (is_crowded(team.warps, kCrowdedRegisters / 2) || scans(team.warps, 2 * kElementsInThread));
   decisions.note(kernel.location, "tile",
                  cat("takes ", team.warps, " warps, so that its tiles fit their registers"));
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/alignment.h"
+#include "analysis/slice.h"
 #include "ir/builder.h"
 #include "layout/hardware_layouts.h"
 #include "passes/remove_dead_code.h"
@@ -91,7 +92,7 @@ class Stager {
     keep_resident();
     remove_dead_code(kernel_);
     for (Op* op : all_ops(*kernel_.body))
-      if (op->opcode == Opcode::Dot) keep_transposes_beside(*op);
+      if (op->opcode == Opcode::Dot) keep_transposes_beside(*op), mark_unpacking(*op);
     return streams_;
   }
 
@@ -224,6 +225,20 @@ class Stager {
     for (const Value* factor : dot.operands)
       if (factor->is(Opcode::Transpose) && factor->type.kind == Type::Kind::Shared)
         factor->op->move_before(dot);
+  }
+
+  /// Such a wgmma runs beside the unpacking: that of its own later steps, or the other group's.
+  void mark_unpacking(Op& dot) {
+    const Value& factor = *dot.operands[0];
+    const auto unpacks = [&](const Op& op) {
+      return op.parent == dot.parent && (op.opcode == Opcode::Unpack || op.opcode == Opcode::InlineAsm);
+    };
+    if (unit_of(dot) != Unit::Wgmma || !factor.type.is_tensor() || !in_loop(dot) ||
+        decisions_.options.frugal || decisions_.options.overlap == false ||
+        dot_behind(factor, true) != nullptr || !is_computed_from(factor, unpacks))
+      return;
+    dot.attributes["unpacks"] = int64_t{1};
+    decisions_.spends_registers = true;
   }
 
   // ---- First factors that a loop does not change ----

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 
-from tilewright._fuzz import accesses, partial
+from tilewright._fuzz import accesses, packed, partial
 from tilewright._fuzz.case import ELEMENTS
 from tilewright._fuzz.choices import Choices
 from tilewright._fuzz.draft import Axes, Axis, Draft, Int, Loop, Tile, along, shape_of
@@ -245,7 +245,10 @@ def _factor(draft: Draft, c: Choices, axes: Axes, budget: int, most: int) -> Til
     loop = draft.scope.axes[-1].loop if draft.scope.axes[-1].depth == draft.scope.depth else None
     kinds = {"loaded": 6, "transposed": 1.5, "computed": 2.0 * (budget >= 0), "known": 0.7 * bool(known)}
     kinds["previous"] = 0.3 * draft.wildness * (loop is not None)
+    kinds["packed"] = 2.5 * (draft.dtype in ("float16", "bfloat16"))
     kind = c.weighted("factor", kinds)
+    if kind == "packed":
+        return converted(draft, c, packed.factor(draft, c / "packed", axes), draft.dtype, most)
     if kind == "known":
         return converted(draft, c, dataclasses.replace(c.among("which", known), axes=axes), draft.dtype, most)
     if kind == "previous" and loop is not None:

@@ -113,7 +113,10 @@ T remainder(T a, T b, TW_SITE) {
   return a % b;
 }
 inline u32 spread_bytes(u16 bytes) { return (bytes & 0xFFU) | (bytes & 0xFF00U) << 8; }
-inline u32 and_or(u32 x, u32 mask, u32 bits) { return (x & mask) | bits; }
+inline u32 pick_bytes(u32 x, u32 byte_of_x, u32 y, u32 byte_of_y) {
+  return (x >> 8 * byte_of_x & 0xFFU) | (y >> 8 * byte_of_y & 0xFFU) << 16 | (x & 0xFFU) * 0x01000100U;
+}
+inline u32 and_xor(u32 x, u32 mask, u32 bits) { return (x & mask) ^ bits; }
 inline u32 trailing_zeros(u32 word) { return __builtin_ctz(word); }
 inline u32 multiply_high(u32 a, u32 b) { return u64{a} * b >> 32; }
 inline u64 multiply_high(u64 a, u64 b) { return static_cast<__uint128_t>(a) * b >> 64; }
