@@ -6,7 +6,8 @@
 
 namespace tilewright {
 
-Dependence::Dependence(const Block& block, const Values& sources) {
+Dependence::Dependence(const Block& block, const Values& sources, Agreed agreed)
+    : agreed_(std::move(agreed)) {
   for (size_t i = 0; i < sources.size(); ++i)
     if (sources[i] != nullptr) sets_[sources[i]] |= Set{1} << i;
   while (std::exchange(changed_, false)) visit(block);
@@ -38,6 +39,7 @@ Dependence::Set Dependence::of_control(const Op& op) const {
 
 void Dependence::add(const Value& value, Set set) {
   for (const Use& source : sources_of(value)) set |= of(value_of(source));
+  if (const auto found = agreed_.find(&value); found != agreed_.end()) set &= ~found->second;
   if ((set & ~of(&value)) == 0) return;
   sets_[&value] |= set;
   changed_ = true;

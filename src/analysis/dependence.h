@@ -14,7 +14,10 @@ class Dependence {
   /// Bit i of a set stands for `sources[i]`, which may be null. There are at most 32.
   using Set = uint32_t;
 
-  Dependence(const Block& block, const Values& sources);
+  /// For some values, the sources that they are taken not to depend on.
+  using Agreed = std::unordered_map<const Value*, Set>;
+
+  Dependence(const Block& block, const Values& sources, Agreed agreed = {});
 
   Set of(const Value* value) const;
   Set of_operands(const Op& op) const;
@@ -28,6 +31,7 @@ class Dependence {
   void add(const Value& value, Set set);
 
   std::unordered_map<const Value*, Set> sets_;
+  Agreed agreed_;
   bool changed_ = true;
 };
 

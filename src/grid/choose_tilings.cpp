@@ -28,6 +28,8 @@ constexpr int64_t kMostMerged = 1024, kMostParts = 8, kMostJammed = 32, kMostDee
                   kMostLimited = 16;
 /// For a loop whose length the host cannot tell, and for the most that a price counts.
 constexpr int64_t kUnknownTrips = 16, kMostCountedTrips = 1 << 16;
+/// The programs that find the same sequence are taken to loop over it, one step for so many of them.
+constexpr int64_t kProgramsForTrip = 16;
 
 const TilingOption* option_of(Kind kind) {
   switch (kind) {
@@ -60,7 +62,7 @@ class TilingChooser {
     narrow_operands(tiled_);
     if (!unpack_operands(tiled_.kernel).empty()) remove_dead_code(tiled_.kernel);
     choice_.selection = tiled_.host;
-    whole_ = profile_of(tiled_, choice_.selection);
+    whole_ = profile_of(tiled_, choice_.selection, options.merge == true);
     choice_.is_forced = std::ranges::any_of(
         kTilingOptions, [&](const TilingOption& each) { return options.*each.value == true; });
   }
@@ -247,11 +249,17 @@ class TilingChooser {
       }
     if (profile.parts) shape.extents.emplace_back(2);
     for (const Scope& scope : whole_.scopes) {
-      const auto known = scope.trips ? choice_.selection.as_constant(*scope.trips) : kUnknownTrips;
+      const auto known =
+          scope.trips ? choice_.selection.as_constant(*scope.trips) : unknown_trips(shape).known();
       shape.trips.emplace_back(
           scope.parent < 0 ? 1 : std::clamp<int64_t>(known.value_or(sample.trips), 0, kMostCountedTrips));
     }
     return shape;
+  }
+
+  Amount unknown_trips(const UserLaunch& shape) const {
+    if (!whole_.keys) return kUnknownTrips;
+    return least(most(shape.extents[std::countr_zero(whole_.keyed)] / shape.keys / kProgramsForTrip, 1), 256);
   }
 
   Amount worth_a_variant(Amount own) const {
@@ -308,9 +316,11 @@ class TilingChooser {
     UserLaunch shape;
     for (const ExprId extent : whole_.extents)
       shape.extents.push_back(least(most(Amount(host, extent), 1), INT32_MAX));
+    if (whole_.keys) shape.keys = least(most(Amount(host, *whole_.keys), 1), INT32_MAX);
     for (const Scope& scope : whole_.scopes) {
-      const Amount trips =
-          scope.trips ? Amount(host, *scope.trips) : Amount(scope.parent < 0 ? 1 : kUnknownTrips);
+      const Amount trips = scope.trips        ? Amount(host, *scope.trips)
+                           : scope.parent < 0 ? 1
+                                              : unknown_trips(shape);
       shape.trips.push_back(least(most(trips, 0), kMostCountedTrips));
     }
     // The first guard that fails selects, so each need only beat those after it.

@@ -95,8 +95,4 @@ Op& divide_loop(Op& loop, Value* middle) {
   return rest;
 }
 
-bool holds_dot(const Block& block) {
-  return std::ranges::count(all_ops(block), Opcode::Dot, &Op::opcode) > 0;
-}
-
 }  // namespace tilewright

@@ -17,6 +17,4 @@ bool is_induction(const Value& argument);
 /// Has `loop` stop at `middle`, and gives a copy after it that goes on from there.
 Op& divide_loop(Op& loop, Value* middle);
 
-bool holds_dot(const Block& block);
-
 }  // namespace tilewright

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/dots.h"
 #include "analysis/effects.h"
 #include "analysis/slice.h"
 #include "analysis/uses.h"

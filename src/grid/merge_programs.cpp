@@ -2,75 +2,18 @@
 
 #include <algorithm>
 
+#include "analysis/dots.h"
 #include "analysis/slice.h"
 #include "analysis/uses.h"
 #include "grid/count_loops.h"
 #include "grid/members.h"
+#include "grid/scalar_copies.h"
+#include "grid/share_operands.h"
 #include "ir/widen.h"
 #include "passes/simplify.h"
 
 namespace tilewright {
 namespace {
-
-/// Up to this many members, a scalar is computed for each. The host can bound that, and no threads must meet.
-constexpr int64_t kMostScalarCopies = 8;
-
-/// Computes a scalar for one member at a time. Those that do not exist repeat the last that does.
-class ScalarCopies {
- public:
-  ScalarCopies(const Group& group, const Dependence& dependence) : group_(group), dependence_(dependence) {}
-
-  /// Whether arithmetic alone gives `scalar`, and decides whether a member gets to `reader`.
-  bool can_copy(const Value* scalar, const Op& reader) const {
-    for (const Op* outer = reader.enclosing(); outer != nullptr; outer = outer->enclosing())
-      if (dependence_.of_decision(*outer) != 0 && outer->opcode != Opcode::If) return false;
-    std::unordered_set<const Value*> seen;
-    const std::function<bool(const Value*)> is_arithmetic = [&](const Value* value) {
-      if (value == group_.member || dependence_.of(value) == 0 || !seen.insert(value).second) return true;
-      return value->op != nullptr && value->op->has(kElementwise) &&
-             std::ranges::all_of(value->op->operands, is_arithmetic);
-    };
-    return group_.size <= kMostScalarCopies && is_arithmetic(scalar) &&
-           std::ranges::all_of(conditions_of(reader), is_arithmetic);
-  }
-
-  /// Over the members, just before `reader`. Those that do not get there count as 0.
-  Value* combine(Opcode opcode, Value* scalar, Op& reader) const {
-    Builder builder = Builder::before(reader);
-    Value* last = builder.binary(Opcode::Sub, group_.count, builder.i32(1));
-    Value* combined = nullptr;
-    for (int64_t i = 0; i < group_.size; ++i) {
-      Value* index = builder.binary(Opcode::Add, group_.first, builder.i32(i));
-      ValueMap copies{{group_.member, i == 0 ? index : builder.binary(Opcode::MinS, index, last)}};
-      Value* own = copy(builder, scalar, copies);
-      // For a least bound it is enough that it is no greater than that of any member that does.
-      for (Value* condition : opcode == Opcode::MinS ? Values{} : conditions_of(reader))
-        own = builder.value(Opcode::Select, {copy(builder, condition, copies), own, builder.zero(own->type)},
-                            own->type);
-      combined = i == 0 ? own : builder.binary(opcode, combined, own);
-    }
-    return combined;
-  }
-
- private:
-  Values conditions_of(const Op& op) const {
-    Values conditions;
-    for (const Op* outer = op.enclosing(); outer != nullptr; outer = outer->enclosing())
-      if (dependence_.of_decision(*outer) != 0) conditions.push_back(outer->operands[0]);
-    return conditions;
-  }
-
-  Value* copy(Builder& builder, Value* value, ValueMap& copies) const {
-    if (dependence_.of(value) == 0 || copies.contains(value)) return mapped(copies, value);
-    for (Value* operand : value->op->operands) copy(builder, operand, copies);
-    Op& own = builder.clone(*value->op, copies);
-    make_total(own);
-    return own.result();
-  }
-
-  const Group& group_;
-  const Dependence& dependence_;
-};
 
 /// Leaves `branch` with nothing to do unless its condition holds. A second one does the rest.
 void separate_sides(Op& branch) {
@@ -121,7 +64,7 @@ void prepare_control_flow(Kernel& kernel, const Group& group) {
     const Dependence dependence(*kernel.body, {group.member});
     const ScalarCopies copies(group, dependence);
     if (!copies.can_copy(op->operands[1], *op)) continue;
-    Value* least = copies.combine(Opcode::MinS, op->operands[1], *op);
+    Value* least = copies.lower_bound(op->operands[1], *op);
     divide_loop(*op, Builder::before(*op).binary(Opcode::MaxS, least, op->operands[0]));
   }
 }
@@ -238,6 +181,7 @@ void merge_programs(TiledKernel& tiled, int coordinate, int64_t factor) {
   const Group group{member, first, tiled.value_of(builder, extent), extent, factor};
   tiled.require(extent, 1, INT32_MAX - factor, "the merged programs can be counted in 32 bits");
 
+  share_operands(tiled, group, coordinate);
   prepare_control_flow(tiled.kernel, group);
   Merger(tiled, group).run();
   tiled.redefine(coordinate, tiled.host.divide_up(extent, factor), tiled.name(coordinate));

@@ -4,6 +4,9 @@
 #include <cmath>
 
 #include "grid/jam_iterations.h"
+#include "grid/scalar_copies.h"
+#include "layout/hardware_layouts.h"
+#include "schedule/cost_model.h"
 #include "target/rates.h"
 
 namespace tilewright {
@@ -18,10 +21,9 @@ constexpr int64_t kMemoryBytesInCycle = 1720;
 constexpr int64_t kSurelyCached = 18 << 20, kSurelyEvicted = 45 << 20;
 constexpr double kMemoryLatency = 800;
 constexpr double kCyclesToStartBlock = 137;  ///< An SM starts blocks no faster, however little they do.
-constexpr double kTensorBytesInCycle = 4096;
 constexpr double kLanes = 128;
 constexpr double kBankRowBytes = 128;
-constexpr double kMostBlocks = 32, kMostWarps = 64, kRegistersOfSm = 65536;
+constexpr double kMostBlocks = 32, kMostWarps = 64;
 
 // ---- Fitted together to timings of the suite `drafts`, for this model and not the scheduler's ----
 constexpr double kBytesLostInRun = 8;
@@ -42,6 +44,8 @@ constexpr double kCyclesOfReduction = 150;
 constexpr double kInstructionsOfReduction = 12;
 constexpr double kRegistersOfAddress = 2;
 constexpr double kSpilling = 4;
+/// An estimate, for a block that finds that another has its work.
+constexpr double kCyclesToLeave = 1500;
 
 // ---- What a re-tiled program may hold ----
 constexpr double kMostAccumulatorBytes = 128 << 10;
@@ -80,6 +84,9 @@ TilingPrice::TilingPrice(const Profile& profile, const Tiling& tiling, int warps
   for (const Scope& scope : profile.scopes)
     passes_.push_back(has_dots ? price_dots(scope) : price_rows(scope));
   passes_[0].latency += has_dots ? kStartWithRoles : kStart;
+  const double leaving = kCyclesToLeave * (std::max(scaled({1, profile.keyed}), 1.0) - 1);
+  passes_[0].busy += leaving, passes_[0].latency += leaving;
+  fits_ &= scaled({1, profile.provisional}) <= kMostScalarCopies;
 
   for (const TilingStep& step : tiling.steps)
     if (step.kind < Step::Resident) percent_ += std::llround(std::log2(step.factor));
@@ -131,7 +138,7 @@ void TilingPrice::add_dot(const DotProfile& dot, const Scope& scope, DotLoad& lo
   const double depth_bytes = dot.depth * deepening(scope) * dot.element_bytes;
   const bool on_wgmma = target_.has_wgmma && rows >= 64;
   const double cycles =
-      rows * columns * depth_bytes / kTensorBytesInCycle / (on_wgmma ? kShareOfWgmma : kShareOfMma);
+      rows * columns * depth_bytes / kTensorBytes / (on_wgmma ? kShareOfWgmma : kShareOfMma);
   load.tensor +=
       cycles * (on_wgmma && in_loop && dot.needs_registers[transposed ? 0 : 1] ? kSecondFromRegisters : 1);
   load.banks += std::ceil(rows / 64) * (std::min(rows, 64.0) + columns) * depth_bytes / kBankRowBytes;
@@ -164,7 +171,8 @@ TilingPrice::Pass TilingPrice::price_dots(const Scope& scope) {
   if (scope.parent >= 0)
     fits_ &= slot * kLeastSlots <= target_.shared_bytes - kBytesOfEpilogue &&
              (deep <= 1 || slot <= kMostBytesInStep);
-  if (held > kMostAccumulatorBytes / 2) resident_ = 1;
+  // Members that take turns hold two copies of what their loop carries.
+  if (held * (scaled({1, scope.turns}) > 1 ? 2 : 1) > kMostAccumulatorBytes / 2) resident_ = 1;
 
   double busy = overlapped(overlapped(load.tensor + kShareBesideDots * load.arithmetic, load.banks),
                            traffic / kCacheBytesInCycle);
@@ -204,7 +212,7 @@ TilingPrice::Pass TilingPrice::price_rows(const Scope& scope) {
   const double ring = stages > 1 ? loaded * jam * stages : 0;
   fits_ &= registers <= kMostDataRegisters &&
            ring <= std::min<double>(kMostRingBytes, target_.shared_bytes - kBytesOfEpilogue);
-  const double resident = std::min(kRegistersOfSm / threads / std::min(kIndexRegisters + registers, 255.0),
+  const double resident = std::min(kRegistersInSm / threads / std::min(kIndexRegisters + registers, 255.0),
                                    target_.shared_bytes / std::max(ring, 1.0));
   resident_ = std::clamp<int64_t>(static_cast<int64_t>(resident), 1, resident_);
 
@@ -255,7 +263,8 @@ Amount TilingPrice::of(const UserLaunch& shape) const {
   for (size_t k = 0; k < factors_.size(); ++k) {
     const Amount extent = factors_[k] < 1 ? shape.extents[k] * std::llround(1 / factors_[k])
                                           : divide_up(shape.extents[k], std::llround(factors_[k]));
-    programs = product(programs, extent, kMostPrograms);
+    const bool is_keyed = (profile_.keyed >> k & 1) != 0 && factors_[k] > 1;
+    programs = product(programs, is_keyed ? extent + shape.keys : extent, kMostPrograms);
   }
   Amount busy = 0, latency = 0;
   std::vector<Amount> trips;
@@ -267,7 +276,8 @@ Amount TilingPrice::of(const UserLaunch& shape) const {
     const bool leaves_some = pass.remainder > 0;
     const Amount whole =
         leaves_some ? shape.trips[s] / pass.iterations : divide_up(shape.trips[s], pass.iterations);
-    const Amount passes = product(entries, whole, kMostTrips);
+    const int64_t members = std::llround(scaled({1, profile_.scopes[s].turns}));
+    const Amount passes = product(entries, members > 1 ? whole + members : whole, kMostTrips);
     const Amount left = leaves_some ? entries * (shape.trips[s] - whole * pass.iterations) : 0;
     busy = busy + passes * std::llround(pass.busy) +
            left * std::llround(pass.busy / static_cast<double>(pass.iterations));

@@ -16,6 +16,7 @@ namespace tilewright {
 struct UserLaunch {
   std::vector<Amount> extents;  ///< By coordinate.
   std::vector<Amount> trips;    ///< By scope.
+  Amount keys = 1;              ///< See Profile.
 };
 
 class TilingPrice {

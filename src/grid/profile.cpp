@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "analysis/alignment.h"
+#include "analysis/dots.h"
 #include "analysis/effects.h"
 #include "analysis/index_forms.h"
 #include "analysis/slice.h"
 #include "analysis/uses.h"
+#include "grid/find_sharing.h"
 #include "grid/jam_iterations.h"
 
 namespace tilewright {
@@ -41,10 +43,10 @@ void add_to(std::vector<Count>& counts, Count count) {
 
 class Profiler {
  public:
-  Profiler(const TiledKernel& tiled, Assumptions& host)
+  Profiler(const TiledKernel& tiled, Assumptions& host, bool loads_agree)
       : host_(host),
         ids_(tiled.ids()),
-        dependence_(*tiled.kernel.body, ids_),
+        dependence_(*tiled.kernel.body, ids_, find_agreed(tiled.kernel, loads_agree)),
         alignment_(tiled.kernel),
         effects_(tiled.kernel) {
     for (int k = 0; k < tiled.coordinates(); ++k) {
@@ -58,6 +60,34 @@ class Profiler {
   Profile take() { return std::move(profile_); }
 
  private:
+  Dependence::Agreed find_agreed(const Kernel& kernel, bool loads_agree) {
+    Dependence::Agreed agreed;
+    for (size_t k = 0; k < ids_.size() && holds_dot(*kernel.body); ++k) {
+      const auto sharing = ids_[k] == nullptr ? std::nullopt : find_sharing(kernel, ids_[k]);
+      if (!sharing) continue;
+      const auto keys =
+          sharing->keys.size() == 1 ? searched_range(anchor_of(*sharing->keys[0])) : std::nullopt;
+      if (!sharing->keys.empty() && !keys && !loads_agree) continue;
+      const Dependence::Set along = Dependence::Set{1} << k;
+      if (keys) profile_.keys = keys;
+      for (const Value* key : sharing->keys) agreed[key] |= along, profile_.keyed |= along;
+      for (const Value* bound : sharing->bounds)
+        agreed[bound] |= along, turns_[bound->op->enclosing()] |= along;
+      if (!sharing->keys.empty() || !sharing->bounds.empty()) profile_.provisional |= along;
+    }
+    return agreed;
+  }
+
+  /// The distance between the two ends with which a search starts.
+  std::optional<ExprId> searched_range(const Op& loop) {
+    if (loop.opcode != Opcode::While || loop.operands.size() != 2) return std::nullopt;
+    const auto one = host_.range_of(*loop.operands[0]), other = host_.range_of(*loop.operands[1]);
+    if (!one || !other) return std::nullopt;
+    using enum HostExpr::Kind;
+    return host_.greatest(
+        host_.combine(Max, host_.combine(Sub, *one, *other), host_.combine(Sub, *other, *one)));
+  }
+
   Count elements_of(const Value* tile) const {
     return {static_cast<double>(tile->type.elements()), dependence_.of(tile)};
   }
@@ -85,7 +115,8 @@ class Profiler {
   }
 
   int add_loop(const Op& loop, int parent) {
-    Scope scope{.parent = parent, .length = dependence_.of_decision(loop)};
+    Scope scope{
+        .parent = parent, .length = dependence_.of_decision(loop) & ~turns_[&loop], .turns = turns_[&loop]};
     if (is_chain_of_dots(loop)) scope.kind = Scope::Kind::ChainOfDots;
     if (is_stream_of_loads(loop)) scope.kind = Scope::Kind::StreamOfLoads;
     scope.reduces_its_state = reduces_its_state(loop);
@@ -200,13 +231,14 @@ class Profiler {
 
   Assumptions& host_;
   const Values ids_;
+  Profile profile_;
+  std::unordered_map<const Op*, Dependence::Set> turns_;  ///< By loop.
   const Dependence dependence_;
   const Alignment alignment_;
   const Effects effects_;
   IndexForms forms_;
   std::unordered_set<const Value*> data_;  ///< What is not just an index.
   std::map<std::pair<Effects::Bases, Dependence::Set>, const Op*> first_loop_;
-  Profile profile_;
 };
 
 }  // namespace
@@ -217,6 +249,8 @@ bool Profile::has_dots() const {
 
 bool Profile::has(Scope::Kind kind) const { return std::ranges::count(scopes, kind, &Scope::kind) > 0; }
 
-Profile profile_of(const TiledKernel& tiled, Assumptions& host) { return Profiler(tiled, host).take(); }
+Profile profile_of(const TiledKernel& tiled, Assumptions& host, bool loads_agree) {
+  return Profiler(tiled, host, loads_agree).take();
+}
 
 }  // namespace tilewright

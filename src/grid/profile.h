@@ -44,6 +44,7 @@ struct Scope {
   int parent = -1;
   std::optional<ExprId> trips;  ///< One value in a launch. Nothing if the host cannot tell.
   Dependence::Set length = 0;   ///< What its length depends on.
+  Dependence::Set turns = 0;    ///< Along these, merged programs take turns for their last iterations.
   std::vector<AccessProfile> accesses;
   std::vector<DotProfile> dots;
   std::vector<Count> arithmetic;  ///< Elements, times ops.
@@ -59,6 +60,11 @@ struct Profile {
   Dependence::Set read = 0;      ///< The coordinates that the kernel reads.
   Dependence::Set unshared = 0;  ///< Those along which neighbours share neither operand of some dot.
   const Op* unshared_dot = nullptr;
+  /// Those along which they share one only if they agree on keys (find_sharing.h), and those along which they
+  /// do so or take turns. The counts take them to agree.
+  Dependence::Set keyed = 0, provisional = 0;
+  /// About how many sets of programs agree, judging by the range that they search.
+  std::optional<ExprId> keys;
   std::vector<Count> tiles{{1}};  ///< The elements of each tile.
   /// For a profile of programs that are split in two, the coordinate of the parts.
   std::optional<int> parts;
@@ -67,7 +73,8 @@ struct Profile {
   bool has(Scope::Kind kind) const;
 };
 
-/// Its expressions are those of `host`, which must extend that of `tiled`.
-Profile profile_of(const TiledKernel& tiled, Assumptions& host);
+/// Its expressions are those of `host`, which must extend that of `tiled`. Nothing tells how many neighbours
+/// load the same key, so those are taken to agree only if `loads_agree`.
+Profile profile_of(const TiledKernel& tiled, Assumptions& host, bool loads_agree = false);
 
 }  // namespace tilewright

@@ -18,14 +18,10 @@ constexpr int64_t kMostSummedInThread = 64;
 constexpr size_t kMostOps = 4000;
 constexpr int kMostRegisters = 255;
 
-bool is_fp8_dot(const Op* op) {
-  return op->opcode == Opcode::Dot && op->operands[0]->type.is_float() &&
-         op->operands[0]->type.element_bytes() == 1;
-}
-
 bool forces_schedule(const NativeOptions& options) {
   bool forces = false;
 #define TW_TECHNIQUE(constant, name, ...) forces |= options.name == true;
+#include "analysis/dots.h"
 #include "schedule/techniques.def"
 #undef TW_TECHNIQUE
   return forces;

@@ -1,5 +1,6 @@
 #include "grid/transpose_dots.h"
 
+#include "analysis/dots.h"
 #include "analysis/slice.h"
 #include "analysis/uses.h"
 #include "grid/count_loops.h"

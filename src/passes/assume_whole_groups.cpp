@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/alignment.h"
+#include "analysis/dots.h"
 #include "analysis/slice.h"
 #include "analysis/uses.h"
 
@@ -15,7 +16,7 @@ constexpr int64_t kKnownDivisor = 16;
 
 bool is_beside_dot(const Op& op) {
   const Op* loop = loop_around(op);
-  return loop != nullptr && std::ranges::count(all_ops(*loop->regions.back()), Opcode::Dot, &Op::opcode) > 0;
+  return loop != nullptr && holds_dot(*loop->regions.back());
 }
 
 /// The arguments by which a tensor on the way to `pointers` is divided.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/combiners.h"
+#include "analysis/dots.h"
 
 namespace tilewright {
 
@@ -12,12 +13,8 @@ bool has_sums(const Kernel& kernel) {
 }
 
 bool give_same_bits(const Kernel& kernel, const SumOrder& a, const SumOrder& b) {
-  const auto multiplies_fp8 = [](const Op* op) {
-    return op->opcode == Opcode::Dot && op->operands[0]->type.is_float() &&
-           op->operands[0]->type.element_bytes() == 1;
-  };
   return a.layouts == b.layouts && a.chunk_width == b.chunk_width &&
-         (a.on_wgmma == b.on_wgmma || std::ranges::none_of(all_ops(*kernel.body), multiplies_fp8));
+         (a.on_wgmma == b.on_wgmma || std::ranges::none_of(all_ops(*kernel.body), is_fp8_dot));
 }
 
 void number_sums(Kernel& kernel) {

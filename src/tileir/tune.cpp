@@ -5,6 +5,7 @@
 
 #include "analysis/effects.h"
 #include "analysis/uses.h"
+#include "layout/hardware_layouts.h"
 #include "passes/chunk_rows.h"
 #include "passes/sum_as_chunks.h"
 
@@ -17,7 +18,6 @@ constexpr int64_t kMostElementsInThread = 64;
 constexpr int64_t kChunkElementsInThread = 16;
 constexpr int64_t kLeastChunks = 4;
 
-constexpr int64_t kRegistersInSm = 64 << 10;
 /// That leaves each 40 registers, so that an estimate may be low.
 constexpr int64_t kMostThreadsInSm = 1536;
 /// For addresses, masks and the elements being worked on.

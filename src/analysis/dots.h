@@ -1,0 +1,20 @@
+// dots.h: questions about a kernel's dots that need no target.
+#pragma once
+
+#include <algorithm>
+
+#include "ir/ir.h"
+
+namespace tilewright {
+
+inline bool holds_dot(const Block& block) {
+  return std::ranges::count(all_ops(block), Opcode::Dot, &Op::opcode) > 0;
+}
+
+/// Its bits depend on the unit that runs it.
+inline bool is_fp8_dot(const Op* op) {
+  return op->opcode == Opcode::Dot && op->operands[0]->type.is_float() &&
+         op->operands[0]->type.element_bytes() == 1;
+}
+
+}  // namespace tilewright
