@@ -113,7 +113,7 @@ class Batcher {
     const Type& type = lower_->type;
     const int64_t size = batching_.iterations;
     Values operands{lower_, upper_, step_};
-    Attributes attributes{{"batched", int64_t{1}}};
+    Attributes attributes{{"batched", size}};
     if (trips_) {
       const int64_t batches = (*trips_ + size - 1) / size;
       attributes["trips"] = static_cast<double>(batches);
