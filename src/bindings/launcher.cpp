@@ -127,7 +127,7 @@ void Launcher::launch(nb::handle self, const Grid& grid, nb::handle stream, nb::
   if (checked_ && !caller.loaded.checked.contains(prepared->variant)) check(caller, *prepared, arguments);
   if (only_check) return;
   if (is_logging()) log(caller, *prepared);
-  prepared->variant->launch(*prepared, stream);
+  prepared->variant->launch(*prepared, stream, pointers);
 }
 
 void Launcher::check(const Caller& caller, const Prepared& prepared, Objects arguments) {
@@ -270,7 +270,7 @@ void bind_launcher(nb::module_& module) {
   nb::class_<Variant>(module, "Variant")
       .def_static("on_cpu", &Variant::on_cpu)
       .def_static("on_cpu_with_guards", &Variant::on_cpu_with_guards)
-      .def_static("in_simulator", &Variant::in_simulator)
+      .def_static("in_simulator", &Variant::in_simulator, "library"_a, "plan"_a, "ir"_a = "")
       .def_static("on_gpu", &Variant::on_gpu, "function"_a, "ordinal"_a, "plan"_a, "cooperative"_a = false,
                   "dependent"_a = false);
   nb::enum_<Compiling>(module, "Compiling")

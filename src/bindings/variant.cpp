@@ -3,7 +3,7 @@
 #include <charconv>
 #include <cstdlib>
 
-#include "cpu/execute.h"
+#include "bindings/host_checks.h"
 #include "ir/text.h"
 
 namespace tilewright::python {
@@ -62,10 +62,16 @@ Variant Variant::on_cpu_with_guards(const std::string& ir, nb::handle plan) {
   return {plan_from_python(plan), on_cpu(ir).code_};
 }
 
-Variant Variant::in_simulator(const nb::bytes& library, nb::handle plan) {
+Variant Variant::in_simulator(const nb::bytes& library, nb::handle plan, const std::string& ir) {
   LaunchPlan parsed = plan_from_python(plan);
-  return {std::move(parsed),
-          std::make_shared<const sim::Module>(std::string(library.c_str(), library.size()))};
+  Variant variant(std::move(parsed),
+                  std::make_shared<const sim::Module>(std::string(library.c_str(), library.size())));
+  try {
+    if (!ir.empty()) variant.checker_.emplace(parse_kernel(ir, "<tile IR>"));
+  } catch (const Unsupported&) {
+    return variant;  // It has asm or a library call that only the simulator knows.
+  }
+  return variant;
 }
 
 Variant Variant::on_gpu(uintptr_t function, int ordinal, nb::handle plan, bool cooperative, bool dependent) {
@@ -87,16 +93,16 @@ void Variant::prepare(ReadyLaunch& ready) const {
     function->prepare(ready.actual(), ready.tensor_maps, ready.on_gpu);
 }
 
-void Variant::launch(const ReadyLaunch& ready, nb::handle stream) const {
+void Variant::launch(const ReadyLaunch& ready, nb::handle stream, const Pointers& pointers) const {
   if (const auto* function = std::get_if<GpuFunction>(&code_)) {
     start_on_gpu(*function, ready.on_gpu, nb::cast<uintptr_t>(stream));
   } else if (const auto* module = std::get_if<SimCode>(&code_)) {
     const sim::Settings settings = simulator_settings();
+    if (checker_) run_with_checks(*checker_, ready.launch, pointers, true);
     const nb::gil_scoped_release unlocked;
     (*module)->run(plan_, ready.actual(), ready.tensor_maps, settings);
   } else {
-    const nb::gil_scoped_release unlocked;
-    execute(*std::get<CpuCode>(code_), ready.actual());
+    run_with_checks(Executor(*std::get<CpuCode>(code_)), ready.actual(), pointers, false);
   }
 }
 

@@ -5,7 +5,8 @@
 #include <variant>
 
 #include "bindings/bindings.h"
-#include "ir/ir.h"
+#include "bindings/signature.h"
+#include "cpu/execute.h"
 #include "launch/select_variant.h"
 #include "sim/simulate.h"
 
@@ -15,7 +16,8 @@ class Variant {
  public:
   static Variant on_cpu(const std::string& ir);
   static Variant on_cpu_with_guards(const std::string& ir, nb::handle plan);
-  static Variant in_simulator(const nb::bytes& library, nb::handle plan);
+  /// `ir` is the kernel as the user wrote it, or empty. Races and views are checked on it.
+  static Variant in_simulator(const nb::bytes& library, nb::handle plan, const std::string& ir);
   static Variant on_gpu(uintptr_t function, int ordinal, nb::handle plan, bool cooperative, bool dependent);
 
   /// On the CPU executor it has no tensor maps.
@@ -27,7 +29,7 @@ class Variant {
   /// Fills in the rest of `ready` from its launch and its values.
   void prepare(ReadyLaunch& ready) const;
   /// Other Python threads run meanwhile. Only a GPU reads `stream`.
-  void launch(const ReadyLaunch& ready, nb::handle stream) const;
+  void launch(const ReadyLaunch& ready, nb::handle stream, const Pointers& pointers) const;
 
  private:
   using CpuCode = std::shared_ptr<const Kernel>;
@@ -38,6 +40,7 @@ class Variant {
 
   LaunchPlan plan_;
   Code code_;
+  std::optional<Executor> checker_;  ///< Beside the simulator.
   std::vector<size_t> storages_needed_;
   PointerDependents pointer_dependents_;
 };

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace tilewright::cpu {
 namespace {
 
@@ -20,11 +22,14 @@ std::optional<Storage> mapped_pages(uint64_t address, int bytes) {
   return pages;
 }
 
+std::string offset_from(const Value& parameter, const Argument& argument, uint64_t address, int bytes) {
+  return cat("offset ", static_cast<int64_t>(address - argument.bits) / bytes, " from ",
+             parameter.name.empty() ? cat("argument ", parameter.index) : cat("'", parameter.name, "'"));
+}
+
 std::string describe_offset(const Value& parameter, const Argument& argument, uint64_t address, int bytes) {
   const auto elements = [&](uint64_t to) { return static_cast<int64_t>(to - argument.bits) / bytes; };
-  const std::string name =
-      parameter.name.empty() ? cat("argument ", parameter.index) : cat("'", parameter.name, "'");
-  std::string offset = cat("offset ", elements(address), " from ", name);
+  std::string offset = offset_from(parameter, argument, address, bytes);
   if (argument.storage.begin == argument.storage.end) return offset;
   return cat(offset, ", whose storage holds offsets ", elements(argument.storage.begin), " to ",
              elements(argument.storage.end) - 1);
@@ -83,6 +88,20 @@ Provenance Provenances::of(const Value& pointer) const {
   return provenance;
 }
 
+const Value* nearest_parameter(const Provenance& provenance, const Launch& launch, uint64_t address) {
+  const auto nearest = std::ranges::min_element(provenance.parameters, {}, [&](const Value* parameter) {
+    const uint64_t base = launch.arguments[parameter->index].bits;
+    return std::min(address - base, base - address);
+  });
+  return nearest == provenance.parameters.end() ? nullptr : *nearest;
+}
+
+std::string describe_element(const Provenance& provenance, const Launch& launch, uint64_t address) {
+  const Value* nearest = provenance.from_integer ? nullptr : nearest_parameter(provenance, launch, address);
+  if (nearest == nullptr) return cat("address 0x", std::hex, address);
+  return offset_from(*nearest, launch.arguments[nearest->index], address, bytes_of(nearest->type.scalar));
+}
+
 Storage Bounds::find(const Worker& worker, const Op& op, const Provenance& provenance, uint64_t address,
                      int bytes) {
   const std::vector<Argument>& arguments = worker.launch.arguments;
@@ -94,18 +113,12 @@ Storage Bounds::find(const Worker& worker, const Op& op, const Provenance& prove
   }
 
   bool may_be_elsewhere = provenance.from_integer;
-  const Value* nearest = nullptr;
-  const auto distance = [&](const Value* parameter) {
-    const uint64_t base = arguments[parameter->index].bits;
-    return std::min(address - base, base - address);
-  };
-  for (const Value* parameter : provenance.parameters) {
+  for (const Value* parameter : provenance.parameters)
     may_be_elsewhere |= arguments[parameter->index].storage.end == 0;
-    if (nearest == nullptr || distance(parameter) < distance(nearest)) nearest = parameter;
-  }
   if (may_be_elsewhere)
     if (const auto pages = mapped_pages(address, bytes)) return *pages;
 
+  const Value* nearest = nearest_parameter(provenance, worker.launch, address);
   std::string what = op.has(kWrites) ? "store" : "load";
   if (op.has(kOrders)) what = "atomic";
   if (op.opcode == Opcode::InlineAsm || op.opcode == Opcode::VolatileAsm) what = "access";

@@ -25,6 +25,13 @@ class Provenances {
   std::vector<const Value*> sources_;                     ///< Parameters, and pointers made of integers.
 };
 
+/// Of the parameters that the address may come from, the one that points nearest to it. Null if there is
+/// none.
+const Value* nearest_parameter(const Provenance& provenance, const Launch& launch, uint64_t address);
+
+/// As "offset 12 from 'out'", in elements.
+std::string describe_element(const Provenance& provenance, const Launch& launch, uint64_t address);
+
 /// Checks the addresses of one access. They may lie in the storage of any argument. If the pointer may have
 /// been an integer, or its argument's storage is unknown, they may lie in any memory that the process has
 /// mapped.

@@ -14,6 +14,8 @@
 #include <thread>
 
 #include "cpu/program.h"
+#include "cpu/races.h"
+#include "cpu/tensor_views.h"
 
 namespace tilewright::cpu {
 namespace {
@@ -47,8 +49,11 @@ size_t usable_cores() {
 /// The threads of one launch. The launching thread is one of them.
 class Crew {
  public:
-  Crew(const Program& program, const Launch& launch, int64_t programs)
-      : program_(program), launch_(launch), programs_(programs) {}
+  Crew(const Program& program, const Launch& launch, const Observation& observation)
+      : program_(program),
+        launch_(launch),
+        observation_(observation),
+        programs_(launch.grid[0] * launch.grid[1] * launch.grid[2]) {}
 
   void run() {
     if (static_cast<double>(program_.elements) * static_cast<double>(programs_) >= kElementsForThreads)
@@ -99,11 +104,16 @@ class Crew {
           static_cast<std::byte*>(operator new (program_.memory_bytes, std::align_val_t{kAlignment})));
       worker.memory = memory.get();
       const Grid& grid = launch_.grid;
+      const auto observer = observation_.make_observer ? observation_.make_observer() : nullptr;
+      worker.observer = observer.get();
+      worker.prints = observation_.prints;
       while ((worker.number = next_++) < programs_) {
+        if (observation_.order == Observation::Order::Backward) worker.number = programs_ - 1 - worker.number;
         worker.id = {worker.number % grid[0], worker.number / grid[0] % grid[1],
                      worker.number / grid[0] / grid[1]};
         tick(worker);
         for (const Step& step : program_.steps) step(worker);
+        if (observer) observer->end_program(worker);
       }
     } catch (const Stopped&) {
       worker.stop_waiting();
@@ -133,7 +143,7 @@ class Crew {
   }
 
   void use_all_cores() {
-    if (std::exchange(uses_all_cores_, true)) return;
+    if (std::exchange(uses_all_cores_, true) || observation_.order != Observation::Order::Any) return;
     const std::lock_guard lock(mutex_);
     const int64_t spare_programs = programs_ - std::max<int64_t>(next_, 1);
     for (int64_t i = std::min(static_cast<int64_t>(usable_cores()) - 1, spare_programs); i > 0; --i)
@@ -153,6 +163,7 @@ class Crew {
 
   const Program& program_;
   const Launch& launch_;
+  const Observation& observation_;
   const int64_t programs_;
   std::atomic<int64_t> next_ = 0;
   std::atomic<int64_t> failed_program_ = kNoFailure;  ///< -1 if the launch was interrupted.
@@ -168,6 +179,10 @@ class Crew {
   size_t stalled_ = 0;
   std::exception_ptr failure_;
 };
+
+void run_program(const Program& program, const Launch& launch, const Observation& observation) {
+  Crew(program, launch, observation).run();
+}
 
 void Worker::tick() { crew.tick(*this); }
 
@@ -194,7 +209,7 @@ Executor::Executor(const Kernel& kernel)
 
 size_t Executor::parameter_count() const { return program_->kernel.body->arguments.size(); }
 
-void Executor::run(const Launch& launch) const {
+int64_t Executor::count_programs(const Launch& launch) const {
   const Kernel& kernel = program_->kernel;
   if (launch.arguments.size() != kernel.body->arguments.size())
     throw UserError(cat(kernel.name, " takes ", kernel.body->arguments.size(), " arguments, not ",
@@ -204,7 +219,20 @@ void Executor::run(const Launch& launch) const {
     if (extent < 0 || extent > INT32_MAX || __builtin_mul_overflow(programs, extent, &programs))
       throw UserError(
           cat("the grid (", launch.grid[0], ", ", launch.grid[1], ", ", launch.grid[2], ") is out of range"));
-  if (programs > 0) cpu::Crew(*program_, launch, programs).run();
+  return programs;
+}
+
+void Executor::run(const Launch& launch) const {
+  if (count_programs(launch) > 0) cpu::run_program(*program_, launch);
+}
+
+std::optional<std::string> Executor::run(const Launch& launch, const Checks& checks) const {
+  const int64_t programs = count_programs(launch);
+  if (programs > 0 && !checks.views.empty()) cpu::check_views(*program_, launch, checks.views);
+  if (programs > 1 && checks.races && !cpu::may_synchronize(*program_, launch))
+    return cpu::run_checking_races(*program_, launch, checks.is_dry);
+  if (!checks.is_dry) run(launch);
+  return std::nullopt;
 }
 
 void execute(const Kernel& kernel, const Launch& launch) { Executor(kernel).run(launch); }

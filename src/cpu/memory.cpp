@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cmath>
 
+#include "cpu/observer.h"
 #include "ir/builder.h"
 #include "ir/floats.h"
 
@@ -170,6 +171,37 @@ void store_view(Worker& worker, const Access& access) {
   worker.stop_waiting();
 }
 
+// ---- For checks ----
+
+void show_to_observer(Worker& worker, const Access& access) {
+  const Op& op = access.op;
+  const int bytes = access.data.element_bytes();
+  std::vector<Run> runs;
+  Run run;
+  const auto add = [&](const std::byte* element) {
+    const auto address = reinterpret_cast<uint64_t>(element);
+    if (address != run.address + run.bytes) {
+      if (run.bytes != 0) runs.push_back(run);
+      run = {address, 0};
+    }
+    run.bytes += bytes;
+  };
+  if (op.opcode == Opcode::LoadView || op.opcode == Opcode::StoreView) {
+    visit_view(worker, access, [&](int64_t, const std::byte* element) {
+      if (element != nullptr) add(element);
+    });
+  } else {
+    Bounds bounds(worker, op, access.provenance, bytes);
+    const auto* pointers = worker.at<uint64_t>(access.buffers.in[0]);
+    const auto* mask = worker.at<uint8_t>(access.buffers.in[op.has(kWrites) ? 2 : 1]);
+    const bool has_mask = op.opcode != Opcode::AtomicCas;
+    for (int64_t i = 0, count = access.data.elements(); i < count; ++i)
+      if (!has_mask || mask[i] != 0) add(bounds.check(pointers[i]));
+  }
+  if (run.bytes != 0) runs.push_back(run);
+  worker.observer->see(worker, op, runs);
+}
+
 }  // namespace
 
 Step memory_step(const Op& op, const Buffers& buffers, Provenance provenance) {
@@ -189,6 +221,7 @@ Step memory_step(const Op& op, const Buffers& buffers, Provenance provenance) {
     }
   });
   return [run, access = Access{op, buffers, std::move(provenance), data->type}](Worker& worker) {
+    if (worker.observer != nullptr && worker.observer->watches(access.op)) show_to_observer(worker, access);
     run(worker, access);
   };
 }

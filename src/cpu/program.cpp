@@ -260,7 +260,7 @@ class Planner {
         return shape_step(op, buffers);
       case Load: case Store: case AtomicRmw: case AtomicCas: case AtomicLoad: case AtomicStore:
       case LoadView: case StoreView:
-        return memory_step(op, buffers, provenances_.of(*op.operands[0]));
+        return memory_step(op, buffers, program_.accesses[&op] = provenances_.of(*op.operands[0]));
       // clang-format on
       case MakeView: return view_step(op, buffers);
       case Dot: return dot_step(op, buffers);
@@ -273,7 +273,10 @@ class Planner {
       case Prefetch: return [](Worker&) {};
       case Barrier: return [](Worker&) { std::atomic_thread_fence(std::memory_order_seq_cst); };
       case Assert: return assert_step(op, buffers);
-      case Print: return print_step(op, buffers);
+      case Print:
+        return [print = print_step(op, buffers)](Worker& worker) {
+          if (worker.prints) print(worker);
+        };
       default: break;
     }
     if (op.has(kElementwise)) return elementwise_step(op, buffers);

@@ -1,7 +1,7 @@
 // program.h: a kernel as a list of steps.
 #pragma once
 
-#include "cpu/step.h"
+#include "cpu/observer.h"
 
 namespace tilewright::cpu {
 
@@ -13,8 +13,11 @@ struct Program {
   std::vector<Step> steps;
   size_t memory_bytes = 0;  ///< What a worker needs for all buffers.
   int64_t elements = 0;     ///< Of all results together, as a rough measure of the work in one program.
+  std::unordered_map<const Op*, Provenance> accesses;  ///< To global memory, but for those of asm.
 };
 
 Program make_program(const Kernel& kernel);
+
+void run_program(const Program& program, const Launch& launch, const Observation& observation = {});
 
 }  // namespace tilewright::cpu

@@ -16,6 +16,7 @@ namespace tilewright::cpu {
 using Offset = size_t;
 
 class Crew;
+class Observer;
 
 /// One thread, and the program that it is running.
 struct Worker {
@@ -28,6 +29,8 @@ struct Worker {
   unsigned ticks = 0;
   int64_t idle_polls = 0;  ///< Trips of a waiting loop since the program last changed global memory.
   bool stalled = false;
+  Observer* observer = nullptr;
+  bool prints = true;
 
   template <class T = std::byte>
   T* at(Offset offset) const {

@@ -66,7 +66,7 @@ class Launcher(_C.Launcher):
         if metadata.tw_backend == "cpu":
             return _C.Variant.on_cpu(function.binary.decode())
         if metadata.tw_backend == "sim":
-            return _C.Variant.in_simulator(function.binary, metadata.tw_plan)
+            return _C.Variant.in_simulator(function.binary, metadata.tw_plan, metadata.tw_prepared)
         if metadata.tw_backend == "tileir":
             return tileir.load_variant(metadata, function, ordinal)
         cooperative, dependent = bool(metadata.launch_cooperative_grid), bool(metadata.launch_pdl)
