@@ -62,6 +62,17 @@ class NativeProgram:
     remarks: list[dict[str, Any]]
     def report(self) -> dict[str, Any]: ...
 
+def judge_launch(
+    ir: str,
+    options: NativeOptions,
+    signature: Sequence[Any],
+    grid: Sequence[int],
+    arguments: tuple[Any, ...],
+    integers: dict[int, bytes],
+    advises: bool,
+    /,
+) -> dict[str, Any]: ...
+
 class GuardCheck:
     def __init__(self, plan: Mapping[str, Any], signature: Sequence[Any]) -> None: ...
     def actual_grid(self, grid: Sequence[int], arguments: tuple[Any, ...]) -> list[int]: ...
@@ -218,7 +229,7 @@ class Variant:
     @staticmethod
     def on_cpu_with_guards(ir: str, plan: Mapping[str, Any], /) -> Variant: ...
     @staticmethod
-    def in_simulator(library: bytes, plan: Mapping[str, Any], /) -> Variant: ...
+    def in_simulator(library: bytes, plan: Mapping[str, Any], ir: str = "") -> Variant: ...
     @staticmethod
     def on_gpu(
         function: int,

@@ -9,6 +9,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+import triton.testing
 from torch.overrides import TorchFunctionMode
 from triton.runtime import driver
 
@@ -16,6 +17,7 @@ from tilewright import _settings
 
 _NAME = "CPU (standing in for a GPU)"
 _TOLD_THE_TRUTH = ("torch", "triton", "tilewright")
+_PRODUCTS = (torch.matmul, torch.mm, torch.bmm, torch.Tensor.matmul, torch.Tensor.__matmul__)
 
 
 class _Event:
@@ -101,6 +103,9 @@ class _OnCpu(TorchFunctionMode):
         if _is_cuda(kwargs.get("device")):
             self._notice.give()
             kwargs = kwargs | {"device": "cpu"}
+        # As on a GPU, the sums are in float32. Few CPUs multiply halves themselves at any speed.
+        if func in _PRODUCTS and not kwargs and all(getattr(x, "dtype", None) == torch.half for x in args):
+            return func(*(x.float() for x in args)).half()
         return func(*args, **kwargs)
 
 
@@ -121,6 +126,18 @@ class _Cuda:
         setattr(self._real, name, value)
 
 
+def _time_one_call(
+    call: Callable[[], object], *_: object, quantiles: Any = None, return_mode: str = "", **__: object
+) -> Any:
+    """Stands for `do_bench`."""
+    began = time.perf_counter()
+    call()
+    milliseconds = (time.perf_counter() - began) * 1e3
+    if len(quantiles or ()) > 1 or return_mode == "all":
+        return [milliseconds] * len(quantiles or [0])
+    return milliseconds
+
+
 @contextlib.contextmanager
 def cpu_for_cuda() -> Iterator[None]:
     notice = _Notice()
@@ -128,8 +145,15 @@ def cpu_for_cuda() -> Iterator[None]:
     def set_default_device(device: Any, real: Any = torch.set_default_device) -> None:
         real("cpu" if _is_cuda(device) else device)
 
+    def get_active_torch_device() -> torch.device:
+        if _is_asked_by_script():
+            notice.give()
+        return torch.device("cpu")
+
     with (
         _OnCpu(notice),
+        mock.patch.object(driver.active, "get_active_torch_device", get_active_torch_device),
+        mock.patch.multiple(triton.testing, do_bench=_time_one_call, do_bench_cudagraph=_time_one_call),
         mock.patch.object(torch, "cuda", _Cuda(torch.cuda, notice)),
         mock.patch.object(torch, "set_default_device", set_default_device),
     ):

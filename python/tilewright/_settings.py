@@ -75,6 +75,14 @@ def log_file() -> str | None:
     return path("TILEWRIGHT_LOG") or None
 
 
+KERNEL_TIMES = "TILEWRIGHT_KERNEL_TIMES"
+
+
+def kernel_times_folder() -> str:
+    """`tilewright compare` sets it for the program that it runs."""
+    return os.environ.get(KERNEL_TIMES, "")
+
+
 def fallback(backend: str) -> bool:
     return flag("TILEWRIGHT_FALLBACK") or (backend == "tileir" and flag("TRITON_TILEIR_RUNTIME_FALLBACK"))
 

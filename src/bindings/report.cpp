@@ -4,10 +4,17 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/string.h>
 
+#include <cmath>
+#include <cstring>
 #include <ranges>
 
+#include "bindings/host_checks.h"
+#include "bindings/interrupt.h"
 #include "bindings/signature.h"
+#include "ir/text.h"
 #include "launch/check_plan.h"
+#include "plan_launch.h"
+#include "report/advice.h"
 
 namespace tilewright::python {
 namespace {
@@ -51,6 +58,17 @@ void list_fields(const Report& report, auto field) {
   field("shared_limit", report.shared_limit), field("loops", report.loops);
 }
 
+void list_fields(const Advice& advice, auto field) {
+  field("kind", advice.kind), field("text", advice.text), field("gain", advice.gain);
+}
+
+void list_fields(const Verdict& verdict, auto field) {
+  const Forecast& time = verdict.forecast;
+  field("microseconds", time.microseconds), field("roofline_microseconds", time.roofline_microseconds);
+  field("bound", time.bound), field("programs", std::llround(time.programs)), field("sms", time.sms);
+  field("is_guess", time.is_guess), field("advice", verdict.advice);
+}
+
 template <class T>
 nb::object as_data(const T& value) {
   if constexpr (std::is_arithmetic_v<T>) {
@@ -70,6 +88,49 @@ nb::object as_data(const T& value) {
     list_fields(value, field);
     return dict;
   }
+}
+
+/// Also gives the pointers among the arguments.
+Pointers read_launch(const Signature& signature, const nb::tuple& arguments, Launch& launch) {
+  Pointers pointers = signature.read(items_of(arguments), launch.arguments);
+  for (const PointerSource& pointer : pointers)
+    launch.arguments[pointer.parameter].storage =
+        storage_of(pointer.object, launch.arguments[pointer.parameter].bits);
+  return pointers;
+}
+
+/// `integers` has copies of the storages that may hold indices or lengths, by address.
+nb::object judge(const std::string& ir, const NativeOptions& options, nb::handle signature, const Grid& grid,
+                 const nb::tuple& arguments, const nb::dict& integers, bool advises) {
+  Launch launch{grid};
+  const Pointers pointers = read_launch(Signature(signature), arguments, launch);
+  LaunchData data{std::vector<double>(launch.arguments.size())};
+  for (const auto& [parameter, view] : views_of(pointers)) {
+    int64_t span = view.element_bytes;
+    for (const auto& [size, stride] : view.axes) span += (size - 1) * stride;
+    data.spans[parameter] = static_cast<double>(std::max<int64_t>(span, 0));
+  }
+  const auto copies = std::make_shared<std::map<uint64_t, std::string, std::greater<>>>();
+  for (const auto& [address, copy] : integers) {
+    const auto bytes = nb::cast<nb::bytes>(copy);
+    copies->emplace(nb::cast<uint64_t>(address), std::string(bytes.c_str(), bytes.size()));
+  }
+  data.read = [copies](uint64_t address, int bytes) -> std::optional<uint64_t> {
+    const auto copy = copies->lower_bound(address);
+    if (copy == copies->end() || address - copy->first + bytes > copy->second.size()) return std::nullopt;
+    uint64_t bits = 0;
+    std::memcpy(&bits, copy->second.data() + (address - copy->first), bytes);
+    return bits;
+  };
+  const Verdict verdict = [&] {
+    const nb::gil_scoped_release unlocked;
+    return interruptibly([=] {
+      const Kernel kernel = parse_kernel(ir, "<tile IR>");
+      internal_check(launch.arguments.size() == kernel.body->arguments.size(), "the signature does not fit");
+      return judge_launch(kernel, options, launch, data, plan_launch, advises);
+    });
+  }();
+  return as_data(verdict);
 }
 
 class GuardCheck {
@@ -98,11 +159,8 @@ class GuardCheck {
 
  private:
   Launch read(const Grid& grid, const nb::tuple& arguments) const {
-    Launch launch;
-    launch.grid = grid;
-    for (const PointerSource& pointer : signature_.read(items_of(arguments), launch.arguments))
-      launch.arguments[pointer.parameter].storage =
-          storage_of(pointer.object, launch.arguments[pointer.parameter].bits);
+    Launch launch{grid};
+    read_launch(signature_, arguments, launch);
     internal_check(launch.arguments.size() == plan_.parameters.size(), "the signature does not fit the plan");
     return launch;
   }
@@ -120,6 +178,7 @@ void bind_guard_check(nb::module_& module) {
       .def(nb::init<nb::handle, nb::handle>(), "plan"_a, "signature"_a)
       .def("actual_grid", &GuardCheck::actual_grid, "grid"_a, "arguments"_a)
       .def("failed", &GuardCheck::failed, "grid"_a, "arguments"_a);
+  module.def("judge_launch", judge);
 }
 
 }  // namespace tilewright::python

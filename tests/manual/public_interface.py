@@ -18,7 +18,15 @@ from tilewright._cli.main import make_parser
 ROOT = Path(__file__).parents[2]
 
 # Tilewright sets these for itself.
-INTERNAL = {"TILEWRIGHT_LOG_COUNTER", "tw_auto", "tw_denied", "tw_open", "tw_stock_block", "tw_trial"}
+INTERNAL = {
+    "TILEWRIGHT_KERNEL_TIMES",
+    "TILEWRIGHT_LOG_COUNTER",
+    "tw_auto",
+    "tw_denied",
+    "tw_open",
+    "tw_stock_block",
+    "tw_trial",
+}
 
 
 def _signature(function):

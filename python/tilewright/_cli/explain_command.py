@@ -1,4 +1,4 @@
-"""Show what the native backend makes of a script's kernels, or of one kernel file, with or without a GPU."""
+"""Predict each kernel's time, say what to change, and show what the compiler did. It needs no GPU."""
 
 import argparse
 import sys
@@ -25,7 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_json_argument(parser)
     script = parser.add_argument_group("for a script")
     script.add_argument("--kernel", metavar="NAME", help="explain only the kernel of this name")
-    script.add_argument("--no-launch", action="store_true", help="run no kernel: outputs stay unwritten")
+    script.add_argument(
+        "--all",
+        action="store_true",
+        help="report every kernel in full, and an autotuner's losing configs too",
+    )
+    script.add_argument(
+        "--measure", action="store_true", help="also time each kernel on the GPU, and under stock Triton"
+    )
+    script.add_argument(
+        "--no-launch", action="store_true", help="run no kernel, and skip the script's asserts"
+    )
     script.add_argument(
         "--args", nargs=argparse.REMAINDER, default=[], help="all the rest goes to the script"
     )
@@ -69,8 +79,10 @@ def _explain_kernel_file(arguments: argparse.Namespace) -> Kernels:
     from tilewright._explain.variant import Variant
     from tilewright._plugin.options import Options
 
-    if arguments.kernel or arguments.no_launch or arguments.args:
-        raise UserError("--kernel, --no-launch and --args are for a script, whose name must end in .py")
+    if arguments.kernel or arguments.all or arguments.measure or arguments.no_launch or arguments.args:
+        raise UserError(
+            "--kernel, --all, --measure, --no-launch and --args are for a script, whose name must end in .py"
+        )
     given: dict[str, Any] = {"arch": f"sm{_settings.target()}", **given_options(arguments)}
     options = Options(**given)
     name = display_name(arguments.file)
@@ -87,18 +99,30 @@ def _explain_script(arguments: argparse.Namespace) -> tuple[Kernels, str | None]
     if not script.is_file():
         raise UserError(f"cannot read {display_name(arguments.file)}: there is no such file")
 
-    from tilewright._explain.launches import Watcher
+    from tilewright._explain.launches import Request, Watcher
     from tilewright._explain.script import run_script
     from tilewright._plugin.selection import has_gpu
 
-    watcher = Watcher(given_options(arguments), arguments.kernel, launch=not arguments.no_launch)
+    overrides = given_options(arguments)
+    if arguments.measure and (arguments.no_launch or overrides):
+        raise UserError(
+            "--measure times the script's own launches, so it takes no --no-launch or compiler option"
+        )
+    if arguments.measure and not has_gpu():
+        raise UserError("--measure needs a GPU, and torch sees none. Without it, the times are predicted")
+    watcher = Watcher(
+        Request(overrides, arguments.kernel, not arguments.no_launch, arguments.measure, arguments.all)
+    )
     with tilewright.backend("native" if has_gpu() else "cpu"), watcher.watching():
-        script_error = run_script(script, arguments.args, on_cpu=not has_gpu())
+        script_error = run_script(
+            script, arguments.args, on_cpu=not has_gpu(), checks=not arguments.no_launch
+        )
 
     if watcher.names and arguments.kernel not in (None, *watcher.names) and not script_error:
         names = ", ".join(dict.fromkeys(watcher.names))
         raise UserError(f"the script launched no kernel named {arguments.kernel!r}, only: {names}")
-    return [variant.describe() for variant in watcher.variants], script_error
+    costliest_first = sorted(watcher.variants, key=lambda variant: -variant.microseconds)
+    return [variant.describe() for variant in costliest_first], script_error
 
 
 def _present(arguments: argparse.Namespace, name: str, kernels: Kernels, script_error: str | None) -> None:
@@ -111,9 +135,9 @@ def _present(arguments: argparse.Namespace, name: str, kernels: Kernels, script_
         if arguments.html != "-":
             print(f"Wrote {display_name(arguments.html)}", file=sys.stderr)
     elif not arguments.json:
-        from tilewright._explain import terminal
+        from tilewright._explain import terminal, wording
 
-        terminal.show(kernels)
+        terminal.show(kernels, len(kernels) if arguments.all or arguments.kernel else wording.FULL_REPORTS)
 
 
 def _nothing_to_show(name: str, kernels: Kernels) -> str | None:

@@ -2,7 +2,9 @@
 
 import argparse
 import os
+import shutil
 import sys
+import textwrap
 from collections.abc import Sequence
 
 import tilewright
@@ -10,6 +12,7 @@ from tilewright._cli import (
     assemble,
     bench_command,
     cache_command,
+    compare_command,
     compile_command,
     conformance,
     demo,
@@ -29,34 +32,50 @@ from tilewright._cli.output import BAD_INPUT, FAILED
 
 # These modules import torch and Triton only in `run`, so that `--help` answers at once.
 _COMMANDS = {
-    "demo": demo,
-    "doctor": doctor,
-    "run": run_command,
-    "explain": explain_command,
-    "record": record_command,
-    "bench": bench_command,
-    "study": study_command,
-    "replay": replay_command,
-    "cache": cache_command,
-    "compile": compile_command,
-    "assemble": assemble,
-    "inspect": inspect_command,
-    "opt": opt,
-    "conformance": conformance,
-    "fuzz": fuzz_command,
-    "translate": translate_command,
-    "validate": validate_command,
+    "get started": {"demo": demo, "doctor": doctor, "run": run_command},
+    "make kernels faster": {
+        "explain": explain_command,
+        "compare": compare_command,
+        "bench": bench_command,
+        "study": study_command,
+    },
+    "check what ran": {"record": record_command, "replay": replay_command, "inspect": inspect_command},
+    "deploy": {"compile": compile_command, "assemble": assemble, "cache": cache_command},
+    "port cuTile to Julia": {"translate": translate_command, "validate": validate_command},
+    "work on the compiler": {"opt": opt, "fuzz": fuzz_command, "conformance": conformance},
 }
 
 
+def _command_list() -> str:
+    """argparse can only list them under one heading."""
+    width = shutil.get_terminal_size().columns - 2
+    lines = []
+    for purpose, modules in _COMMANDS.items():
+        lines += ["", f"{purpose}:"]
+        for name, module in modules.items():
+            first = f"  {name:<13}"
+            lines += textwrap.wrap(
+                module.__doc__ or "", max(width, 40), initial_indent=first, subsequent_indent=" " * len(first)
+            )
+    return "\n".join(lines)
+
+
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="tilewright", description="A tile compiler that plugs into Triton.")
+    parser = argparse.ArgumentParser(
+        prog="tilewright",
+        description="A tile compiler that plugs into Triton. To use it: TILEWRIGHT=1 python train.py\n"
+        + _command_list(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"tilewright {tilewright.__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    commands = parser.add_subparsers(
+        required=True, metavar="COMMAND", help="one of those above. Each has its own --help"
+    )
+    for modules in _COMMANDS.values():
+        for name, module in modules.items():
+            command = commands.add_parser(name, description=module.__doc__)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
     return parser
 
 

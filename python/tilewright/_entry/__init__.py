@@ -5,6 +5,8 @@ Triton wants a compiler and a driver from it, and gets two that never match. The
 everyone, so the variables are checked later, at the first launch.
 """
 
+import importlib
+
 from tilewright import _settings
 from tilewright._errors import UserError
 from tilewright._imports import after_import
@@ -37,3 +39,5 @@ def refuse_a_late_variable() -> None:
 
 if _requested or _settings.log_file():
     after_import("triton", _install)
+if _settings.kernel_times_folder():
+    after_import("triton", lambda: importlib.import_module("tilewright._compare.profiling").install())

@@ -1,6 +1,7 @@
 """Runs a user's script as Python would, with its output kept off ours."""
 
 import contextlib
+import functools
 import os
 import runpy
 import sys
@@ -8,6 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from tilewright._cpu_for_cuda import cpu_for_cuda
 from tilewright._errors import InternalError
@@ -27,11 +29,19 @@ def run_as_main(
 
 
 def run_script(
-    script: Path, arguments: Sequence[str], on_cpu: bool, then: Callable[[dict[str, Any]], object] = id
+    script: Path,
+    arguments: Sequence[str],
+    on_cpu: bool,
+    then: Callable[[dict[str, Any]], object] = id,
+    checks: bool = True,
 ) -> str | None:
     """Gives the reason if the script did not end well."""
     try:
-        with _output_to_stderr(), cpu_for_cuda() if on_cpu else contextlib.nullcontext():
+        with (
+            _output_to_stderr(),
+            cpu_for_cuda() if on_cpu else contextlib.nullcontext(),
+            contextlib.nullcontext() if checks else _without_checks(),
+        ):
             run_as_main(script, arguments, then)
     except SystemExit as stop:
         return f"{script}: the script exited with {stop.code!r}" if stop.code else None
@@ -40,6 +50,21 @@ def run_script(
     except Exception as error:
         return _describe(error, script)
     return None
+
+
+@contextlib.contextmanager
+def _without_checks() -> Iterator[None]:
+    """For a script whose kernels do not run. It loses its asserts, as under `python -O`."""
+    print(
+        "tilewright: no kernel runs, so the script's asserts are skipped and its figures are void.",
+        file=sys.stderr,
+    )
+    with (
+        mock.patch.object(runpy, "compile", functools.partial(compile, optimize=1), create=True),
+        mock.patch("torch.testing.assert_close", lambda *_, **__: None),
+        mock.patch("triton.testing.assert_close", lambda *_, **__: None),
+    ):
+        yield
 
 
 def _describe(error: Exception, script: Path) -> str:

@@ -15,12 +15,22 @@ _SHADES = {"tensor": ("█▓", "green"), "arithmetic": ("▒░", "blue"), "spe
 _MEMORY_BAR = 24
 
 
-def show(kernels: Sequence[Data]) -> None:
+def show(kernels: Sequence[Data], in_full: int) -> None:
+    """After the first `in_full` kernels, only those with advice or a refusal get more than their row."""
     console = Console(highlight=False)
+    is_judged = any(kernel.get("verdict") for kernel in kernels)
     with console.capture() as capture:
-        for kernel in kernels:
-            _show_kernel(console, kernel)
+        if len(kernels) > 1 and is_judged:
+            console.print(_overview(kernels))
             console.print()
+        for index, kernel in enumerate(kernels):
+            if index < in_full or kernel["refusal"] or wording.advice(kernel):
+                _show_kernel(console, kernel, index < in_full)
+                console.print()
+        if len(kernels) > in_full:
+            console.print(_text("For all of another kernel's report, add --kernel NAME or --all.", "dim"))
+        if is_judged:
+            console.print(_text(wording.FORECAST, "dim"))
     # Tables pad their lines with spaces. And a terminal that is not UTF-8 must still get the text.
     text = "\n".join(line.rstrip(" ") for line in capture.get().rstrip().split("\n"))
     print(text.encode(console.encoding, errors="replace").decode(console.encoding))
@@ -46,12 +56,47 @@ def _grid(rows: Iterable[Sequence[Text | str]], right: Sequence[int] = ()) -> Ta
     return table
 
 
-def _show_kernel(console: Console, kernel: Data) -> None:
-    console.rule(_text(kernel["name"], "bold"), align="left")
-    for line in filter(None, (wording.settings(kernel), wording.use(kernel))):
+def _overview(kernels: Sequence[Data]) -> Table:
+    def row(kernel: Data) -> list[str]:
+        if not (verdict := kernel.get("verdict")):
+            return [kernel["title"], str(kernel["launches"]), "", "", "not compiled", ""]
+        total, share = wording.duration(kernel["total_microseconds"]), wording.share(kernel, kernels)
+        gain = "".join(f"{advice['gain']:.1f}x" for advice in verdict["advice"][:1])
+        return [kernel["title"], str(kernel["launches"]), total, share, wording.bound(verdict), gain]
+
+    titles = ("Kernel", "Launches", "Predicted", "Share", "Bound by", "Best edit")
+    return _grid([[_text(title, "bold") for title in titles], *map(row, kernels)], right=[1, 2, 3, 5])
+
+
+def _show_verdict(console: Console, kernel: Data) -> None:
+    for sentence in wording.verdict(kernel):
+        console.print(_text(sentence, "bold"))
+    rows = [
+        (
+            f"{rank}.",
+            _text(f"{each['gain']:.1f}x", "bold yellow"),
+            _text(wording.place(each), "dim"),
+            each["text"],
+        )
+        for rank, each in enumerate(wording.advice(kernel), 1)
+    ]
+    if rows:
+        _section(console, "What to change, and the predicted gain", _grid(rows, right=[1]))
+    elif kernel.get("verdict"):
+        console.print("No edit is predicted to gain.")
+    if kernel.get("verdict"):
+        console.print()
+
+
+def _show_kernel(console: Console, kernel: Data, in_full: bool) -> None:
+    console.rule(_text(kernel["title"], "bold"), align="left")
+    _show_verdict(console, kernel)
+    name = kernel["name"] if kernel["name"] != kernel["title"] else ""
+    for line in filter(None, (name, wording.settings(kernel), wording.use(kernel))):
         console.print(_text(line))
     if kernel["refusal"]:
         console.print(_text(f"Not compiled by the native backend: {kernel['refusal']}", "red"))
+    if kernel["refusal"] or not in_full:
         return
     console.print(_resources(kernel))
     for remark in kernel["ptxas_remarks"]:

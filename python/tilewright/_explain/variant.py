@@ -8,6 +8,7 @@ from typing import Any
 
 from tilewright import _C
 from tilewright._explain.sources import excerpts
+from tilewright._kernel_names import readable_name
 from tilewright._plugin.options import Options
 from tilewright._plugin.stages import best_plan
 from tilewright._techniques import TECHNIQUES
@@ -32,6 +33,10 @@ class Variant:
     """Those of more special variants, which sent launches here."""
     launches: int = 0
     grid: list[int] | None = None
+    verdict: Data | None = None
+    """On the launch that is predicted to take longest."""
+    microseconds: float = 0.0
+    """Predicted, for all of its launches."""
 
     @classmethod
     def of(cls, name: str, options: Options) -> "Variant":
@@ -56,6 +61,7 @@ class Variant:
         """If the input is IR, places may be in its own text."""
         data: Data = {
             "name": self.name,
+            "title": readable_name(self.name),
             "constants": self.constants,
             "options": self.options,
             "denied": self.denied,
@@ -69,8 +75,13 @@ class Variant:
         remarks = _without_repeats(sorted([*self.program.remarks, *report["accesses"]], key=_place))
         steps = [step for loop in report["loops"] for step in loop["steps"]]
         guards = _guards(self.failed_guards, failed=True) + _guards(plan["guards"], failed=False)
-        places = map(_place, [report, *remarks, *guards, *report["memory"], *report["loops"], *steps])
+        advice = self.verdict["advice"] if self.verdict else []
+        places = map(
+            _place, [report, *advice, *remarks, *guards, *report["memory"], *report["loops"], *steps]
+        )
         return data | {
+            "verdict": self.verdict,
+            "total_microseconds": self.microseconds,
             "threads": plan["threads"],
             "registers": self.assembled["tw_registers"],
             "spill_bytes": self.assembled["tw_spill_bytes"],

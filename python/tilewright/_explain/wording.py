@@ -1,6 +1,7 @@
 """The phrases that the terminal and the page share."""
 
 import unicodedata
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -10,6 +11,22 @@ Data = dict[str, Any]
 
 STEPS = "What each group of warps does in a pass, in order, on its share of each tile"
 MODELLED = "These are the cost model's figures, for one block alone on an SM, whose tiles all arrive in time."
+
+
+FORECAST = "Times are predicted for an H200 with a cold L2, and are often a fifth off."
+FULL_REPORTS = 5
+"""Of more kernels than this, the terminal shows only the verdicts of the rest."""
+
+_BOUNDS = {
+    "memory": "memory bandwidth",
+    "l2": "L2 bandwidth",
+    "tensor": "the tensor cores",
+    "arithmetic": "arithmetic outside the tensor cores",
+    "shared": "the bandwidth of shared memory and L1",
+    "latency": "the latency of its loads",
+    "atomics": "its atomics",
+    "launch": "the cost of a launch",
+}
 
 
 def printable(text: str) -> str:
@@ -26,6 +43,49 @@ def place(located: Data) -> str:
 
 def size(count: int) -> str:
     return f"{count} B" if count < 1024 else f"{count / 1024:.1f} KiB".replace(".0 ", " ")
+
+
+def duration(microseconds: float) -> str:
+    if microseconds < 1e3:
+        return f"{microseconds:.{0 if microseconds >= 100 else 1}f} µs"
+    return f"{microseconds / 1e3:.2f} ms" if microseconds < 1e6 else f"{microseconds / 1e6:.2f} s"
+
+
+def bound(verdict: Data) -> str:
+    return (
+        _BOUNDS.get(verdict["bound"]) or f"too few programs ({verdict['programs']} for {verdict['sms']} SMs)"
+    )
+
+
+def verdict(kernel: Data) -> list[str]:
+    """Sentences. There are none for a kernel that was not launched."""
+    if not (judged := kernel.get("verdict")):
+        return []
+    which = ", for its longest launch" if kernel["launches"] > 1 and judged["shapes"] > 1 else ""
+    share = judged["roofline_microseconds"] / judged["microseconds"]
+    sentences = [
+        f"Predicted{which}: {duration(judged['microseconds'])}, {share:.0%} of the roofline. "
+        f"It is bound by {bound(judged)}."
+    ]
+    if judged["is_guess"]:
+        sentences.append("The length of a loop follows from data, so that time is a guess.")
+    if (measured := judged["measured"]) and measured["skipped"]:
+        sentences.append(f"Not measured, because {measured['skipped']}.")
+    elif measured:
+        ours, stock = measured["microseconds"], measured["stock_microseconds"]
+        rival = f"Stock Triton takes {duration(stock)}, {stock / ours:.2f} times as long." if stock else ""
+        sentences.append(f"Measured: {duration(ours)}. {rival or 'Stock Triton cannot run it.'}")
+    return sentences
+
+
+def advice(kernel: Data) -> list[Data]:
+    return list(kernel["verdict"]["advice"]) if kernel.get("verdict") else []
+
+
+def share(kernel: Data, kernels: Sequence[Data]) -> str:
+    """Of the time that all of them are predicted to take."""
+    whole = sum(each.get("total_microseconds", 0) for each in kernels)
+    return f"{kernel['total_microseconds'] / whole:.0%}" if kernel.get("verdict") else ""
 
 
 def settings(kernel: Data) -> str:
@@ -50,11 +110,12 @@ def use(kernel: Data) -> str:
 
 def conclusion(kernels: list[Data]) -> str:
     def those(what: str, chosen: list[Data]) -> list[str]:
-        return [f"{what}: {', '.join(dict.fromkeys(k['name'] for k in chosen))}."] if chosen else []
+        return [f"{what}: {', '.join(dict.fromkeys(k['title'] for k in chosen))}."] if chosen else []
 
     compiled = [kernel for kernel in kernels if not kernel["refusal"]]
     troubles = [
         *those("Not compiled by native", [kernel for kernel in kernels if kernel["refusal"]]),
+        *those("Could be faster with an edit", [kernel for kernel in compiled if advice(kernel)]),
         *those("Spills registers", [kernel for kernel in compiled if kernel["spill_bytes"]]),
         *those("Runs as a more general variant, since a guard failed", [k for k in compiled if _lacking(k)]),
     ]

@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from tilewright import _settings
 from tilewright._bench.suites import blocks, hand_written
 from tilewright._bench.workload import Config, Workload, randn, size_of
 
@@ -194,7 +195,8 @@ def _by_pointers(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, tiles: Seque
 
 def _by_descriptors(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> Workload:
     (M, K), N = a.shape, b.shape[1]
-    sms = torch.cuda.get_device_properties(0).multi_processor_count if a.is_cuda else 2
+    simulated = _settings.number("TILEWRIGHT_SIM_SMS", default=2, least=1)
+    sms = torch.cuda.get_device_properties(0).multi_processor_count if a.is_cuda else simulated
 
     def launch(BM: int, BN: int, BK: int, **options: int) -> object:
         boxes = ((a, [BM, BK]), (b, [BK, BN]), (c, [BM, BN]))

@@ -1,0 +1,36 @@
+"""A script's `triton.testing.perf_report` benchmarks, where the CPU stands in: they would take hours."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import triton.testing
+
+
+def _skip(mark: Any, *_: object, **__: object) -> None:
+    print(f"tilewright: skipped the benchmark {mark.fn.__name__}, which would time the CPU.", file=sys.stderr)
+
+
+def _call_at_middle_size(mark: Any, *_: object, **keywords: object) -> None:
+    print(f"tilewright: the benchmark {mark.fn.__name__} runs untimed, at its middle size.", file=sys.stderr)
+    for shown in ("show_plots", "print_data", "save_path", "return_df", "diff_col", "save_precision"):
+        keywords.pop(shown, None)
+    for bench in mark.benchmarks if isinstance(mark.benchmarks, list | tuple) else [mark.benchmarks]:
+        size = bench.x_vals[len(bench.x_vals) // 2]
+        sizes = size if isinstance(size, list | tuple) else [size] * len(bench.x_names)
+        for line in bench.line_vals:
+            mark.fn(
+                **dict(zip(bench.x_names, sizes, strict=True)),
+                **{bench.line_arg: line},
+                **bench.args,
+                **keywords,
+            )
+
+
+@contextlib.contextmanager
+def shortened_benchmarks(launches_once: bool) -> Iterator[None]:
+    """They are skipped, unless their launches are wanted."""
+    with mock.patch.object(triton.testing.Mark, "run", _call_at_middle_size if launches_once else _skip):
+        yield
