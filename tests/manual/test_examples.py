@@ -47,6 +47,8 @@ NOT_RUN = {
     "python benchmarks/libraries.py": "needs a GPU",
     "python benchmarks/translate_corpus.py": "needs a checkout of other kernels",
     "tilewright conformance": "needs a GPU and a checkout of Triton",
+    "tilewright compare": "needs a GPU",
+    "tilewright explain example.py --measure": "needs a GPU",
     "tilewright bench -o": "needs a GPU",
     "tilewright bench sweep": "needs a GPU",
     "tilewright bench mine.py": "needs a GPU. tests/bench runs that file on the CPU",
