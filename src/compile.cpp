@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/reach.h"
 #include "cuda/emit.h"
 #include "cuda/prelude.h"
 #include "grid/retile.h"
@@ -54,7 +55,9 @@ Kernel prepare(Kernel kernel, bool fuse) { return run_preparing_passes(std::move
 
 NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options) {
   if (options.sm < 80) throw Unsupported(cat("the native backend needs sm_80 or later, not sm_", options.sm));
-  return Retiling(kernel, options).compile(compile_tiles);
+  NativeProgram program = Retiling(kernel, options).compile(compile_tiles);
+  add_reaches(kernel, program.launch);
+  return program;
 }
 
 NativeProgram retile_only(const Kernel& kernel, const NativeOptions& options) {

@@ -16,6 +16,7 @@
 #include "lower/check_channels.h"
 #include "lower/defer_store.h"
 #include "lower/expand_loops.h"
+#include "lower/general_copies.h"
 #include "lower/make_persistent.h"
 #include "lower/order_memory.h"
 #include "lower/prefetch_loops.h"
@@ -71,12 +72,13 @@ void sweep(Compilation& c) {
 void raise_tiles(Compilation& c) {
   if (!c.team.roles || !c.decisions.adopt(kTma, c.kernel.location, std::nullopt)) return;
   const auto wanted = [&](const Op& op) {
-    if (std::ranges::count(c.loads, &op) == 0) return !c.team.epilogue && stores_accumulators(op);
+    if (std::ranges::count(c.loads, &op) == 0)
+      return !c.team.epilogue && stores_accumulators(op) && std::ranges::count(c.team.awaited, op.id) == 0;
     const Type& tile = op.result()->type;
     return tile.rank() == 2 && std::ranges::min(tile.shape) * tile.element_bytes() >= 32 &&
            std::ranges::min(tile.shape) >= 8;
   };
-  c.not_raised = raise_views(c.kernel, wanted, c.decisions.assumptions);
+  c.not_raised = raise_views(c.kernel, wanted, c.decisions.assumptions, true);
   sweep(c);
 }
 
@@ -163,6 +165,7 @@ constexpr std::array kNative{
     Pass{"split-roles", [](Compilation& c) { split_roles(c.kernel, c.schedule); }},
     Pass{"prefetch-loops", [](Compilation& c) { prefetch_loops(c.kernel, c.schedule); }},
     Pass{"carry-loads", [](Compilation& c) { carry_loads(c.kernel, c.team, c.decisions); }},
+    Pass{"test-copies", [](Compilation& c) { branch_around_hoped_copies(c.kernel, c.team.warps); }},
     // What overlaps what, within a program and then across programs.
     Pass{"choose-loops", [](Compilation& c) { c.schedule.loops = choose_loops(c.kernel, c.schedule, c.decisions); }},
     Pass{"expand-loops", expand},

@@ -53,11 +53,12 @@ std::optional<std::vector<Fit>> wrapped_lanes_are_dead(const Value& tile, const 
           fits.push_back(fit);
         }
       } else if (const Values destinations = destinations_of(use); !destinations.empty()) {
-        // A start that changes with the iteration names other lanes by the time the value is used.
+        // A start or limit that changes with the iteration names other lanes by the time the value is used.
         const auto left_behind = [&](int id) {
           return defined_inside(*forms.unknown(id).value, *op.enclosing());
         };
-        if (op.has(kTerminator) && wrap.start.mentions(left_behind)) return std::nullopt;
+        if (op.has(kTerminator) && (wrap.start.mentions(left_behind) || wrap.limit.mentions(left_behind)))
+          return std::nullopt;
         for (const Value* destination : destinations) pending.emplace_back(destination, axis);
       } else if (const auto next = carried_axis(use, axis)) {
         for (const auto& result : op.results) pending.emplace_back(result.get(), *next);

@@ -163,7 +163,7 @@ std::optional<std::vector<Guard>> Effects::separate(const Op& a, const Op& b, co
       if (x == y) return std::nullopt;
       const auto [low, high] = std::minmax(x, y);
       guards.push_back({Guard::Kind::Disjoint, -1, low, high, assumption,
-                        cat(a.location.prefix(), name(low), " and ", name(high), " do not share storage")});
+                        cat(a.location.prefix(), name(low), " and ", name(high), " do not overlap")});
     }
   }
   return guards;

@@ -192,7 +192,9 @@ std::optional<Form> IndexForms::expand(Value* value, const Axes& axes) {
 
 std::optional<Form> IndexForms::wrapped(Value* index, const std::optional<Form>& limit, const Axes& axes) {
   const auto form = integers(index, axes);
-  if (!form || !limit || limit->value.mentions([&](int id) { return varies(id); })) return std::nullopt;
+  if (!form || !limit ||
+      limit->value.mentions([&](int id) { return is_lane(id) || unknown(id).kind == Unknown::Kind::Vector; }))
+    return std::nullopt;
   const auto axis = lone_axis(form->value);
   if (!axis || bits_of(index->type.scalar) < 32) return std::nullopt;
   return joined(joined(*form, *limit, {}), {{}, {}, {{*axis, form->value - lane(*axis), limit->value}}},

@@ -63,7 +63,9 @@ const Op* loop_around(const Op& op) {
 bool in_loop(const Op& op) { return loop_around(op) != nullptr; }
 
 bool is_innermost_loop(const Op& loop) {
-  return std::ranges::none_of(all_ops(*loop.regions.back()), [](const Op* op) { return is_loop(*op); });
+  // A copy's general path does not count.
+  const auto is_inner_loop = [](const Op* op) { return is_loop(*op) && !op->enclosing()->flag("likely"); };
+  return std::ranges::none_of(all_ops(*loop.regions.back()), is_inner_loop);
 }
 
 Op* ancestor_in(const Block& block, Op& op) {

@@ -10,6 +10,7 @@
 #include "lower/make_persistent.h"
 #include "schedule/cost_model.h"
 #include "schedule/find_streams.h"
+#include "schedule/tile_stores.h"
 
 namespace tilewright {
 namespace {
@@ -109,7 +110,7 @@ class Allocator {
                 area.value};
       fixed_.push_back(area);
     }
-    if (op.opcode == Opcode::StoreView || op.opcode == Opcode::DeferStore) {
+    if (is_bulk_store(op)) {
       // Slots are used in turn, which a store of a single piece would put out of step.
       const Value* tile = op.operands.back();
       memory_.store_slots =

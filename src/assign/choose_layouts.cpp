@@ -8,6 +8,7 @@
 #include "assign/search_layouts.h"
 #include "layout/hardware_layouts.h"
 #include "schedule/tensor_cores.h"
+#include "schedule/tile_stores.h"
 
 namespace tilewright {
 namespace {
@@ -253,7 +254,25 @@ class Chooser {
     }
     // L1 keeps the rest of a sector for the next load, but a store of part of one goes to L2 by itself.
     const bool small = other->layout.register_count() <= 4 || other->layout.threads().free_bits() != 0;
-    return small || fills_sectors(pointers, axis, other->layout, is_load ? 16 : 32) ? *other : own;
+    if (small || fills_sectors(pointers, axis, other->layout, is_load ? 16 : 32)) return *other;
+    const auto traded = access.opcode == Opcode::Store
+                            ? after_trading_pairs(other->layout, access.operands[1]->type)
+                            : std::nullopt;
+    return traded && access_width(pointers, mask_of_access(access), *traded, alignment_) == 8
+               ? Wish{*traded, Strength::Memory}
+               : own;
+  }
+
+  /// A constant is stored as a dot's result of its shape would be, so that both need their indices in one
+  /// layout.
+  std::optional<Wish> preference_of_stored(const Op& access) const {
+    const Value& stored = *access.operands[1];
+    const auto is_alike = [&](const Op* op) {
+      return op->opcode == Opcode::Dot && op->result()->type.shape == stored.type.shape &&
+             warps_of(*op) == warps_of(access);
+    };
+    const auto dot = stored.is(Opcode::Splat) ? std::ranges::find_if(ops_, is_alike) : ops_.end();
+    return find(preferred_, dot == ops_.end() ? &stored : (*dot)->result());
   }
 
   void prefer(Op& op) {
@@ -382,8 +401,8 @@ class Chooser {
 
     const Values results = op.result_values();
     if (is_access(op)) {
-      const Wish wish = for_access(
-          op, is_pointer_load(op) ? find(demanded_, results[0]) : find(preferred_, op.operands[1]));
+      const Wish wish =
+          for_access(op, is_pointer_load(op) ? find(demanded_, results[0]) : preference_of_stored(op));
       settle(results, wish);
       return all(wish);
     }
@@ -391,7 +410,13 @@ class Chooser {
       case Opcode::Copy: return all(for_copy(op));
       case Opcode::PrefetchTile: return all(for_prefetch(op));
       case Opcode::StoreView:
-      case Opcode::DeferStore: return all(accumulators(op.operands.back()->type, op));
+      case Opcode::DeferStore: {
+        const Wish sums = accumulators(op.operands.back()->type, op);
+        const auto traded = after_trading_pairs(sums.layout, op.operands.back()->type);
+        wishes = all({traded.value_or(sums.layout), Strength::Memory});
+        wishes.back() = sums;
+        return wishes;
+      }
       case Opcode::DotWait:
         for (size_t i = 0; i < wishes.size(); ++i)
           settle({results[i]}, wishes[i].emplace(preference_or_default({op.operands[i]}, op)));

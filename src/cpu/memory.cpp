@@ -134,11 +134,21 @@ void visit_view(Worker& worker, const Access& access, const std::function<void(i
   const int bytes = access.data.element_bytes();
   const auto* view = worker.at<int64_t>(access.buffers.in[0]);
   const std::vector<int64_t>& axes = op.integers("axes");
-  std::vector<int64_t> starts(op.operands.size() - (op.opcode == Opcode::StoreView ? 2 : 1));
+  std::vector<int64_t> starts(op.operands.size() - (op.opcode == Opcode::StoreView ? 2
+                                                    : op.flag("tested")            ? 4
+                                                                                   : 1));
   for (size_t axis = 0; axis < starts.size(); ++axis)
     starts[axis] = *worker.at<int32_t>(access.buffers.in[1 + axis]);
 
   Bounds bounds(worker, op, access.provenance, bytes);
+  if (const size_t test = starts.size() + 1;
+      op.flag("tested") && *worker.at<uint8_t>(access.buffers.in[test]) == 0) {
+    const auto* pointers = worker.at<uint64_t>(access.buffers.in[test + 1]);
+    const auto* mask = worker.at<uint8_t>(access.buffers.in[test + 2]);
+    for (int64_t i = 0; i < access.data.elements(); ++i)
+      visit(i, mask[i] != 0 ? bounds.check(pointers[i]) : nullptr);
+    return;
+  }
   std::vector<int64_t> index;
   for (int64_t i = 0, count = access.data.elements(); i < count; ++i) {
     index = starts;

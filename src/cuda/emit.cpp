@@ -7,6 +7,7 @@
 #include "cuda/emit_tensor_dots.h"
 #include "lower/make_persistent.h"
 #include "schedule/tensor_cores.h"
+#include "schedule/tile_stores.h"
 
 namespace tilewright {
 namespace {
@@ -72,6 +73,7 @@ void emit_op(Emitter& e, const Op& op) {
     case Opcode::ToShared: return emit_to_shared(e, op);
     case Opcode::FromShared: return emit_from_shared(e, op);
     case Opcode::Write: return emit_write(e, op);
+    case Opcode::WriteAt:
     case Opcode::CopyView:
     case Opcode::Copy: return emit_copy(e, op);
     case Opcode::Lead:
@@ -95,7 +97,8 @@ void emit_op(Emitter& e, const Op& op) {
 
 TensorMapRecipe recipe_for(const Op& access, const Op& view, Assumptions& host) {
   const auto evaluated = [&](size_t operand) {
-    const auto range = host.range_of(*view.operands[operand]);
+    const Value& value = *view.operands[operand];
+    const auto range = host.range_of(value.is(Opcode::Bitcast) ? *value.op->operands[0] : value);
     internal_check(range.has_value(), "a view depends on a value that the host cannot compute");
     return range.value_or(-1);
   };
@@ -149,9 +152,7 @@ void trade_registers(Emitter& e, const Op& role, const Schedule& schedule) {
 void declare_areas(Emitter& e, const Block& code) {
   if (const auto area = e.memory.scratch.find(e.role); area != e.memory.scratch.end())
     e.out.line("const u32 scratch = shared + ", area->second, ";");
-  const auto stores = [](const Op* op) {
-    return op->opcode == Opcode::StoreView || op->opcode == Opcode::DeferStore;
-  };
+  const auto stores = [](const Op* op) { return is_bulk_store(*op); };
   if (e.memory.store_slots > 0 && std::ranges::any_of(all_ops(code), stores))
     e.out.line("const u32 staging = shared + ", e.memory.store_staging, ";");
 }

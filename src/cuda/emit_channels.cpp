@@ -9,6 +9,7 @@
 #include "cuda/emitter.h"
 #include "schedule/find_streams.h"
 #include "schedule/tensor_cores.h"
+#include "schedule/tile_stores.h"
 
 namespace tilewright {
 namespace {
@@ -21,6 +22,9 @@ struct Filling {
   int bulk_bytes = 0;
   bool asynchronous = false;  ///< By cp.async.
   bool synchronous = false;   ///< From the sender's registers.
+  // Where a general path stands in for one of the first two, a variable tells `put` whether it ran.
+  bool bulk_is_tested = false;
+  bool asynchronous_is_tested = false;
 
   bool takes_all_threads() const { return asynchronous || synchronous; }
 };
@@ -29,15 +33,20 @@ Filling filling_of(const Emitter& e, const Value& channel) {
   Filling filling;
   for (const Use& visit : e.uses.of(&channel)) {
     if (visit.op->opcode != Opcode::Acquire) continue;
+    filling.bulk_bytes = 0;  // It is the same in all visits to one ring.
     for (const auto& tile : visit.op->results) {
       const Op& copy = *e.uses.of(tile.get())[0].op;
-      if (copy.opcode == Opcode::CopyView)
+      const bool is_tested = e.uses.of(tile.get()).back().op->opcode == Opcode::WriteAt;
+      if (copy.opcode == Opcode::CopyView) {
         filling.bulk_bytes += shared_layout_of(tile->type).bytes();
-      else
-        (copy.opcode == Opcode::Copy && is_asynchronous(e, copy) ? filling.asynchronous
-                                                                 : filling.synchronous) = true;
+        filling.bulk_is_tested |= is_tested;
+      } else if (copy.opcode == Opcode::Copy && is_asynchronous(e, copy)) {
+        filling.asynchronous = true;
+        filling.asynchronous_is_tested |= is_tested;
+      } else {
+        filling.synchronous = true;
+      }
     }
-    break;  // All visits to one ring fill it alike.
   }
   return filling;
 }
@@ -135,6 +144,11 @@ void enter_role(Emitter& e, const Op& role) {
     if (std::ranges::find(declared, cursor.name) != declared.end()) return;
     declared.push_back(cursor.name);
     e.out.line("Cursor<", op.operands[0]->op->integer("depth"), "> ", cursor.name, ";");
+    if (op.opcode != Opcode::Acquire) return;
+    const Filling filling = filling_of(e, *op.operands[0]);
+    if (filling.bulk_is_tested) e.out.line("u32 ", cursor.ring, "_written;  // Bytes, in place of TMA's.");
+    if (filling.asynchronous_is_tested)
+      e.out.line("bool ", cursor.ring, "_stored;  // In place of cp.async.");
   });
 }
 
@@ -142,7 +156,7 @@ void leave_role(Emitter& e, const Op& role) {
   bool stores = false;
   std::vector<const Op*> filled;
   walk(role.region(), [&](const Op& op) {
-    stores |= op.opcode == Opcode::StoreView || op.opcode == Opcode::DeferStore;
+    stores |= is_bulk_store(op);
     if (op.opcode == Opcode::Put && std::ranges::count(filled, op.operands[0]->op) == 0)
       filled.push_back(op.operands[0]->op);
   });
@@ -185,16 +199,34 @@ void emit_channel_op(Emitter& e, const Op& op) {
   switch (op.opcode) {
     case Opcode::Acquire:
       e.out.line(in_fillers(e, filling), "barrier_wait(", cursor.empty(), ", ", cursor.name, ".lap ^ 1);");
-      if (filling.bulk_bytes > 0)
+      if (filling.asynchronous_is_tested) e.out.line(cursor.ring, "_stored = false;");
+      if (filling.bulk_is_tested)
+        e.out.line(cursor.ring, "_written = 0;");
+      else if (filling.bulk_bytes > 0)
         e.out.line(e.once(), "barrier_arrive_expecting(", cursor.full(), ", ", filling.bulk_bytes, ");");
       return bind_tiles(e, op, cursor.name);
     case Opcode::Put:
-      if (filling.asynchronous) e.out.line("barrier_arrive_after_copies(", cursor.full(), ");");
+      if (filling.bulk_is_tested) {
+        e.out.line("if (", cursor.ring, "_written != 0) fence_shared_for_async();");
+        e.out.line(e.once(), "barrier_arrive_expecting(", cursor.full(), ", ", filling.bulk_bytes, " - ",
+                   cursor.ring, "_written);");
+      }
+      if (filling.asynchronous_is_tested)
+        e.out.line("if (", cursor.ring,
+                   "_stored) wait_for_copies(), fence_shared_for_async(), barrier_arrive(", cursor.full(),
+                   ");");
+      if (filling.asynchronous)
+        e.out.line(filling.asynchronous_is_tested ? "else " : "", "barrier_arrive_after_copies(",
+                   cursor.full(), ");");
       if (filling.synchronous) e.out.line("fence_shared_for_async(); barrier_arrive(", cursor.full(), ");");
       break;
     case Opcode::Get:
       e.out.line("barrier_wait(", cursor.full(), ", ", cursor.name, ".lap);");
       if (filling.asynchronous && by_wgmma) e.out.line("fence_shared_for_async();");
+      // TMA may be about to load what the sender has stored.
+      if (channel.op->flag("signals") &&
+          std::ranges::count(all_ops(e.role->region()), Opcode::CopyView, &Op::opcode) > 0)
+        e.out.line("fence_all_for_async();");
       bind_tiles(e, op, cursor.name);
       break;
     default:

@@ -1,4 +1,5 @@
-// Copies from global memory into a slot of a ring: by TMA, by cp.async, or through registers.
+// Copies from global memory into a slot of a ring: by TMA, by cp.async, through registers, or on a general
+// path.
 #include <algorithm>
 
 #include "cuda/emitter.h"
@@ -54,19 +55,41 @@ void emit_bulk_copy(Emitter& e, const Op& copy) {
   e.out.close();
 }
 
-/// Of the `width` elements from register i on, whose mask may change after each `part` of them. What masks
-/// whole rows is applied last, so that all rows share one count.
-std::string live_bytes(const Emitter& e, const Value& mask, const Type& tile, int width, int part) {
-  for (size_t side = 0; side < 2 && mask.is(Opcode::And); ++side) {
-    const Value& rows = *mask.op->operands[side];
-    if (e.alignment.of(rows, tile.inner_axis).equal >= width)
-      return cat("(", e.element(rows, "i"), " ? ",
-                 live_bytes(e, *mask.op->operands[1 - side], tile, width, part), " : 0)");
+/// A mask that may end within a vector, as the part that does and an expression for what masks whole rows.
+struct RaggedMask {
+  RaggedMask(const Emitter& e, const Value& mask, int axis, int width) : columns(&mask) {
+    while (columns->is(Opcode::And)) {
+      const Values& sides = columns->op->operands;
+      const auto whole = std::ranges::find_if(
+          sides, [&](const Value* side) { return e.alignment.of(*side, axis).equal >= width; });
+      if (whole == sides.end()) break;
+      rows += " && " + e.element(**whole, "i");
+      columns = sides[whole == sides.begin() ? 1 : 0];
+    }
   }
+
+  const Value* columns;
+  std::string rows = "true";
+};
+
+/// To copy part of a vector takes three times the instructions, so only a thread that has such a vector does.
+void emit_ragged_copy(Emitter& e, const Op& copy, const std::string& loop, const std::string& to_and_from,
+                      int width, int part) {
+  const Type& tile = copy.operands[0]->type;
+  const RaggedMask mask(e, *copy.operands[2], tile.inner_axis, width);
   std::vector<std::string> live;
   for (int first = 0; first < width; first += part)
-    live.push_back(cat("u32(", e.element(mask, cat("i + ", first)), ")"));
-  return cat(part * tile.element_bytes(), " * (", join(live, " + "), ")");
+    live.push_back(cat("u32(", e.element(*mask.columns, cat("i + ", first)), ")"));
+  const int bytes = width * tile.element_bytes();
+  e.out.open();
+  e.out.line("bool is_cut = false; ", loop, "is_cut |= ", live.front(), " != ", live.back(), "; }");
+  e.out.open("if (is_cut)");
+  e.out.line(loop, "copy_prefix_async<", bytes, ">(", to_and_from, ", ", mask.rows, " ? ",
+             part * tile.element_bytes(), " * (", join(live, " + "), ") : 0); }");
+  e.out.open_else();
+  e.out.line(loop, "copy_async<", bytes, ">(", to_and_from, ", ", e.element(*copy.operands[2], "i"), "); }");
+  e.out.close();
+  e.out.close();
 }
 
 void emit_thread_copy(Emitter& e, const Op& copy) {
@@ -81,10 +104,9 @@ void emit_thread_copy(Emitter& e, const Op& copy) {
   const std::string from = cat(e.element(*copy.operands[1], "i"), ", ", e.element(*copy.operands[2], "i"));
   if (is_asynchronous(e, copy)) {
     const int part = copy_width(e, copy, false);
-    const std::string some = cat(e.element(*copy.operands[1], "i"), ", ",
-                                 live_bytes(e, *copy.operands[2], tile.type, width, part));
-    return e.out.line(loop, part == width ? "copy_async<" : "copy_prefix_async<",
-                      width * tile.type.element_bytes(), ">(", to, ", ", part == width ? from : some, "); }");
+    if (part != width)
+      return emit_ragged_copy(e, copy, loop, cat(to, ", ", e.element(*copy.operands[1], "i")), width, part);
+    return e.out.line(loop, "copy_async<", width * tile.type.element_bytes(), ">(", to, ", ", from, "); }");
   }
 
   const std::string staged = e.fresh_name(tile);
@@ -92,6 +114,27 @@ void emit_thread_copy(Emitter& e, const Op& copy) {
              layout.register_count(), ") ", staged, "[i] = ", e.element(*copy.operands[3], "i"), ";");
   e.out.line(loop, "load_global<", width, ">(&", staged, "[i], ", from, "); }");
   e.out.line(loop, "store_shared<", width, ">(", to, ", &", staged, "[i], true); }");
+}
+
+/// A scalar stands in for TMA, so the thread that would have started that writes it.
+void emit_write_at(Emitter& e, const Op& op) {
+  const Value& tile = *op.operands[0];
+  const Value& part = *op.operands[1];
+  BitMap offsets = shared_layout_of(tile.type).offsets;
+  if (tile.type.inner_axis + 1 < tile.type.rank())
+    offsets = transpose_map({tile.type.shape[1], tile.type.shape[0]}, {1, 0}).then(offsets);
+  const std::string first = mapping(offsets, e.name(*op.operands[2]));
+  const std::string write = cat("write_shared<", c_type(part.type), ">(", e.name(tile), " + (", first);
+  const std::string& ring = e.name(*channel_of_copy(op).result());
+  if (part.type.is_scalar()) {
+    e.out.line(e.once(), write, "), ", e.name(part), ");");
+    return e.out.line(ring, "_written += ", part.type.element_bytes(), ";");
+  }
+  const LinearLayout layout = e.layout(part);
+  offsets.images.resize(log2_of(part.type.elements()));
+  e.out.line("TW_EACH(i, ", layout.register_count(), ") if (", Emitter::if_owner(layout), ") ", write, " ^ ",
+             Emitter::position(layout, offsets, "i"), "), ", e.element(part, "i"), ");");
+  if (e.role != nullptr && is_asynchronous(e, *e.uses.of(&tile)[0].op)) e.out.line(ring, "_stored = true;");
 }
 
 }  // namespace
@@ -110,6 +153,7 @@ std::array<int, 2> box_of(const Op& op) {
 }
 
 void emit_copy(Emitter& e, const Op& op) {
+  if (op.opcode == Opcode::WriteAt) return emit_write_at(e, op);
   (op.opcode == Opcode::CopyView ? emit_bulk_copy : emit_thread_copy)(e, op);
 }
 

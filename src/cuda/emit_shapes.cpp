@@ -2,6 +2,7 @@
 #include "assign/scratch.h"
 #include "cuda/emitter.h"
 #include "cuda/shared_moves.h"
+#include "cuda/trades.h"
 #include "layout/conversion.h"
 
 namespace tilewright {
@@ -18,7 +19,22 @@ BitMap scaled(BitMap map, int factor) {
   return map;
 }
 
+void convert_by_trades(Emitter& e, const Value& source, const Value& result, const Shuffles& plan) {
+  const Trades trades(e.layout(source), e.layout(result), plan);
+  const int words = e.registers(result) / plan.elements;
+  const std::string name = e.declare(result);
+  e.out.open();
+  e.out.line("u32 words[", words, "];");
+  trades.pack(e, source, "words");
+  trades.trade(e, "words", words);
+  e.out.line("TW_EACH(i, ", e.registers(result), ") ", name, "[", mapping(plan.order, "i"),
+             "] = bit_cast<Several<", c_type(result.type), ", ", plan.elements, ">>(words[i / ",
+             plan.elements, "]).at[i % ", plan.elements, "];");
+  e.out.close();
+}
+
 void convert_by_shuffles(Emitter& e, const Value& source, const Value& result, const Shuffles& plan) {
+  if (!plan.traded.empty()) return convert_by_trades(e, source, result, plan);
   const LinearLayout to = e.layout(result);
   const BitMap elements = plan.order.then(to.registers);
   const BitMap chosen = to.threads().then(plan.source_register);

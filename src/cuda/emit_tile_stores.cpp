@@ -1,9 +1,10 @@
-// Accumulators leaving by TMA. Each warp stages and stores its own rows, a piece at a time, so no barrier
-// spans warps.
+// Accumulators leaving a piece at a time: by TMA, or from a queue through pointers. Each warp stores its own
+// rows, so no barrier spans warps.
 #include <algorithm>
 
-#include "cuda/emitter.h"
+#include "cuda/trades.h"
 #include "layout/dot_layouts.h"
+#include "schedule/tile_stores.h"
 
 namespace tilewright {
 namespace {
@@ -22,6 +23,19 @@ class TileStore {
   int words() const { return layout_.register_count() * tile_.type.element_bytes() / 4; }
   size_t rank() const { return store_.operands.size() - first_start() - 1; }
   std::string start(size_t axis) const { return e_.name(*store_.operands[first_start() + axis]); }
+
+  // What a queue named `words` keeps beside them.
+  void declare_place(const std::string& words) const {
+    e_.out.line("u32 ", words, "_at[", rank(), "] = {};");
+  }
+  void keep_place(const std::string& words) const {
+    for (size_t axis = 0; axis < rank(); ++axis) e_.out.line(words, "_at[", axis, "] = ", start(axis), ";");
+  }
+  void store_kept(const std::string& words, const std::string& condition) const {
+    std::vector<std::string> starts;
+    for (size_t axis = 0; axis < rank(); ++axis) starts.push_back(cat(words, "_at[", axis, "]"));
+    store(words, starts, condition);
+  }
 
   void pack_into(const std::string& words_name) const {
     const std::string values = e_.array(tile_);
@@ -88,34 +102,92 @@ class TileStore {
   int pieces_;
 };
 
-void emit_queue_op(Emitter& e, const Op& op) {
-  const Value& queue = op.opcode == Opcode::MakeQueue ? *op.result() : *op.operands[0];
-  const auto filler = std::ranges::find_if(
-      e.uses.of(&queue), [](const Use& use) { return use.op->opcode == Opcode::DeferStore; });
-  const TileStore store(e, *filler->op);
+/// A defer_store through pointers. Its words are traded only as their piece leaves, beside the dots.
+class RowStore {
+ public:
+  RowStore(Emitter& e, const Op& store)
+      : e_(e),
+        pointers_(*store.operands[1]),
+        mask_(*store.operands[2]),
+        tile_(*store.operands[3]),
+        layout_(e.layout(pointers_)),
+        trades_(e.layout(tile_), layout_, plan_shuffles(e.layout(tile_), layout_, 2).value_or(Shuffles{})),
+        columns_(layout_.registers.then(coordinate_map(tile_.type.shape, 1))) {}
+
+  int words() const { return layout_.register_count() / 2; }
+  int pieces() const { return std::max(1, words() / kPieceWords); }
+  void pack_into(const std::string& words) const { trades_.pack(e_, tile_, words); }
+
+  void declare_place(const std::string& words) const {
+    e_.out.line(c_type(pointers_.type), " ", words, "_rows[", vectors(), "] = {};");
+    e_.out.line("u32 ", words, "_live[", (vectors() + 31) / 32, "] = {};");
+  }
+  void keep_place(const std::string& words) const {
+    e_.out.open("TW_EACH(i, ", vectors(), ")");
+    e_.out.line("if (", mapping(columns_, "(8 * i)"), " == 0) ", words,
+                "_rows[i] = ", e_.element(pointers_, "(8 * i)"), ";");
+    e_.out.line(words, "_live[i / 32] = (i % 32 == 0 ? 0 : ", words, "_live[i / 32]) | u32(",
+                Emitter::if_owner(layout_, e_.element(mask_, "(8 * i)")), ") << i % 32;");
+    e_.out.close();
+  }
+  void store_kept(const std::string& words, const std::string& condition) const {
+    const int count = this->words() / pieces();
+    e_.out.open("TW_EACH(piece, ", pieces(), ") if (", condition, ")");
+    trades_.trade(e_, cat("&", words, "[", count, " * piece]"), count);
+    e_.out.open("TW_EACH(j, ", count / 4, ")");
+    e_.out.line("const int i = ", count / 4, " * piece + j;");
+    e_.out.line("store_global<4>((u32*)(", words, "_rows[i & ", columns_.free_bits() / 8, "] + ",
+                mapping(columns_, "(8 * i)"), "), &", words, "[4 * i], ", words,
+                "_live[i / 32] >> i % 32 & 1);");
+    e_.out.close();
+    e_.out.close();
+  }
+
+ private:
+  static constexpr int kPieceWords = 16;
+
+  int vectors() const { return layout_.register_count() / 8; }
+
+  Emitter& e_;
+  const Value& pointers_;
+  const Value& mask_;
+  const Value& tile_;
+  const LinearLayout layout_;
+  const Trades trades_;
+  const BitMap columns_;  ///< Of a thread's registers, from its first.
+};
+
+void emit_queue_op(Emitter& e, const Op& op, const Value& queue, const auto& store) {
   if (op.opcode == Opcode::MakeQueue) e.bind(queue, e.fresh_name(queue));
   const std::string& words = e.name(queue);
   const std::string next = words + "_next";
-  std::vector<std::string> starts;
-  for (size_t axis = 0; axis < store.rank(); ++axis) starts.push_back(cat(words, "_at[", axis, "]"));
-
   if (op.opcode == Opcode::MakeQueue) {
-    e.out.line("u32 ", words, "[", store.words(), "] = {}, ", words, "_at[", store.rank(), "] = {}, ", next,
-               " = ", store.pieces(), ";");
+    e.out.line("u32 ", words, "[", store.words(), "] = {}, ", next, " = ", store.pieces(), ";");
+    store.declare_place(words);
     e.out.line("// Stores the next piece of the waiting tile, or all that are left.");
     e.out.open("const auto ", words, "_drain = [&](bool all) TW_INLINED");
     e.out.line("if (", next, " >= ", store.pieces(), ") return;");
-    store.store(words, starts, cat("(all ? piece >= ", next, " : piece == ", next, ")"));
+    store.store_kept(words, cat("(all ? piece >= ", next, " : piece == ", next, ")"));
     e.out.line(next, " = all ? ", store.pieces(), " : ", next, " + 1;");
     e.out.close(";");
   } else if (op.opcode == Opcode::DeferStore) {
     store.pack_into(words);
-    for (size_t axis = 0; axis < store.rank(); ++axis)
-      e.out.line(starts[axis], " = ", store.start(axis), ";");
+    store.keep_place(words);
     e.out.line(next, " = 0;");
   } else {
     e.out.line(words, "_drain(", op.flag("all") ? "true" : "false", ");");
   }
+}
+
+void emit_queue_op(Emitter& e, const Op& op) {
+  const Value& queue = op.opcode == Opcode::MakeQueue ? *op.result() : *op.operands[0];
+  const Op& filler = *std::ranges::find(e.uses.of(&queue), Opcode::DeferStore, [](const Use& use) {
+                        return use.op->opcode;
+                      })->op;
+  if (is_bulk_store(filler))
+    emit_queue_op(e, op, queue, TileStore(e, filler));
+  else
+    emit_queue_op(e, op, queue, RowStore(e, filler));
 }
 
 }  // namespace

@@ -179,6 +179,18 @@ TW_DEVICE T fetch(T value, int lane) {
   return shuffle_words(value, [=](u32 word) { return shuffle_from(word, lane); });
 }
 
+// Swaps the bit `Word` of each word's index with the bit `Lane` of its thread's.
+template <int Count, int Word, int Lane>
+TW_DEVICE void trade_words(u32* words, u32 thread) {
+  const bool is_upper = (thread & Lane) != 0;
+  TW_EACH(i, Count) {
+    if ((i & Word) != 0) continue;
+    const u32 low = words[i], high = words[i | Word], theirs = shuffle_xor(is_upper ? low : high, Lane);
+    words[i] = is_upper ? theirs : low;
+    words[i | Word] = is_upper ? high : theirs;
+  }
+}
+
 // An atomic that the GPU has no instruction for. If it is relaxed and changes no bit, it writes nothing.
 template <Order O, Scope S, class T, class Update>
 TW_DEVICE T atomic_update(T* address, bool live, Update update) {

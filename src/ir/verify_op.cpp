@@ -281,6 +281,17 @@ class Rules {
             "'axes' must name an axis of the view for each axis of the tile");
   }
 
+  void view_load() const {
+    require(out().kind == Kind::Tile, "must load a tile");
+    view_access(0, op_.flag("tested") ? 3 : 0, out());
+    if (!op_.flag("tested")) return;
+    const size_t test = op_.operands.size() - 3;
+    require_type(in(test), Type::of(Scalar::I1), "the test");
+    require(is_pointer(in(test + 1)) && in(test + 1).with_scalar(in(test + 1).scalar) == out(),
+            "needs a pointer for each element");
+    require_type(in(test + 2), out().with_scalar(Scalar::I1), "the mask");
+  }
+
   void view_store(size_t view) const {
     in(view + 1);
     require(op_.operands.back()->type.kind == Kind::Tile, "must store a tile");
@@ -409,7 +420,7 @@ void Rules::check() const {
                      "'signed' needs an entry for each value");
 
     case MakeView: return make_view();
-    case LoadView: require(out().kind == Kind::Tile, "must load a tile"); return view_access(0, 0, out());
+    case LoadView: return view_load();
     case StoreView: return view_store(0);
 
     case For: return for_loop();
@@ -474,7 +485,11 @@ void Rules::check() const {
     case PassTurn: return;
     case DotWait: integer("pending"); return gives(types_of(op_.operands));
     case MakeQueue: return require(out().kind == Kind::Queue, "the result must be a queue");
-    case DeferStore: takes(0, Kind::Queue, "needs a queue"); return view_store(1);
+    case DeferStore:
+      takes(0, Kind::Queue, "needs a queue");
+      if (in(1).kind == Kind::View) return view_store(1);
+      access(1, 3, 2);
+      return;
     case DrainStore: return takes(0, Kind::Queue, "needs a queue");
     case ConvertLayout: require(in(0).is_tensor(), "needs a tensor"); return gives(in(0));
   }

@@ -24,7 +24,8 @@ bool is_valid(const HostExpr& expr, size_t position, const LaunchPlan& plan) {
 bool is_valid(const Guard& guard, const LaunchPlan& plan) {
   if (guard.assumption.empty() || guard.assumption.find_first_of(", ") != std::string::npos) return false;
   if (guard.kind == Guard::Kind::Disjoint)
-    return is_index(guard.a, plan.parameters.size()) && is_index(guard.b, plan.parameters.size());
+    return is_index(guard.a, plan.parameters.size()) && is_index(guard.b, plan.parameters.size()) &&
+           std::max(guard.expr, guard.other) < std::ssize(plan.exprs);
   return is_index(guard.expr, plan.exprs.size()) && (guard.kind != Guard::Kind::Multiple || guard.a > 0);
 }
 
@@ -38,6 +39,16 @@ bool is_valid(const TensorMapRecipe& map, const LaunchPlan& plan) {
 
 bool are_disjoint(Storage a, Storage b) {
   return a.begin < a.end && b.begin < b.end && (a.end <= b.begin || b.end <= a.begin);
+}
+
+/// The part of its storage that the kernel can reach through `argument`.
+Storage reached(const Argument& argument, std::span<const Interval> values, ExprId offsets) {
+  if (offsets < 0 || !values[offsets].bounded || argument.storage.end == 0) return argument.storage;
+  const auto within = [&](__int128 offset) {
+    return static_cast<uint64_t>(
+        std::clamp<__int128>(argument.bits + offset, argument.storage.begin, argument.storage.end));
+  };
+  return {within(values[offsets].low), within(__int128{values[offsets].high} + 1)};
 }
 
 int64_t single_value(const LaunchPlan& plan, std::span<const Interval> values, ExprId id) {
@@ -71,8 +82,11 @@ void verify(const LaunchPlan& plan) {
 }
 
 bool holds(const Guard& guard, std::span<const Interval> values, const Launch& launch) {
-  if (guard.kind == Guard::Kind::Disjoint)
-    return are_disjoint(launch.arguments[guard.a].storage, launch.arguments[guard.b].storage);
+  if (guard.kind == Guard::Kind::Disjoint) {
+    const Argument &a = launch.arguments[guard.a], &b = launch.arguments[guard.b];
+    return are_disjoint(a.storage, b.storage) ||
+           are_disjoint(reached(a, values, guard.expr), reached(b, values, guard.other));
+  }
   const Interval& value = values[guard.expr];
   if (guard.kind == Guard::Kind::Multiple) return value.is_single() && value.low % guard.a == 0;
   return value.bounded && guard.a <= value.low && value.high <= guard.b;

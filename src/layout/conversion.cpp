@@ -98,6 +98,21 @@ std::optional<Shuffles> plan_gather(const LinearLayout& from, const LinearLayout
   return 1 << plan.choices.bits() <= most_choices ? std::optional(plan) : std::nullopt;
 }
 
+/// Each costs a shuffle for every second word. Nothing if the layouts differ in any other way, or in more
+/// than two.
+static std::vector<int> traded_lane_bits(const LinearLayout& from, const LinearLayout& to) {
+  std::vector<int> traded;
+  if (from.warps != to.warps || from.register_count() != to.register_count()) return traded;
+  for (int bit = 0; bit < from.lanes.bits(); ++bit) {
+    if (from.lanes.images[bit] == to.lanes.images[bit]) continue;
+    if ((from.lanes.images[bit] & to.registers.reach()) == 0 ||
+        (to.lanes.images[bit] & from.registers.reach()) == 0 || traded.size() == 2)
+      return {};
+    traded.push_back(bit);
+  }
+  return traded;
+}
+
 std::optional<Shuffles> plan_shuffles(const LinearLayout& from, const LinearLayout& to, int element_bytes) {
   const std::optional<Shuffles> found = plan_gather(from, to, 0, from.register_count());
   if (!found) return std::nullopt;
@@ -110,6 +125,13 @@ std::optional<Shuffles> plan_shuffles(const LinearLayout& from, const LinearLayo
   plan.elements = 1 << word.size();
   plan.order =
       BitMap{united({word, to.registers.images})}.then(inverse_of(to.registers, to.registers.reach()));
+
+  if (auto traded = traded_lane_bits(from, to);
+      !traded.empty() && plan.elements * element_bytes == kWordBytes) {
+    plan.traded = std::move(traded);
+    plan.choices = {};
+    return plan;
+  }
 
   const auto words = [&](const LinearLayout& layout) {
     return layout.register_count() * element_bytes / kWordBytes;

@@ -13,6 +13,9 @@ struct Shuffles {
   BitMap source_register;
   BitMap choices;  ///< The source's register bits that differ between threads. All their sums are fetched.
   bool stays = false;  ///< Every thread has its elements already, and only has to choose.
+  /// If any, the conversion only swaps these bits of the lane with bits of the register, and there are no
+  /// choices.
+  std::vector<int> traded;
 };
 
 /// Nothing if elements cross warps, or if shared memory is cheaper.

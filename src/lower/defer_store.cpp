@@ -1,18 +1,19 @@
 #include "lower/defer_store.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "ir/builder.h"
 #include "lower/split_roles.h"
 #include "schedule/tensor_cores.h"
+#include "schedule/tile_stores.h"
 
 namespace tilewright {
 
 void defer_store(Kernel& kernel, const Schedule& schedule) {
   if (!schedule.defers_store) return;
   Block& role = compute_block(kernel);
-  const std::vector<Op*> ops = all_ops(role);
-  Op& store = **std::ranges::find(ops, Opcode::StoreView, &Op::opcode);
+  Op& store = *store_after_dots(role);
+  if (store.opcode == Opcode::Store) std::swap(store.operands[1], store.operands[2]);
   Op& loop = *dot_loop_before(store);
   const auto at = [&](Builder builder) {
     builder.location = store.location;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lower/channel_ops.h"
+#include "lower/general_copies.h"
 #include "passes/remove_dead_code.h"
 
 namespace tilewright {
@@ -47,7 +48,9 @@ class RoleSplitter {
     for (const Channel& channel : schedule_.channels) {
       Value*& ring = rings[channel.ring];
       if (ring == nullptr) ring = add_ring(channel);
-      if (ops_[channel.payloads[0].source].opcode == Opcode::ToShared)
+      if (channel.payloads[0].transport == Payload::Transport::Signal)
+        send_signal(channel, ring);
+      else if (ops_[channel.payloads[0].source].opcode == Opcode::ToShared)
         replace_buffers(channel, ring);
       else
         send_value(channel.payloads[0], ring);
@@ -96,9 +99,21 @@ class RoleSplitter {
 
   void fetch(Builder& fill, Value* tile, const Op& load, const Op& ring) {
     Op& copy = copy_into(fill, tile, load);
+    if (load.opcode == Opcode::LoadView && load.flag("tested")) return branch_around_bulk_copy(copy);
     if (ring.flag("paired") && load.opcode == Opcode::LoadView)
       for (size_t start = 1; start < load.operands.size(); ++start)
         copy.operands.push_back(in_partner(load.operands[start], twins_));
+  }
+
+  void send_signal(const Channel& channel, Value* ring) {
+    Op& source = ops_[channel.payloads[0].source];
+    Builder builder = channel.sender == Job::Load ? Builder::before(source) : Builder::after(source);
+    const Type& word = channel.payloads[0].tile;
+    builder.create(Opcode::Write, {builder.value(Opcode::Acquire, {ring}, word), builder.i32(0)});
+    builder.create(Opcode::Put, {ring});
+    builder.value(Opcode::Get, {ring}, word);
+    builder.create(Opcode::Release, {ring});
+    ring->op->attributes["signals"] = int64_t{1};
   }
 
   void send_value(const Payload& payload, Value* ring) {
@@ -121,6 +136,7 @@ class RoleSplitter {
       case Opcode::Put: return channels_.at(op.operands[0])->sender == job;
       case Opcode::CopyView:
       case Opcode::Copy:
+      case Opcode::WriteAt:
       case Opcode::Write: return belongs_to(*op.operands[0]->op, job);
       case Opcode::Get:
       case Opcode::Release: return channels_.at(op.operands[0])->orders_all;
@@ -161,7 +177,7 @@ class RoleSplitter {
   }
 
   static bool needs_warps(const Op* op) {
-    return op->has(kOrders) ||
+    return op->has(kOrders) || op->opcode == Opcode::Write ||
            std::ranges::any_of(op->results, [](const auto& value) { return value->type.is_tensor(); });
   }
 

@@ -10,8 +10,17 @@
 
 namespace tilewright {
 
-/// Takes the accesses in which each of `threads` would move a whole vector, but for `streams` and the factors
-/// of dots. Gives their places.
+/// Takes `streams`, and the accesses in which each of `threads` would move a whole vector. Gives their
+/// places. A stream is only marked as {hoped}, and gets its branch once it is a copy.
 std::vector<Location> test_alignment(Kernel& kernel, int threads, const std::vector<Op*>& streams);
+
+struct AlignedAccess {
+  Value* test;
+  Value* pointers;  ///< These two equal the access's own if the test is true.
+  Value* mask;
+};
+
+/// Builds them before `access`, from the operands at those positions and the scalars that are {tested}.
+AlignedAccess assume_tested_divisors(Op& access, size_t pointers, size_t mask);
 
 }  // namespace tilewright

@@ -111,6 +111,7 @@ class RolePricer {
   }
 
   const Block& costlier_region(const Op& branch) const {
+    if (branch.flag("likely")) return branch.region(0);
     return **std::ranges::max_element(branch.regions, {},
                                       [](const auto& region) { return all_ops(*region).size(); });
   }

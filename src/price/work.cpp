@@ -81,7 +81,8 @@ class WorkCounter {
     }
     std::unordered_map<const Op*, double> addresses;
     for (const auto& [op, own] : work.of)
-      if (const Op* loop = loop_around(*op))
+      if (const Op* loop = loop_around(*op);
+          loop != nullptr && !(loop->enclosing() != nullptr && loop->enclosing()->flag("likely")))
         work.addresses = std::max(work.addresses, addresses[loop] += own.accesses);
     work.live_registers = live_registers();
     return work;
@@ -141,8 +142,10 @@ class WorkCounter {
         return own;
       }
       case Opcode::CopyView: return bulk_copy(op.operands[0]->type);
-      case Opcode::StoreView:
-      case Opcode::DeferStore: return bulk_store(*op.operands.back());
+      case Opcode::DeferStore:
+        if (op.operands[1]->type.is_tensor()) return global_access(*op.operands[1], *op.operands[2]);
+        [[fallthrough]];
+      case Opcode::StoreView: return bulk_store(*op.operands.back());
       case Opcode::FromShared: return shared_access(*op.result(), tile_read_by(op));
       case Opcode::ToShared: return shared_access(*op.operands[0], op.result()->type);
       case Opcode::Write: return shared_access(*op.operands[1], op.operands[0]->type);

@@ -8,6 +8,7 @@
 #include "lower/channel_ops.h"
 #include "lower/make_persistent.h"
 #include "schedule/options.h"
+#include "schedule/tile_stores.h"
 
 namespace tilewright {
 namespace {
@@ -55,7 +56,7 @@ const char* kind_of_work(const Op& op) {
     case Opcode::Load: return "loads";
     case Opcode::Store: return "stores";
     case Opcode::StoreView:
-    case Opcode::DeferStore: return "stores by TMA";
+    case Opcode::DeferStore: return is_bulk_store(op) ? "stores by TMA" : "stores";
     case Opcode::AtomicLoad:
     case Opcode::AtomicStore:
     case Opcode::AtomicRmw:
@@ -118,7 +119,7 @@ class MemoryMapper {
       regions_.push_back({"buffer", memory_.buffers.at(op.result()), slots * shared_layout_of(tile).bytes(),
                           slots, cat("a buffer for ", plain_name(tile)), op.location});
     }
-    if (op.opcode == Opcode::StoreView || op.opcode == Opcode::DeferStore)
+    if (is_bulk_store(op))
       widen({"staging", memory_.store_staging, compute_warps_ * memory_.store_slots * kPieceBytes,
              memory_.store_slots, "staging for stores by TMA", op.location});
     if (const int bytes = scratch_bytes(op, layouts_); bytes > 0) {

@@ -46,7 +46,8 @@ std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
   if (has_roles && !keeps_roles) add("without a producer", {kSpecialize});
   if (schedule.grid.persistent && schedule.grid.lengths_are_loaded)
     add("with a block for each program", {kPersistent});
-  if (std::ranges::any_of(ops, is_tma_store_in_loop)) add("without TMA", {kTma});
+  if (std::ranges::any_of(ops, [](const Op* op) { return is_tma_store_in_loop(op) || op->flag("floats"); }))
+    add("without TMA", {kTma});
   if (!keeps_roles && std::ranges::any_of(ops, [](const Op* op) { return is_wgmma(*op); }))
     add("on mma.sync", {kSpecialize, kWgmma});
   return rivals;

@@ -1,8 +1,11 @@
 #include "schedule/choose_deferral.h"
 
 #include "analysis/effects.h"
+#include "analysis/steps.h"
+#include "layout/dot_layouts.h"
 #include "schedule/cost_model.h"
 #include "schedule/tensor_cores.h"
+#include "schedule/tile_stores.h"
 
 namespace tilewright {
 namespace {
@@ -19,25 +22,40 @@ std::optional<Declined> why_deferring_loses(const std::vector<Stream>& streams,
   return std::nullopt;
 }
 
+/// The queue keeps one pointer for each row, and one bit of the mask for each vector.
+bool can_wait_with_pointers(const Op& store, const Kernel& kernel, const Schedule& schedule) {
+  const Team& team = schedule.team;
+  if (team.epilogue || !team.awaited.empty() || !stores_accumulators(store) || !store.attributes.empty() ||
+      is_tcgen05(*dot_behind(*store.operands[1], true)))
+    return false;
+  const Value& pointers = *store.operands[0];
+  const Type& tile = store.operands[1]->type;
+  const Alignment alignment(kernel);
+  const Steps steps(kernel, alignment);
+  for (uint32_t column = 1; column < tile.shape[1]; column *= 2)
+    if (const Step step = steps.of(pointers, column); !step.is_exact() || step.size != column) return false;
+  return after_trading_pairs(accumulator_layout(tile.shape[0], tile.shape[1], team.warps), tile) &&
+         alignment.vector_width(pointers, *store.operands[2], 1, false) == 8;
+}
+
 OrDeclined<std::vector<Guard>> guards_for_deferring(const Kernel& kernel, const Schedule& schedule,
                                                     const Assumptions& host) {
   const Effects effects(kernel);
-  const Op* store = nullptr;
-  for (const Op* op : effects.accesses()) {
-    if (orders_memory(*op) || (op->has(kWrites) && store != nullptr))
-      return Declined{"other writes or barriers may have to follow the store"};
-    if (op->has(kWrites)) store = op;
-  }
-  if (store == nullptr || store->opcode != Opcode::StoreView)
-    return Declined{"the result does not leave by TMA"};
-  const Op* loop = dot_loop_before(*store);
-  if (loop == nullptr || !(schedule.grid.persistent || in_loop(*store)))
+  const Op* store = store_after_dots(*kernel.body);
+  if (store == nullptr || !(schedule.grid.persistent || in_loop(*store)))
     return Declined{"no later loop of dots could hide the store"};
+  for (const Op* op : effects.accesses())
+    if (orders_memory(*op) || (op != store && op->has(kWrites) &&
+                               (effects.may_precede(*store, *op) || effects.may_precede(*op, *store))))
+      return Declined{"other writes or barriers may have to follow the store"};
+  if (store->opcode == Opcode::Store && !can_wait_with_pointers(*store, kernel, schedule))
+    return Declined{"the result leaves neither by TMA nor in whole rows of vectors"};
+  const Op* loop = dot_loop_before(*store);
+  const Value& tile = *store->operands[store->opcode == Opcode::Store ? 1 : store->operands.size() - 1];
   if (std::ranges::count_if(loop->region().ops, [](const auto& op) { return op->opcode == Opcode::Dot; }) > 1)
     return Declined{"the loop's registers are better spent on overlapping its dots"};
   const int warps = schedule.team.warps;
-  if (register_pressure(kernel, warps) + registers_of(store->operands.back()->type, warps) >
-      schedule.budget())
+  if (register_pressure(kernel, warps) + registers_of(tile.type, warps) > schedule.budget())
     return Declined{"the tile does not fit beside the accumulators"};
   std::vector<Guard> guards;
   const auto follows = [&](const Op& read) { return effects.may_precede(*store, read); };

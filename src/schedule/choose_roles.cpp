@@ -50,27 +50,35 @@ bool splits_producer(const Kernel& kernel, const Schedule& schedule, Decisions& 
   if (std::ranges::all_of(
           channels, [&](const Channel& each) { return each.is_all_tma() || !in_loop(ops[each.first_use]); }))
     unwise = {"no loop has such copies"};
-  if (!decisions.adopt(kCopiers, kernel.location, std::nullopt, unwise)) return false;
+  std::optional<Declined> impossible;
+  if (!schedule.team.awaited.empty()) impossible = {"the producer awaits a store"};
+  if (!decisions.adopt(kCopiers, kernel.location, impossible, unwise)) return false;
   decisions.note(kernel.location, "roles", "two warps of the producer copy what TMA cannot");
   return true;
 }
 
 // A producer that only starts TMA needs few registers. One that copies keeps a pointer for each copy.
-int producer_needs(const Schedule& schedule, int pressure) {
+int producer_needs(const Kernel& kernel, const Schedule& schedule, int pressure) {
   const int64_t copies = copies_in_thread(schedule, schedule.roles[0].warps);
-  if (copies == 0) return pressure > kCrowded ? kLeastRegisters : kTmaRegisters;
-  const int64_t pairs_of_steps = (kLeastRegisters + kRegistersForCopy * copies - 1) / (2 * kRegisterStep) + 1;
+  const std::vector<Op*> ops = all_ops(*kernel.body);
+  const auto some_view_is = [&](const char* flag) {
+    return std::ranges::any_of(
+        ops, [&](const Op* op) { return op->opcode == Opcode::LoadView && op->flag(flag); });
+  };
+  if (copies == 0) return pressure > kCrowded && !some_view_is("floats") ? kLeastRegisters : kTmaRegisters;
+  const int fixed = some_view_is("tested") ? kTmaRegisters : kLeastRegisters;
+  const int64_t pairs_of_steps = (fixed + kRegistersForCopy * copies - 1) / (2 * kRegisterStep) + 1;
   return static_cast<int>(std::min<int64_t>((2 * pairs_of_steps + 1) * kRegisterStep, kMostForCopies));
 }
 
 /// Gives the consumers what the other roles leave of `blocks` blocks' share, and tells how much that is.
-int share_among(int blocks, int pressure, Schedule& schedule) {
+int share_among(int blocks, const Kernel& kernel, int pressure, Schedule& schedule) {
   const int groups = schedule.team.warps / kWarpsInGroup;
   const int even_share = round_down(kRegistersInSm / (blocks * schedule.warps() * kWarpSize));
   int pool = even_share * schedule.warps() / kWarpsInGroup;
   for (const Role& role : schedule.roles)
     if (role.job > Job::Compute) pool -= role.registers * role.warps / kWarpsInGroup;
-  int producer = producer_needs(schedule, pressure);
+  int producer = producer_needs(kernel, schedule, pressure);
   const auto consumer = [&] { return std::min(kMostTraded, round_down((pool - producer) / groups)); };
   while (producer > kFewestForCopies && consumer() < pressure + 2 * kRegisterStep)
     producer -= 2 * kRegisterStep;
@@ -96,12 +104,13 @@ int share_among(int blocks, int pressure, Schedule& schedule) {
 void share_registers(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
   const int pressure = register_pressure(kernel, schedule.team.warps);
   const bool may_pair = schedule.team.warps == kWarpsInGroup && !decisions.options.frugal;
-  if (may_pair && share_among(2, pressure, schedule) >= pressure) {
+  if (may_pair && share_among(2, kernel, pressure, schedule) >= pressure) {
     decisions.spends_registers = true;
   } else if (schedule.warps() == kProducerWarps + kWarpsInGroup) {
     schedule.blocks_per_sm = 1;  // Every thread can have all that it can address.
     schedule.entry_registers = 0;
-  } else if (share_among(1, pressure, schedule) < pressure && schedule.roles.back().job > Job::Compute) {
+  } else if (share_among(1, kernel, pressure, schedule) < pressure &&
+             schedule.roles.back().job > Job::Compute) {
     throw Unfit{schedule.roles.back().job == Job::Epilogue ? kEpilogue : kTransform,
                 {"the consumers need its registers"}};
   }
@@ -165,6 +174,7 @@ void choose_roles(const Kernel& kernel, const std::vector<Stream>& streams, Sche
   for (Guard& guard : tickets.guards) decisions.assumptions.add(std::move(guard));
   for (const OpId op : tickets.effects) schedule.owners[op] = Job::Load;
   add_channels(std::move(tickets.channels), schedule);
+  add_channels(store_signals(kernel, team, streams), schedule);
   share_registers(kernel, schedule, decisions);
 }
 

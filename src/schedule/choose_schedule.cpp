@@ -20,6 +20,10 @@ void describe_accesses(const Kernel& kernel, const std::vector<Stream>& streams,
       decisions.decline(load.location, "load", cat(text, " and not TMA, because ", why->second.reason));
     else
       decisions.note(load.location, "load", text);
+    if (load.flag("floats"))
+      decisions.note(load.location, "view",
+                     cat("the kernel places its box",
+                         load.flag("tested") ? ", and copies it by elements if an offset overflows" : ""));
   }
   walk(*kernel.body, [&](const Op& op) {
     if (op.opcode == Opcode::StoreView)

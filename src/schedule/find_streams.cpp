@@ -13,7 +13,7 @@ namespace {
 
 class StreamFinder {
  public:
-  StreamFinder(const Kernel& kernel, const Team& team, Decisions& decisions)
+  StreamFinder(const Kernel& kernel, Team& team, Decisions& decisions)
       : team_(team), decisions_(decisions), uses_(*kernel.body), effects_(kernel) {
     walk(*kernel.body, [&](const Op& op) {
       if (op.has(kWrites) || orders_memory(op)) obstacles_.push_back(&op);
@@ -38,19 +38,41 @@ class StreamFinder {
 
     std::vector<Op*> streams;
     for (Op* load : candidates) {
-      auto guards = addresses.contains(*load) ? Declined{"the address of another load depends on it"}
-                                              : may_run_ahead(*load);
-      if (const auto* why = std::get_if<Declined>(&guards)) {
+      auto terms = addresses.contains(*load) ? Declined{"the address of another load depends on it"}
+                                             : may_run_ahead(*load);
+      if (const auto* why = std::get_if<Declined>(&terms)) {
         decisions_.decline(load->location, "load", "not prefetched, because " + why->reason);
         continue;
       }
-      for (Guard& guard : std::get<0>(guards)) decisions_.assumptions.add(std::move(guard));
+      for (Guard& guard : std::get<Terms>(terms).guards) decisions_.assumptions.add(std::move(guard));
+      for (const Op* store : std::get<Terms>(terms).awaited) await(*store);
       streams.push_back(load);
     }
     return streams;
   }
 
  private:
+  /// Under which a load may run ahead.
+  struct Terms {
+    std::vector<Guard> guards;
+    std::vector<const Op*> awaited;
+  };
+
+  void await(const Op& store) {
+    if (std::ranges::count(team_.awaited, store.id) > 0) return;
+    team_.awaited.push_back(store.id);
+    decisions_.note(store.location, "roles",
+                    "the producer does not pass this store, which may change what it reads");
+  }
+
+  /// A producer that waits for a store still runs ahead within the loops that follow it.
+  bool can_await(const Op& store, const Op& load, const Op& first_use, bool comes_first) const {
+    if (!team_.roles || store.opcode != Opcode::Store || lies_between(store, load, first_use)) return false;
+    const Op* repeats_store = loop_around(store);
+    if (repeats_store != nullptr && hold_dots_.contains(repeats_store->regions.back().get())) return false;
+    return !comes_first || (in_loop(load) && !store.is_inside(*loop_around(load)));
+  }
+
   bool is_candidate(const Op& load) const {
     if (load.opcode != Opcode::Load || load.flag("volatile") || !load.result()->type.is_tensor())
       return false;
@@ -61,11 +83,21 @@ class StreamFinder {
     const bool beside_dots =
         loop != nullptr && is_loop(*loop) && hold_dots_.contains(loop->regions.back().get());
     if (team_.roles)
-      return factor || beside_dots || (feeds_dot && load.result()->type.rank() > 1 && !is_index(load));
+      return factor || beside_dots || (feeds_dot && load.result()->type.rank() > 1 && !is_index(load)) ||
+             is_gathered_after_dots(load);
     if (loop == nullptr || loop->opcode != Opcode::For || stages_of(*loop, decisions_.options) < 2)
       return false;
     return loop->attributes.contains("num_stages") ? !hold_loops_.contains(loop) || factor
                                                    : feeds_dot && beside_dots;
+  }
+
+  /// Such as a weight for each routed row. The tensor cores would stand idle while the consumers fetched it.
+  static bool is_gathered_after_dots(const Op& load) {
+    const auto loads_tile = [](const Op& op) {
+      return op.opcode == Opcode::Load && op.result()->type.is_tensor();
+    };
+    return load.result()->type.rank() == 1 && load.result()->type.scalar == Scalar::F32 &&
+           dot_loop_before(load) != nullptr && is_computed_from(*load.operands[0], loads_tile);
   }
 
   /// The producer waits for each of these where it stands, and passes none.
@@ -93,8 +125,7 @@ class StreamFinder {
             std::ranges::all_of(op.results, [&](const auto& result) { return slice.contains(*result); }));
   }
 
-  /// The guards under which `load` may run ahead.
-  OrDeclined<std::vector<Guard>> may_run_ahead(const Op& load) const {
+  OrDeclined<Terms> may_run_ahead(const Op& load) const {
     // Without roles, only the load's own loop is repeated, and all that precedes it has happened.
     const Op* scope = team_.roles ? nullptr : load.enclosing();
     const auto in_scope = [&](const Op& op) { return scope == nullptr || op.is_inside(*scope); };
@@ -118,7 +149,7 @@ class StreamFinder {
 
     // The tile may land at any time until its first use.
     const Op& first_use = *span_of(readers_of(*load.result(), uses_), *load.parent).first;
-    std::vector<Guard> guards;
+    Terms terms;
     std::set<std::pair<Effects::Bases, bool>> passed;
     for (const Op* other : obstacles_) {
       if (!in_scope(*other)) continue;
@@ -126,18 +157,25 @@ class StreamFinder {
           effects_.may_precede(*other, first_use) && !(other->is_inside(first_use) && !in_loop(first_use));
       if (is_ticket(other) ? lies_between(*other, load, first_use) : orders_memory(*other) && comes_first)
         return Declined{cat("it may not pass the ", other->name(), " on line ", other->location.line)};
-      if (!other->has(kWrites) || !passed.insert({effects_.bases_of(*other), comes_first}).second) continue;
+      if (!other->has(kWrites) || passed.contains({effects_.bases_of(*other), comes_first})) continue;
       // The loads that the address depends on are repeated, at different times, and must agree.
       const auto is_affected = [&](const Op& read) {
         return slice.contains(read) && (&read != &load || comes_first);
       };
-      if (effects_.keep_apart(*other, is_affected, decisions_.assumptions, guards) != nullptr)
+      std::vector<Guard> guards;
+      if (effects_.keep_apart(*other, is_affected, decisions_.assumptions, guards) == nullptr) {
+        passed.insert({effects_.bases_of(*other), comes_first});
+        terms.guards.insert(terms.guards.end(), guards.begin(), guards.end());
+      } else if (can_await(*other, load, first_use, comes_first)) {
+        terms.awaited.push_back(other);
+      } else {
         return Declined{cat("the write on line ", other->location.line, " may change what it reads")};
+      }
     }
-    return guards;
+    return terms;
   }
 
-  const Team& team_;
+  Team& team_;
   Decisions& decisions_;
   const Uses uses_;
   const Effects effects_;
@@ -190,7 +228,7 @@ std::pair<Op*, Op*> span_of(const std::vector<Use>& readers, const Block& block)
   return span;
 }
 
-std::vector<Op*> find_streams(const Kernel& kernel, const Team& team, Decisions& decisions) {
+std::vector<Op*> find_streams(const Kernel& kernel, Team& team, Decisions& decisions) {
   if (decisions.candidate.prefetch == Prefetch::None) return {};
   return StreamFinder(kernel, team, decisions).run();
 }

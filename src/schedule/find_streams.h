@@ -17,8 +17,8 @@ struct Stream {
 /// A load is a stream if it feeds a dot or stands in a loop that asks for stages, if its address and the
 /// control flow around it need no dot, and if no write or barrier that it would pass can affect it. A
 /// producer role may pass anything that precedes the load; without one, only earlier iterations of its loop.
-/// Adds the guards that this relies on.
-std::vector<Op*> find_streams(const Kernel& kernel, const Team& team, Decisions& decisions);
+/// Adds the guards that this relies on, and the stores that the team's producer must await.
+std::vector<Op*> find_streams(const Kernel& kernel, Team& team, Decisions& decisions);
 
 /// The loops that hold any of their loads.
 std::set<const Op*> loops_around(const std::vector<Stream>& streams);

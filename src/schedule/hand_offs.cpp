@@ -174,4 +174,26 @@ HandOffs ticket_hand_offs(const Kernel& kernel, const Team& team, const Assumpti
   return hand_offs;
 }
 
+std::vector<Channel> store_signals(const Kernel& kernel, const Team& team,
+                                   const std::vector<Stream>& streams) {
+  std::vector<Channel> channels;
+  if (team.awaited.empty()) return channels;
+  const OpTable ops(*kernel.body);
+  const Effects effects(kernel);
+  for (const OpId id : team.awaited) {
+    // A test of its alignment has put a copy of it in the other arm.
+    const Op* outer = ops[id].enclosing();
+    const Op& store = outer != nullptr && outer->flag("likely") ? *outer : ops[id];
+    const Payload word{.source = store.id,
+                       .tile = Type::shared(Scalar::I32, {1}, 0),
+                       .transport = Payload::Transport::Signal};
+    channels.push_back({.payloads = {word}, .sender = Job::Load, .depth = kTicketSlots, .orders_all = true});
+    if (std::ranges::any_of(streams,
+                            [&](const Stream& each) { return effects.may_precede(store, each.load()); }))
+      channels.push_back(
+          {.payloads = {word}, .sender = Job::Compute, .depth = kTicketSlots, .orders_all = true});
+  }
+  return channels;
+}
+
 }  // namespace tilewright

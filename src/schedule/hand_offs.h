@@ -24,4 +24,9 @@ OrDeclined<HandOffs> result_hand_offs(const Kernel& kernel, const std::vector<St
 /// memory, and can then fetch across tiles.
 HandOffs ticket_hand_offs(const Kernel& kernel, const Team& team, const Assumptions& host);
 
+/// Around each awaited store: the producer signals that it has read all that precedes it, and the consumers
+/// that they have stored, if a stream can follow.
+std::vector<Channel> store_signals(const Kernel& kernel, const Team& team,
+                                   const std::vector<Stream>& streams);
+
 }  // namespace tilewright

@@ -116,6 +116,7 @@ class Stager {
     if (!by_tma) {
       stream.copy_bytes = alignment_.vector_width(*load.operands[0], *load.operands[1], axis) *
                           load.result()->type.element_bytes();
+      if (load.flag("hoped")) stream.copy_bytes = static_cast<int>(load.integer("hoped"));
       stream.asynchronous =
           stream.copy_bytes >= 4 && (is_zero(*load.operands[2]) || !(team_.roles && only_dots));
       // A producer can pass a tile through its registers, but that pays only if it must go to shared memory.
@@ -191,6 +192,7 @@ class Stager {
       if (source == operands.end()) break;
       tile = *source;
     }
+    if (tile->is(Opcode::If) && tile->op->flag("likely")) tile = value_of(sources_of(*tile)[0]);
     if (tile->is(Opcode::FromShared)) return tile->op->operands[0]->type.inner_axis;
     return tile->is(Opcode::Load) ? alignment_.dense_axis(*tile->op->operands[0]) : tile->type.rank() - 1;
   }

@@ -16,7 +16,9 @@ using AccessFilter = std::function<bool(const Op&)>;
 using DeclinedAccesses = std::unordered_map<const Op*, Declined>;
 
 /// Rewrites, in place, each load and store that `wanted` accepts, and gives the reasons for those of them
-/// that it left alone. It leaves the old address arithmetic for remove_dead_code.
-DeclinedAccesses raise_views(Kernel& kernel, const AccessFilter& wanted, Assumptions& assumptions);
+/// that it left alone. It leaves the old address arithmetic for remove_dead_code. A view that cannot be
+/// fixed floats if it `may_float`, which needs tiles of two axes.
+DeclinedAccesses raise_views(Kernel& kernel, const AccessFilter& wanted, Assumptions& assumptions,
+                             bool may_float = false);
 
 }  // namespace tilewright

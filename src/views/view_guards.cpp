@@ -1,5 +1,9 @@
 #include "views/view_guards.h"
 
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
 namespace tilewright {
 namespace {
 
@@ -9,64 +13,186 @@ using Kind = HostExpr::Kind;
 constexpr size_t kMaxAxes = 5;
 constexpr int64_t kAlignment = 16;
 constexpr int64_t kMaxStrideBytes = (int64_t{1} << 40) - 1;
+/// The kernel computes modulo 2^64, in which a few numbers below this add up exactly.
+constexpr int64_t kLargestTested = int64_t{1} << 60;
+
+bool dominates(const Value& value, const Op& op) {
+  const Op* inner = &op;
+  while (inner != nullptr && inner->parent != value.home()) inner = inner->enclosing();
+  if (inner == nullptr || value.op == nullptr) return inner != nullptr;
+  return std::any_of(inner->parent->ops.begin(), inner->position,
+                     [&](const auto& each) { return each.get() == value.op; });
+}
 
 class GuardWriter {
  public:
   GuardWriter(const View& view, const Op& access, const std::string& assumption, IndexForms& forms,
-              Assumptions& host)
-      : view_(view), access_(access), assumption_(assumption), forms_(forms), host_(host) {}
+              const Alignment& alignment, Assumptions& host)
+      : view_(view),
+        access_(access),
+        assumption_(assumption),
+        forms_(forms),
+        alignment_(alignment),
+        host_(host),
+        shape_(access.operands[0]->type.shape),
+        bytes_(bytes_of(view.base->type.scalar)) {}
 
-  OrDeclined<std::vector<Guard>> run(const Alignment& alignment) {
+  OrDeclined<ViewConditions> run() {
     if (view_.axes.size() > kMaxAxes) return Declined{"it needs more than five axes"};
     if (access_.opcode == Opcode::Store && view_.axes[0].tile_axis != access_.operands[0]->type.rank() - 1)
       return Declined{"its rows are not dense"};
-    const Polynomial bytes(bytes_of(view_.base->type.scalar));
-    if (!always_aligned(view_.axes[0].start * bytes, alignment))
-      return Declined{"its tiles are not known to start on 16-byte boundaries"};
+    if (!view_.axes[0].floats && divisor_of(view_.axes[0].start * bytes_) < kAlignment)
+      return Declined{kUnaligned};
 
-    const auto address = host_.range_of(*view_.base);
-    const auto offset = range_of(view_.offset * bytes);
-    if (address && offset)
-      add(Guard::Kind::Multiple, host_.combine(Kind::Add, *address, *offset), kAlignment, 0,
-          "the base is 16-byte aligned");
+    check_base();
     for (const ViewAxis& axis : view_.axes) {
-      const bool dense = &axis == view_.axes.data();
-      if (!dense) {
-        within({axis.stride * bytes, 1, kMaxStrideBytes}, "each stride is positive");
-        multiple(axis.stride * bytes, kAlignment, "each stride is a multiple of 16 bytes");
+      if (!is_dense(axis)) {
+        within({axis.stride * bytes_, 1, kMaxStrideBytes}, "each stride is positive");
+        multiple(axis.stride * bytes_, kAlignment, "each stride is a multiple of 16 bytes");
       }
-      // TMA reads from negative coordinates, but faults on a store to them.
-      const bool may_be_negative = axis.masks_negative && access_.opcode == Opcode::Load;
-      within({axis.start, may_be_negative ? -kUnboundedExtent : 0, kUnboundedExtent - axis.size},
-             "tiles start between 0 and 2^30");
-      for (const Polynomial& bound : axis.bounds) {
-        within({bound, 1, INT32_MAX}, "each bound is positive");
-        multiple(bound, 1, "each bound is computed without overflow");
-        // TMA would write the rest of a row's last 16 bytes.
-        if (dense && access_.opcode == Opcode::Store)
-          multiple(bound * bytes, kAlignment, "rows end on 16-byte boundaries");
-      }
+      axis.floats ? check_floating(axis) : check_fixed(axis);
     }
-    for (const Fit& fit : view_.fits) within(fit, "indices neither overflow nor wrap around");
-    for (const Fit& fit : view_.address_fits) within(fit, "offsets do not overflow", true);
+    for (const Fit& fit : view_.fits) check(fit, "indices neither overflow nor wrap around");
+    // Addresses wrap around 2^64 in a floating view as they do in the source.
+    for (const Fit& fit : view_.address_fits)
+      if (!view_.floats || fit.low != INT64_MIN) check(fit, "offsets do not overflow", true);
     if (declined_) return *declined_;
-    return guards_;
+    return found_;
   }
 
  private:
-  bool always_aligned(const Polynomial& bytes, const Alignment& alignment) const {
-    for (const auto& [monomial, coefficient] : bytes.terms()) {
+  static constexpr const char* kUnaligned = "its tiles are not known to start on 16-byte boundaries";
+
+  bool is_dense(const ViewAxis& axis) const { return &axis == view_.axes.data(); }
+  bool varies(const Polynomial& value) const {
+    return value.mentions([&](int id) { return forms_.varies(id); });
+  }
+  bool host_bounds(const Polynomial& value) { return forms_.range_of(value, shape_, host_).has_value(); }
+
+  void check_base() {
+    if (view_.floats) aligned(view_.offset * bytes_);
+    if (!is_parameter(*view_.base)) {
+      if (alignment_.of(*view_.base, 0).divisor < kAlignment) decline(kUnaligned);
+      return;
+    }
+    const auto address = host_.range_of(*view_.base);
+    const auto offset = range_of(view_.floats ? Polynomial() : view_.offset * bytes_);
+    if (address && offset)
+      add(Guard::Kind::Multiple, host_.combine(Kind::Add, *address, *offset), kAlignment, 0,
+          "the base is 16-byte aligned");
+  }
+
+  void check_fixed(const ViewAxis& axis) {
+    // TMA reads from negative coordinates, but faults on a store to them.
+    const bool may_be_negative = axis.masks_negative && access_.opcode == Opcode::Load;
+    within({axis.start, may_be_negative ? -kUnboundedExtent : 0, kUnboundedExtent - axis.size},
+           "tiles start between 0 and 2^30");
+    for (const Polynomial& bound : axis.bounds) {
+      within({bound, 1, INT32_MAX}, "each bound is positive");
+      multiple(bound, 1, "each bound is computed without overflow");
+      // TMA would write the rest of a row's last 16 bytes.
+      if (is_dense(axis) && access_.opcode == Opcode::Store)
+        multiple(bound * bytes_, kAlignment, "rows end on 16-byte boundaries");
+    }
+  }
+
+  void check_floating(const ViewAxis& axis) {
+    for (const Polynomial& bound : axis.bounds) {
+      require_known(bound - axis.start);
+      check({bound - axis.start, INT64_MIN, INT64_MAX}, "each bound is computed without overflow");
+      if (is_dense(axis)) aligned((bound - axis.start) * bytes_);
+    }
+    if (!axis.masks_negative) return;
+    const bool only_rises =
+        std::ranges::all_of(axis.start.terms(), [](const auto& term) { return term.second > 0; });
+    if (only_rises && host_bounds(axis.start))
+      return within({axis.start, 0, kLargestTested}, "tiles start at 0 or above");
+    found_.open_below.push_back(axis.tile_axis);
+    if (is_dense(axis)) aligned(axis.start * bytes_);
+  }
+
+  // ---- Alignment ----
+
+  /// The part of 16 that is known to divide `value`.
+  int64_t divisor_of(const Polynomial& value) const {
+    int64_t divisor = value.valid() ? kAlignment : 1;
+    for (const auto& [monomial, coefficient] : value.terms()) {
       int64_t residue = coefficient % kAlignment;
       for (int id : monomial)
         if (const Unknown& unknown = forms_.unknown(id); unknown.kind == Unknown::Kind::Scalar)
-          residue = residue * alignment.of(*unknown.value, 0).divisor % kAlignment;
-      if (residue != 0) return false;
+          residue = residue * alignment_.of(*unknown.value, 0).divisor % kAlignment;
+      divisor = std::gcd(divisor, residue);
     }
-    return bytes.valid();
+    return divisor;
+  }
+
+  /// Whatever the kernel loads, `bytes` is a multiple of 16 if the factor of each varying product is.
+  void aligned(const Polynomial& bytes) {
+    if (!bytes.valid()) return decline("its address has too many terms");
+    for (const auto& [varying, factor] : by_varying_part(bytes, forms_)) {
+      const Polynomial step = factor * Polynomial(divisor_of(Polynomial(1, varying)));
+      if (divisor_of(step) == kAlignment) continue;
+      if (step.as_constant()) return decline(kUnaligned);
+      multiple(step, kAlignment, "tiles start on 16-byte boundaries");
+    }
+  }
+
+  // ---- Ranges ----
+
+  void check(Fit fit, const char* claim, bool existing_only = false) {
+    if (!view_.floats) return within(fit, claim, existing_only);
+    const bool is_wrap = fit.high < 0;
+    fit = {fit.value, std::max(fit.low, -kLargestTested), std::min(fit.high, kLargestTested)};
+    if (greatest_size(fit.value) <= static_cast<double>(std::min(-fit.low, fit.high))) return;
+    if (host_bounds(fit.value)) return within(fit, claim, existing_only);
+    // Every edge tile would fail that test.
+    if (is_wrap) return decline("the lanes that wrap around may be read");
+    require_known(fit.value);
+    KernelTest& test = found_.tests.emplace_back(KernelTest{fit});
+    for (int axis = 0; axis < std::ssize(shape_); ++axis) sweep(forms_.lane(axis), test);
+    if (const Op* loop = loop_around(access_); loop != nullptr && loop->opcode == Opcode::For)
+      sweep(forms_.trip(loop->region().argument(0)), test);
+  }
+
+  void sweep(const Polynomial& counter, KernelTest& test) {
+    const int id = counter.terms().begin()->first[0];
+    const Polynomial step = test.fit.value.quotient(counter);
+    if (step.terms().empty()) return;
+    if (varies(step)) {
+      if (forms_.is_lane(id)) decline("a stride is not the same throughout the launch");
+      return;
+    }
+    if (greatest_size(step) > -static_cast<double>(INT32_MIN))
+      within({step, INT32_MIN, INT32_MAX}, "steps fit 32 bits");
+    test.swept.push_back(id);
+  }
+
+  /// From the types of its unknowns alone.
+  double greatest_size(const Polynomial& value) const {
+    double sum = value.valid() ? 0 : HUGE_VAL;
+    for (const auto& [monomial, coefficient] : value.terms()) {
+      double product = std::abs(static_cast<double>(coefficient));
+      for (const int id : monomial) {
+        const Unknown& unknown = forms_.unknown(id);
+        product *= forms_.is_lane(id) ? static_cast<double>(shape_[unknown.axis] - 1)
+                                      : std::ldexp(1.0, bits_of(unknown.value->type.scalar) -
+                                                            (unknown.kind == Unknown::Kind::Scalar ? 1 : 0));
+      }
+      sum += product;
+    }
+    return sum;
+  }
+
+  /// A condition may come from the mask of a later store.
+  void require_known(const Polynomial& value) {
+    const auto comes_later = [&](int id) {
+      return !forms_.is_lane(id) && !dominates(*forms_.unknown(id).value, access_);
+    };
+    if (!value.valid() || value.mentions(comes_later)) decline("its bounds are computed after it");
   }
 
   void add(Guard::Kind kind, ExprId expr, int64_t a, int64_t b, const char* claim) {
-    guards_.push_back({kind, expr, a, b, assumption_, access_.location.prefix() + claim});
+    found_.guards.push_back({kind, expr, a, b, assumption_, access_.location.prefix() + claim});
   }
 
   void decline(std::string reason) {
@@ -93,7 +219,7 @@ class GuardWriter {
   std::optional<ExprId> existing_range_of(Polynomial value) {
     ExprId sum = host_.constant(0);
     for (const ViewAxis& axis : view_.axes) {
-      if (axis.bounds.empty()) continue;
+      if (axis.bounds.empty() || axis.floats) continue;
       const Polynomial index = axis.start + forms_.lane(axis.tile_axis);
       const Polynomial scale = value.quotient(forms_.lane(axis.tile_axis));
       const Polynomial rest = value - scale * index;
@@ -111,56 +237,31 @@ class GuardWriter {
   }
 
   std::optional<ExprId> range_of(const Polynomial& polynomial) {
-    if (!polynomial.valid()) {
-      decline("its address has too many terms");
-      return std::nullopt;
-    }
-    ExprId sum = host_.constant(0);
-    for (const auto& [monomial, coefficient] : polynomial.terms()) {
-      ExprId product = host_.constant(coefficient);
-      for (int id : monomial) {
-        const auto factor = range_of(forms_.unknown(id));
-        if (!factor) {
-          decline("its address depends on a value that the host cannot bound");
-          return std::nullopt;
-        }
-        product = host_.combine(Kind::Mul, product, *factor);
-      }
-      sum = host_.combine(Kind::Add, sum, product);
-    }
-    return sum;
-  }
-
-  std::optional<ExprId> range_of(const Unknown& unknown) {
-    const auto up_to = [&](ExprId last) { return host_.combine(Kind::Span, host_.constant(0), last); };
-    if (unknown.kind == Unknown::Kind::Scalar) return host_.range_of(*unknown.value);
-    if (unknown.kind == Unknown::Kind::Lane)
-      return up_to(host_.constant(access_.operands[0]->type.shape[unknown.axis] - 1));
-    const Op& loop = *unknown.value->block->parent;
-    const auto lower = host_.range_of(*loop.operands[0]);
-    const auto upper = host_.range_of(*loop.operands[1]);
-    const auto step = host_.range_of(*loop.operands[2]);
-    if (!lower || !upper || !step) return std::nullopt;
-    const ExprId distance =
-        host_.combine(Kind::Sub, host_.combine(Kind::Sub, *upper, *lower), host_.constant(1));
-    return up_to(host_.combine(Kind::Div, distance, *step));
+    const auto range = forms_.range_of(polynomial, shape_, host_);
+    if (!range)
+      decline(polynomial.valid() ? "its address depends on a value that the host cannot bound"
+                                 : "its address has too many terms");
+    return range;
   }
 
   const View& view_;
   const Op& access_;
   const std::string& assumption_;
   IndexForms& forms_;
+  const Alignment& alignment_;
   Assumptions& host_;
-  std::vector<Guard> guards_;
+  const Shape& shape_;
+  const Polynomial bytes_;
+  ViewConditions found_;
   std::optional<Declined> declined_;
 };
 
 }  // namespace
 
-OrDeclined<std::vector<Guard>> guards_for(const View& view, const Op& access, const std::string& assumption,
+OrDeclined<ViewConditions> conditions_for(const View& view, const Op& access, const std::string& assumption,
                                           IndexForms& forms, const Alignment& alignment,
                                           Assumptions& assumptions) {
-  return GuardWriter(view, access, assumption, forms, assumptions).run(alignment);
+  return GuardWriter(view, access, assumption, forms, alignment, assumptions).run();
 }
 
 }  // namespace tilewright

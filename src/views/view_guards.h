@@ -1,4 +1,4 @@
-// view_guards.h: the launch-time checks under which a view is exact, and TMA can move its boxes.
+// view_guards.h: the checks under which a view is exact, and TMA can move its boxes.
 #pragma once
 
 #include "analysis/alignment.h"
@@ -10,8 +10,23 @@ namespace tilewright {
 /// The extent given to an axis that has no bound. Guards keep boxes inside it.
 constexpr int64_t kUnboundedExtent = int64_t{1} << 30;
 
-/// Declines if a condition is false already, or depends on something that the host cannot bound.
-OrDeclined<std::vector<Guard>> guards_for(const View& view, const Op& access, const std::string& assumption,
+/// A condition that depends on what the kernel loads.
+struct KernelTest {
+  Fit fit;
+  /// The lanes and the trip counter that it covers all at once. Each has a coefficient that fits 32 bits and
+  /// is the same throughout the launch.
+  std::vector<int> swept;
+};
+
+struct ViewConditions {
+  std::vector<Guard> guards;
+  std::vector<KernelTest> tests;  ///< Only a floating view has any.
+  /// Floating axes whose start may be negative. TMA can cut only one end off a box along them.
+  std::vector<int> open_below;
+};
+
+/// Declines if a condition is false already, or if neither the host nor the kernel can check it.
+OrDeclined<ViewConditions> conditions_for(const View& view, const Op& access, const std::string& assumption,
                                           IndexForms& forms, const Alignment& alignment,
                                           Assumptions& assumptions);
 

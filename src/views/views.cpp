@@ -18,14 +18,18 @@ bool walks_backwards(const Polynomial& start) {
 
 class ViewFinder {
  public:
-  ViewFinder(const Op& access, IndexForms& forms, const Uses& uses)
-      : access_(access), forms_(forms), uses_(uses), shape_(access.operands[0]->type.shape) {}
+  /// With a `host`, the view floats.
+  ViewFinder(const Op& access, IndexForms& forms, const Uses& uses, Assumptions* host)
+      : access_(access), forms_(forms), uses_(uses), host_(host), shape_(access.operands[0]->type.shape) {
+    view_.floats = host != nullptr;
+  }
 
   OrDeclined<View> run() {
     const bool is_load = access_.opcode == Opcode::Load;
     const auto pointers = forms_.pointers(access_.operands[0]);
     if (!pointers) return Declined{"its pointers are not a base plus a stride along each axis"};
-    if (!is_parameter(*pointers->base)) return Declined{"its base pointer is not a kernel argument"};
+    if (!view_.floats && !is_parameter(*pointers->base))
+      return Declined{"its base pointer is not a kernel argument"};
     if (is_load && !is_zero(*access_.operands[2]))
       return Declined{"masked elements are not filled with zero"};
     mask_ = forms_.mask(access_.operands[is_load ? 1 : 2]);
@@ -37,7 +41,10 @@ class ViewFinder {
     if (auto declined = read_mask()) return *declined;
     for (const Wrap& wrap : wraps_) remove_wrap(wrap);
     if (auto declined = place_bounds()) return *declined;
-    place_remainder(pointers->offset.value);
+    if (view_.floats)
+      place_corner(pointers->offset.value);
+    else
+      place_remainder(pointers->offset.value);
     if (!view_.offset.valid()) return Declined{"its address has too many terms"};
 
     const auto dense = std::ranges::find_if(
@@ -122,11 +129,19 @@ class ViewFinder {
       axis.start = starts_[i].value_or(Polynomial());
       for (const Polynomial& limit : limits_[i]) {
         axis.bounds.push_back(axis.start + limit);
-        if (varies(axis.bounds.back()) || axis.bounds.back().as_constant().value_or(1) <= 0)
-          return Declined{"a bound is not the same throughout the launch"};
+        axis.floats |= varies(axis.bounds.back()) || axis.bounds.back().as_constant().value_or(1) <= 0;
       }
+      if (axis.floats && !view_.floats) return Declined{"a bound is not the same throughout the launch"};
+      if (view_.floats && !axis.floats) axis.floats = !forms_.range_of(axis.start, shape_, *host_);
     }
     return std::nullopt;
+  }
+
+  void place_corner(const Polynomial& offset) {
+    view_.offset = offset;
+    for (const ViewAxis& axis : view_.axes)
+      view_.offset = view_.offset -
+                     axis.stride * (forms_.lane(axis.tile_axis) + (axis.floats ? Polynomial() : axis.start));
   }
 
   // What the starts leave of the offset goes to axes without a bound, or to new axes, or is constant.
@@ -146,12 +161,9 @@ class ViewFinder {
     const Polynomial moving = varying_part(rest);
     view_.offset = rest - moving;
     std::map<Polynomial::Monomial, Polynomial> by_stride;
-    for (const auto& [monomial, coefficient] : moving.terms()) {
-      Polynomial::Monomial fixed;
-      Polynomial::Monomial varying;
-      for (int id : monomial) (forms_.varies(id) ? varying : fixed).push_back(id);
-      by_stride[fixed] = by_stride[fixed] + Polynomial(coefficient, varying);
-    }
+    for (const auto& [varying, factor] : by_varying_part(moving, forms_))
+      for (const auto& [fixed, coefficient] : factor.terms())
+        by_stride[fixed] = by_stride[fixed] + Polynomial(coefficient, varying);
     for (const auto& [fixed, index] : by_stride) {
       int64_t scale = 0;
       for (const auto& term : index.terms()) scale = std::gcd(scale, term.second);
@@ -172,6 +184,7 @@ class ViewFinder {
   const Op& access_;
   IndexForms& forms_;
   const Uses& uses_;
+  Assumptions* host_;
   const Shape& shape_;
   MaskForm mask_;
   std::vector<Wrap> wraps_;
@@ -182,8 +195,24 @@ class ViewFinder {
 
 }  // namespace
 
+std::map<Polynomial::Monomial, Polynomial> by_varying_part(const Polynomial& value, const IndexForms& forms) {
+  std::map<Polynomial::Monomial, Polynomial> factors;
+  for (const auto& [monomial, coefficient] : value.terms()) {
+    Polynomial::Monomial fixed;
+    Polynomial::Monomial varying;
+    for (int id : monomial) (forms.varies(id) ? varying : fixed).push_back(id);
+    factors[varying] = factors[varying] + Polynomial(coefficient, fixed);
+  }
+  return factors;
+}
+
 OrDeclined<View> find_view(const Op& access, IndexForms& forms, const Uses& uses) {
-  return ViewFinder(access, forms, uses).run();
+  return ViewFinder(access, forms, uses, nullptr).run();
+}
+
+OrDeclined<View> find_floating_view(const Op& access, IndexForms& forms, const Uses& uses,
+                                    Assumptions& host) {
+  return ViewFinder(access, forms, uses, &host).run();
 }
 
 }  // namespace tilewright

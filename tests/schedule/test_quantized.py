@@ -156,3 +156,14 @@ def test_weights_packed_along_the_columns(device, BM, shuffled, pair):
     assert_exact(y, product(x, levels * scales.repeat_interleave(64, 0)))
     assert f"row_pair = {pair}" in kernel.asm["tir"]
     assert "to_shared" not in kernel.asm["tir"]
+
+
+def test_groups_take_turns_after_they_have_unpacked(device):
+    x, scales, y = ints(device, 64, 256), ints(device, 4, 256), poisoned(device, 64, 256)
+    w = torch.zeros((256, 32), device=device, dtype=torch.int32)
+    tiling = "own-tiles:merge2@0:deepen2:transpose2:warps8"
+    kernel = column_packed_kernel[(4,)](
+        x, w, scales, y, 256, 256, 64, False, tw_denied=tiling, tw_ping_pong=True
+    )
+    assert_exact(y, product(x, -8 * scales.repeat_interleave(64, 0)))
+    assert "the two groups take turns at the tensor cores" in remarks(kernel, "loop")

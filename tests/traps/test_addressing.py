@@ -69,7 +69,7 @@ def jump_kernel(a, lda, b, ldb, c, ldc, blocks, count, T: tl.constexpr):
     tl.store(tile(c, ldc, r, r), acc)
 
 
-@aims_at("roles", "raising", declines="a value that the host cannot bound")
+@aims_at("roles", "raising", "floating views", on_tileir=("raising",))
 def test_pointer_step_is_loaded(T):
     """Block-sparse traversal: the pointers move forwards, backwards or not at all."""
     blocks = [3, 0, 0, 5, 1, 2]
@@ -217,7 +217,7 @@ def varlen_kernel(x, ldx, c, ldc, starts, lengths, T: tl.constexpr):
         tl.store(tile(c, ldc, rt, rn), tl.dot(q, state.to(tl.float16)), mask=rt[:, None] < length)
 
 
-@aims_at("roles", declines="a bound is not the same throughout", on_tileir=())
+@aims_at("roles", "floating views", declines="only the kernel could tell", on_tileir=())
 def test_packed_sequences(T):
     """Past a sequence's end, for loads and stores, lies another sequence or a gap inside the tensor."""
     starts, lengths = [0, 70, 70, 80, 215, 279], [70, 0, 1, 130, 64, 37]
@@ -339,7 +339,7 @@ def grouped_kernel(table, b, ldb, c, ldc, T: tl.constexpr):
     tl.store(tile(c, ldc, span(tl.program_id(0), T), r), acc)
 
 
-@aims_at("roles", "raising", declines="not a kernel argument")
+@aims_at("roles", "raising", declines="a stride is not the same")
 def test_pointers_loaded_from_memory(T):
     """The host never sees these bases and pitches, and only some of them are aligned."""
     groups = [ints(T, K) for K in (128, 64, 192)]

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "sources",
         nargs="*",
         metavar="SUITE|FILE.py",
-        help=f"{SUITES[0]} (default), {SUITES[1]} or your workloads",
+        help=f"{SUITES[0]} (default), {', '.join(SUITES[1:])} or your workloads",
     )
     add("--backends", type=_names, metavar="A,B", help="default: triton,native, or cpu without a GPU")
     add("--rivals", type=_names, metavar="A,B", help="of vendor, cuda and optimized, or none; default: all")

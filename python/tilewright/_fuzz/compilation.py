@@ -76,6 +76,9 @@ def optimizations(plan: Mapping[str, Any], ir: str, is_later_variant: bool) -> l
     words = set(re.findall(r"\w+", ir))
     signs = {
         "raising": "make_view" in words or bool(plan["tensor_maps"]),
+        "floating views": "floats" in words,
+        "general copies": "write_at" in words,
+        "awaited stores": "signals" in words,
         "roles": "role" in words,
         "persistence": plan["persistent"],
         "multicast": plan["cluster"] > 1,

@@ -10,6 +10,7 @@ from tilewright._fuzz import accesses, partial, rounding, tilings, values
 from tilewright._fuzz.case import ELEMENTS, Case
 from tilewright._fuzz.choices import Choices
 from tilewright._fuzz.draft import Axes, Axis, Draft, Int, Lines, Loop, Part, Sum, Tile, along, shape_of
+from tilewright._fuzz.routed import Routed
 from tilewright._techniques import RETILINGS, TECHNIQUES
 
 _FACTOR_TYPES = {"float16": 10, "bfloat16": 3, "float32": 2, "int8": 1, "float8e4nv": 1, "float8e5": 0.3}
@@ -31,6 +32,9 @@ def generate(c: Choices, crowded: bool = False) -> Generated:
         batch = rounding.write(c / "rounding", crowded)
         draft = batch.draft
         case = batch.finish(c / "twins", _options(draft, c / "options", crowded))
+    elif c.chance("routed", 0.12):
+        routed = Routed(c / "routed", c.weighted("type", _FACTOR_TYPES))
+        draft, case = routed.draft, routed.finish(_options(routed.draft, c / "options", crowded))
     else:
         draft, case = _exact(c, crowded, is_tame=is_retiled and c.chance("tame", 0.65))
     if is_retiled:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-SUITES = ("yardstick", "sweep", "drafts")
+SUITES = ("yardstick", "sweep", "drafts", "serving")
 """The modules here that define CASES."""
 
 

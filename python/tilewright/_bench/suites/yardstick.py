@@ -1,6 +1,6 @@
 """Ordinary Triton kernels: products, attention, memory-bound rows, and six in other styles."""
 
-from tilewright._bench.suites import attention, layers, matmuls, rowwise, serving
+from tilewright._bench.suites import attention, attention_styles, layers, matmuls, rowwise
 from tilewright._bench.workload import Case
 
 CASES = {
@@ -36,11 +36,13 @@ CASES = {
     "cross_entropy": Case("memory", rowwise.cross_entropy, (4096, 128256), (3, 5000)),
     "transpose": Case("memory", rowwise.transpose, (8192, 16384), (200, 336)),
     "windowed_attention": Case(
-        "styles", serving.windowed, (4, 32, 8, 4096, 128, 1024), (1, 4, 2, 300, 128, 100)
+        "styles", attention_styles.windowed, (4, 32, 8, 4096, 128, 1024), (1, 4, 2, 300, 128, 100)
     ),
-    "varlen_attention": Case("styles", serving.varlen, (24, 200, 4096, 16, 128), (3, 40, 400, 2, 128)),
+    "varlen_attention": Case(
+        "styles", attention_styles.varlen, (24, 200, 4096, 16, 128), (3, 40, 400, 2, 128)
+    ),
     "paged_decode": Case(
-        "styles", serving.paged_decode, (128, 512, 3584, 32, 8, 128), (3, 20, 400, 8, 2, 128)
+        "styles", attention_styles.paged_decode, (128, 512, 3584, 32, 8, 128), (3, 20, 400, 8, 2, 128)
     ),
     "int4_matmul": Case("styles", layers.int4_matmul, (1024, 14336, 4096), (200, 256, 384)),
     "linear_attention": Case("styles", layers.linear_attention, (8, 4096, 16, 128), (2, 200, 2, 128)),
