@@ -12,6 +12,7 @@
 #include "bindings/interrupt.h"
 #include "compile.h"
 #include "cuda/prelude.h"
+#include "cuda/unroll.h"
 #include "guarded.h"
 #include "ir/text.h"
 #include "passes/test_signs.h"
@@ -160,7 +161,7 @@ void bind_nvrtc(nb::module_& module) {
              int entry_registers, int max_registers, std::vector<std::string> ptxas_options) {
             const AssemblyOptions options{sm, line_info, entry_registers, max_registers,
                                           std::move(ptxas_options)};
-            return interruptibly([=] { return nvrtc.assemble(cuda, file, options); });
+            return interruptibly([=] { return nvrtc.assemble(unroll_register_loops(cuda), file, options); });
           },
           "cuda"_a, "file"_a, nb::kw_only(), "sm"_a, "line_info"_a = true, "entry_registers"_a = 0,
           "max_registers"_a = 0, "ptxas_options"_a = std::vector<std::string>{}, WithoutGil());

@@ -1,7 +1,6 @@
 #include "cuda/tidy.h"
 
 #include <algorithm>
-#include <optional>
 #include <set>
 
 #include "cuda/source_writer.h"
@@ -24,73 +23,19 @@ constexpr std::string_view kReserved =
     "using virtual void volatile wchar_t xor xor_eq and or not break class continue else for if return try "
     "while";
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_number(std::string_view word) { return !word.empty() && std::ranges::all_of(word, is_digit); }
-
 bool may_be_macro(std::string_view name) {
   const bool has_lower_case = std::ranges::any_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
   return name.starts_with('_') || name.starts_with("cuda") || (name.size() > 2 && !has_lower_case);
 }
 
-/// A token, and the spaces, comments and strings before it.
-struct Piece {
-  std::string_view gap;
-  std::string_view token;
-};
-using Pieces = std::vector<Piece>;
-
-/// The last has no token.
-Pieces pieces_of(std::string_view text) {
-  Pieces pieces;
-  const char* end = text.data();
-  for (const std::string_view token : tokens_of(text)) {
-    pieces.push_back({{end, token.data()}, token});
-    end = token.data() + token.size();
-  }
-  pieces.push_back({{end, text.data() + text.size()}, ""});
-  return pieces;
-}
-
-bool is_one_of(std::string_view token, std::string_view marks) {
-  return token.size() == 1 && marks.find(token[0]) != std::string_view::npos;
-}
-
-bool is_loop_head(std::string_view token) { return token == "TW_EACH" || token == "TW_EACH_STEP"; }
-
-/// Where the statement that starts at `first` ends, unless it is more than loops and tests around one part.
-std::optional<size_t> end_of_statement(const Pieces& pieces, size_t first) {
-  int depth = 0;
-  bool is_block = false;
-  for (size_t at = first; at + 1 < pieces.size(); ++at) {
-    const std::string_view token = pieces[at].token;
-    if (token == "break" || token == "continue") return std::nullopt;
-    if (depth == 0 && token == "{") is_block = at == first || pieces[at - 1].token == ")";
-    depth += is_one_of(token, "({") ? 1 : is_one_of(token, ")}") ? -1 : 0;
-    if (depth == 0 && (token == ";" || (token == "}" && is_block)))
-      return pieces[at + 1].token == "else" ? std::nullopt : std::optional(at);
-  }
-  return std::nullopt;
-}
-
 /// Gives the length of the loop's head if it did, and else 0.
 size_t unroll_if_single(Pieces& pieces, size_t head) {
-  const bool has_step = pieces[head].token == "TW_EACH_STEP";
-  const size_t body = head + (has_step ? 8 : 6);
-  if (!is_loop_head(pieces[head].token) || body >= pieces.size() || pieces[body - 1].token != ")" ||
-      !is_number(pieces[head + 4].token) ||
-      pieces[head + 4].token != (has_step ? pieces[head + 6].token : "1"))
-    return 0;
-  const std::string_view index = pieces[head + 2].token;
-  const auto last = end_of_statement(pieces, body);
-  if (!last) return 0;
-  for (size_t at = body; at <= *last; ++at) {
-    const bool is_declared = is_loop_head(pieces[at - 2].token) || is_name_part(pieces[at - 1].token[0]);
-    if (pieces[at].token == index && is_declared) return 0;
-  }
-  for (size_t at = body; at <= *last; ++at)
-    if (pieces[at].token == index && pieces[at - 1].token != ".") pieces[at].token = "0";
-  pieces[body].gap = pieces[head].gap;
-  return body - head;
+  const auto loop = register_loop_at(pieces, head);
+  if (!loop || loop->count != loop->step) return 0;
+  for (size_t at = loop->body; at < loop->end; ++at)
+    if (pieces[at].token == loop->index && pieces[at - 1].token != ".") pieces[at].token = "0";
+  pieces[loop->body].gap = pieces[head].gap;
+  return loop->body - head;
 }
 
 /// `done` ends in a parenthesis, and another bracket closes next.
@@ -121,7 +66,7 @@ bool fold(Pieces& done, std::string_view next) {
   };
   if (back(0) == ")" && back(1) == "0" && back(2) == "(" && is_one_of(back(3), "([+^*")) return to_zero(3);
   if (back(0) == ")" && is_one_of(next, ")]") && drop_inner_parentheses(done)) return true;
-  if (is_one_of(next, ")]") && is_number(back(0))) {
+  if (is_one_of(next, ")]") && number_in(back(0))) {
     const size_t marks =
         back(1) == "&"                                                                           ? 1
         : (back(1) == "~" && back(2) == "&") || (is_one_of(back(1), "<>") && back(2) == back(1)) ? 2
@@ -129,7 +74,7 @@ bool fold(Pieces& done, std::string_view next) {
     if (marks > 0 && back(marks + 1) == "0" && is_one_of(back(marks + 2), "([")) return to_zero(marks + 2);
   }
   if (back(0) != "0" || !is_one_of(next, ")],;}+")) return false;
-  if (back(1) == "*" && is_number(back(2)) && is_one_of(back(3), "([,+")) return to_zero(3);
+  if (back(1) == "*" && number_in(back(2)) && is_one_of(back(3), "([,+")) return to_zero(3);
   if (!(is_one_of(back(1), "+-") || (back(1) == "^" && next != "+")) || !is_operand(2)) return false;
   done.resize(done.size() - 2);
   return true;
@@ -196,9 +141,7 @@ std::string unroll_single_trips(std::string_view text) {
     done.push_back(pieces[at++]);
     while (at < pieces.size() && fold(done, pieces[at].token)) continue;
   }
-  std::string result;
-  for (const Piece& piece : done) (result += piece.gap) += piece.token;
-  return result;
+  return text_of(done);
 }
 
 }  // namespace tilewright

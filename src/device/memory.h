@@ -90,12 +90,21 @@ constexpr char kShared[] = ".shared";
                  : __VA_ARGS__, "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w)                               \
                  : "memory")
 
+// Without a loop, which NVRTC would have to unroll for each access.
+template <int N, class T>
+TW_DEVICE void copy_elements(T* to, const T* from) {
+  to[0] = from[0];
+  if constexpr (N > 1) to[1] = from[1];
+  if constexpr (N > 2) to[2] = from[2], to[3] = from[3];
+  if constexpr (N > 4) copy_elements<N - 4>(to + 4, from + 4);
+}
+
 // These two touch the caller's array only by elements. NVRTC is slow to keep one in registers that is also
 // copied in larger pieces.
 template <int N, class T>
 TW_DEVICE Word<N * sizeof(T)> to_word(const T* values) {
   T own[N];
-  TW_EACH_STEP(i, N, 1) own[i] = values[i];
+  copy_elements<N>(own, values);
   Word<N * sizeof(T)> w;
   memcpy(&w, own, sizeof w);
   return w;
@@ -104,7 +113,7 @@ template <int N, class T>
 TW_DEVICE void from_word(T* values, Word<N * sizeof(T)> w) {
   T own[N];
   memcpy(own, &w, sizeof w);
-  TW_EACH_STEP(i, N, 1) values[i] = own[i];
+  copy_elements<N>(values, own);
 }
 
 // Loads leave `values` as they were unless `live`.

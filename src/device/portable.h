@@ -130,7 +130,11 @@ template <int Count, bool Transposed, class T>
 TW_DEVICE void read_matrices(T* elements, u32 row_address) {
   u32 words[Count];
   load_matrices<Count, Transposed>(words, row_address);
-  TW_EACH(i, Count) memcpy(elements + i * (4 / sizeof(T)), &words[i], 4);
+  constexpr int kInWord = 4 / sizeof(T);
+  memcpy(elements, &words[0], 4);
+  if constexpr (Count > 1) memcpy(elements + kInWord, &words[1], 4);
+  if constexpr (Count > 2)
+    memcpy(elements + 2 * kInWord, &words[2], 4), memcpy(elements + 3 * kInWord, &words[3], 4);
 }
 
 template <class T>
@@ -162,9 +166,11 @@ struct Several {
 // Applies a shuffle to each word of a value.
 template <class T, class Shuffle>
 TW_DEVICE T shuffle_words(T value, Shuffle shuffle) {
+  static_assert(sizeof(T) <= 8);
   u32 words[(sizeof(T) + 3) / 4] = {};
   memcpy(words, &value, sizeof value);
-  TW_EACH(i, int(sizeof words / 4)) words[i] = shuffle(words[i]);
+  words[0] = shuffle(words[0]);
+  if constexpr (sizeof words > 4) words[1] = shuffle(words[1]);
   memcpy(&value, words, sizeof value);
   return value;
 }
