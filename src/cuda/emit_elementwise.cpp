@@ -101,6 +101,28 @@ char sign_of_halves(const Op& op) {
                                      : 0;
 }
 
+/// The term of `op` that it adds to a constant of 1 or more, if it is such a sum of f32.
+const Value* term_beside_one(const Op& op) {
+  if (op.opcode != Opcode::FAdd || op.result()->type.scalar != Scalar::F32) return nullptr;
+  for (size_t side = 0; side < 2; ++side) {
+    const Value& term = *op.operands[side];
+    const Value& number = term.is(Opcode::Splat) ? *term.op->operands[0] : term;
+    if (number.is(Opcode::Constant) && number.op->real("value") >= 1) return op.operands[1 - side];
+  }
+  return nullptr;
+}
+
+bool is_exp_to_add(const Emitter& e, const Op& op) {
+  const auto adds = [](const Use& use) { return term_beside_one(*use.op) != nullptr; };
+  return op.opcode == Opcode::Exp && op.result()->type.scalar == Scalar::F32 &&
+         std::ranges::all_of(e.uses.of(op.result()), adds);
+}
+
+bool is_large(const Value& divisor) {
+  const Value* term = divisor.op == nullptr ? nullptr : term_beside_one(*divisor.op);
+  return term != nullptr && term->is(Opcode::Exp);
+}
+
 std::string float_expression(const Emitter& e, const Op& op, Operands x) {
   const Type& type = op.result()->type;
   if (is_narrow(type) && (op.opcode == Opcode::FNeg || op.opcode == Opcode::FAbs)) {
@@ -118,7 +140,8 @@ std::string float_expression(const Emitter& e, const Op& op, Operands x) {
     case Opcode::FSub: return narrowed(join(x, " - "), type);
     case Opcode::FMul: return narrowed(join(x, " * "), type);
     case Opcode::FNeg: return "-" + x[0];
-    case Opcode::FDiv: return call("divide");
+    case Opcode::Exp: return call(is_exp_to_add(e, op) ? "exp_to_add" : "exp");
+    case Opcode::FDiv: return call(is_large(*op.operands[1]) ? "divide_by_large" : "divide");
     case Opcode::FDivPrecise: return call("divide_precise");
     case Opcode::FRem: return call("modulo");
     case Opcode::Floor:
@@ -327,15 +350,18 @@ std::string paired(const Emitter& e, const Op& op, const std::string& pair) {
 /// The call that computes all of a thread's elements of `op` at once, where that takes fewer instructions.
 std::string whole_chunk(Emitter& e, const Op& op) {
   const Type& type = op.result()->type;
-  const bool applies =
-      op.opcode == Opcode::Exp || (op.opcode == Opcode::FDiv && op.operands[1]->is(Opcode::Splat));
-  if (!applies || !op.flag("unmasked") || type.scalar != Scalar::F32 || e.registers(*op.result()) < 4)
+  const bool is_sine = op.opcode == Opcode::Sin || op.opcode == Opcode::Cos;
+  const bool scales = (op.opcode == Opcode::Exp && !is_exp_to_add(e, op)) ||
+                      (op.opcode == Opcode::FDiv && op.operands[1]->is(Opcode::Splat));
+  const int count = e.registers(*op.result());
+  if (type.scalar != Scalar::F32 || !(is_sine ? count > 1 : scales && op.flag("unmasked") && count >= 4))
     return "";
   const std::string values = e.array(*op.operands[0]);
-  const std::string start =
-      cat("_each<", e.registers(*op.result()), ">(", e.declare(*op.result()), ", ", values);
-  return op.opcode == Opcode::Exp ? cat("exp", start, ");")
-                                  : cat("divide", start, ", ", e.element(*op.operands[1], "0"), ");");
+  const std::string arrays = cat(">(", e.declare(*op.result()), ", ", values);
+  if (is_sine) return cat("sin_each<", count, op.opcode == Opcode::Cos ? ", true" : ", false", arrays, ");");
+  return op.opcode == Opcode::Exp
+             ? cat("exp_each<", count, arrays, ");")
+             : cat("divide_each<", count, arrays, ", ", e.element(*op.operands[1], "0"), ");");
 }
 
 /// The register bits that add a constant to the element's value, or nothing, as in a mask or a quotient of
@@ -380,13 +406,23 @@ void emit_constant(Emitter& e, const Op& op) {
 
 void emit_elementwise(Emitter& e, const Op& op) {
   const Value& result = *op.result();
+  if (e.registers(result) >= 4 && op.opcode == Opcode::FCast && bits_of(result.type.scalar) == 8 &&
+      bits_of(op.operands[0]->type.scalar) > 8 && !paired(e, op, "").empty()) {
+    Operands numbers;
+    for (const char* index : {"i", "i + 1", "i + 2", "i + 3"})
+      numbers.push_back(as_number(op, e.element(*op.operands[0], index)));
+    const std::string name = e.declare(result);
+    return e.out.line("TW_EACH_STEP(i, ", e.registers(result), ", 4) narrow_quad(&", name, "[i], ",
+                      join(numbers), ");");
+  }
   if (e.registers(result) > 1 && !paired(e, op, "").empty()) {
     const std::string name = e.declare(result);
     return e.out.line("TW_EACH_STEP(i, ", e.registers(result), ", 2) ", paired(e, op, name));
   }
-  if (const std::string call = whole_chunk(e, op); !call.empty()) return e.out.line(call);
   // NVRTC then keeps one address and constant offsets, where it would keep each element's through a loop.
   const uint32_t regular = regular_registers(e, result);
+  if (const std::string call = regular == 0 || op.flag("unmasked") ? whole_chunk(e, op) : ""; !call.empty())
+    return e.out.line(call);
   e.define(result, [&](const std::string& i) {
     const std::string index = regular == 0                                       ? i
                               : std::cmp_equal(regular + 1, e.registers(result)) ? "0"
@@ -396,7 +432,10 @@ void emit_elementwise(Emitter& e, const Op& op) {
     const std::string offset = regular_offset(e, result, i);
     const std::string first = expression(e, op, operands);
     return offset.empty() ? first
-                          : cat(result.type.pointer ? "" : c_type(result.type), "(", first, ")", offset);
+                          : cat(!result.type.pointer ? c_type(result.type)
+                                : in_loop(op)        ? ""
+                                                     : "anchored",
+                                "(", first, ")", offset);
   });
 }
 

@@ -64,6 +64,25 @@ TW_DEVICE void narrow_pair(T* pair, f32 first, f32 second) {
 #endif
   memcpy(pair, &word, sizeof word);
 }
+// For fp8. From two pairs, NVRTC would make their word a byte at a time.
+template <class T>
+TW_DEVICE void narrow_quad(T* quad, f32 first, f32 second, f32 third, f32 fourth) {
+#if __CUDA_ARCH__ >= 890
+#define TW_NARROW_QUAD(type)                                                                     \
+  asm("{ .reg .b16 low, high; cvt.rn.satfinite." type ".f32 low, %2, %1; cvt.rn.satfinite." type \
+      ".f32 high, %4, %3; mov.b32 %0, {low, high}; }"                                            \
+      : "=r"(word)                                                                               \
+      : "f"(first), "f"(second), "f"(third), "f"(fourth))
+  u32 word;
+  if constexpr (same_type<T, f8e4m3>) TW_NARROW_QUAD("e4m3x2");
+  if constexpr (same_type<T, f8e5m2>) TW_NARROW_QUAD("e5m2x2");
+  T own[4];
+  memcpy(own, &word, sizeof word);
+  quad[0] = own[0], quad[1] = own[1], quad[2] = own[2], quad[3] = own[3];
+#else
+  narrow_pair(quad, first, second), narrow_pair(quad + 2, third, fourth);
+#endif
+}
 template <class T>
 TW_DEVICE T narrow(f32 x) {
   T pair[2];
@@ -199,6 +218,17 @@ TW_DEVICE f32 fast_divide(f32 x, f32 y) {
   return TW_PTX("div.approx.f32 %0, %1, %2;", "f"(x), "f"(y));
 }
 
+// These two give the bits of exp and divide, as in a sigmoid: for a result that is only added to 1 or more,
+// and for such a sum as the divisor. Neither needs the scaling for subnormals.
+TW_DEVICE f32 exp_to_add(f32 x) { return fast_exp(x); }
+TW_DEVICE f32 divide_by_large(f32 x, f32 y) {
+  return TW_PTX(
+      "{ .reg .pred huge; .reg .f32 x, y; mov.f32 x, %1; mov.f32 y, %2; setp.gt.f32 huge, y, 0f7E800000;"
+      " @huge mul.rn.f32 x, x, 0f3E800000; @huge mul.rn.f32 y, y, 0f3E800000;"
+      " rcp.approx.ftz.f32 y, y; mul.rn.f32 %0, y, x; }",
+      "f"(x), "f"(y));
+}
+
 // These two give the bits of exp and divide. One test spares all N elements the scaling that subnormals need.
 template <int N>
 TW_DEVICE void exp_each(f32* out, const f32* x) {
@@ -221,6 +251,21 @@ TW_DEVICE void divide_each(f32* out, const f32* x, f32 y) {
     TW_EACH_STEP(i, N, 1) out[i] = __fmul_rn(x[i], reciprocal);
   } else {
     TW_EACH_STEP(i, N, 1) out[i] = divide(x[i], y);
+  }
+}
+
+// Without a branch for each element, their polynomials overlap.
+template <int N, bool Cosine>
+TW_DEVICE void sin_each(f32* out, const f32* x) {
+  f32 largest = 0;
+  TW_EACH_STEP(i, N, 1) largest = max(largest, abs(x[i]));
+  if (__builtin_expect(largest < kLargeAngle, 1)) {
+    TW_EACH_STEP(i, N, 1) {
+      __builtin_assume(!(::fabsf(x[i]) >= kLargeAngle));
+      out[i] = Cosine ? ::cosf(x[i]) : ::sinf(x[i]);
+    }
+  } else {
+    TW_EACH_STEP(i, N, 1) out[i] = Cosine ? cos_of_large(x[i]) : sin_of_large(x[i]);
   }
 }
 

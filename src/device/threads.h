@@ -113,6 +113,12 @@ TW_DEVICE u32 hidden(u32 value) {
   asm("" : "+r"(value));
   return value;
 }
+// For the first of a thread's addresses. NVRTC may add the others' offsets before the base, and so keep each.
+template <class T>
+TW_DEVICE T* anchored(T* address) {
+  asm("" : "+l"(address));
+  return address;
+}
 
 TW_DEVICE void fail_assert(const char* message, const char* file, int line) {
   __assertfail(message, file, line, "", 1);

@@ -73,6 +73,11 @@ void narrow_pair(T* pair, f32 first, f32 second, TW_SITE) {
   pair[1] = narrow<T>(second, site);
 }
 template <class T>
+void narrow_quad(T* quad, f32 first, f32 second, f32 third, f32 fourth, TW_SITE) {
+  narrow_pair(quad, first, second, site);
+  narrow_pair(quad + 2, third, fourth, site);
+}
+template <class T>
 T narrow_toward_zero(f32 x, TW_SITE) {
   return sim::encode<T>(x, true, site);
 }
@@ -159,9 +164,15 @@ TW_BINARY(maximum, x != x || y != y ? x + y : max(x, y))
 inline f32 fma(f32 x, f32 y, f32 z) { return __builtin_fmaf(x, y, z); }
 inline f64 fma(f64 x, f64 y, f64 z) { return __builtin_fma(x, y, z); }
 
+inline f32 exp_to_add(f32 x) { return exp(x) < 0x1p-126F ? 0 : exp(x); }
+inline f32 divide_by_large(f32 x, f32 y) { return x / y; }
 template <int N>
 void exp_each(f32* out, const f32* x) {
   for (int i = 0; i < N; ++i) out[i] = exp(x[i]);
+}
+template <int N, bool Cosine>
+void sin_each(f32* out, const f32* x) {
+  for (int i = 0; i < N; ++i) out[i] = Cosine ? cos(x[i]) : sin(x[i]);
 }
 template <int N>
 void divide_each(f32* out, const f32* x, f32 y) {

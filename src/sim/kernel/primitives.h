@@ -199,6 +199,10 @@ inline void pin(f32& /*value*/) {}
 inline void pin(u32& /*value*/) {}
 inline void pin(i64& /*value*/) {}
 inline u32 hidden(u32 value) { return value; }
+template <class T>
+T* anchored(T* address) {
+  return address;
+}
 
 inline void wait_for_previous_grid() {}
 inline void launch_next_grid() {}
