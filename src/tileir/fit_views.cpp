@@ -79,8 +79,10 @@ void bound_trip_counts(const Kernel& kernel, Assumptions& assumptions) {
     for (const Op* loop = op->enclosing(); loop != nullptr; loop = loop->enclosing()) {
       if (loop->opcode != Opcode::For || op->operands.size() != 2) continue;
       if (op->opcode == Opcode::DivU && op->operands[1] == loop->operands[2] &&
-          guard(op->operands[0], 0, *op))
+          guard(op->operands[0], 0, *op)) {
         op->opcode = Opcode::DivS;
+        op->attributes.clear();
+      }
       const bool subtracts_lower =
           op->opcode == Opcode::Sub && op->operands == Values{loop->region().argument(0), loop->operands[0]};
       if (!subtracts_lower || bits_of(op->result()->type.scalar) < 32 ||
