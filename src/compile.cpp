@@ -28,6 +28,14 @@ std::string describe_memory(const Compilation& c) {
   return cat(text, "shared memory: ", c.memory.bytes, " bytes\n");
 }
 
+/// By the first variant's layouts, so that all variants agree.
+void fit_sum_trees(Kernel& kernel, const NativeOptions& options) {
+  NativeOptions first = options;
+  first.frugal = false;
+  first.denied.clear();
+  follow_layouts(kernel, lower(kernel, first, {}).decisions.sums);
+}
+
 NativeProgram compile_tiles(const Kernel& kernel, const NativeOptions& options) {
   Compilation c = schedule(kernel, options);
 
@@ -55,7 +63,7 @@ Kernel prepare(Kernel kernel, bool fuse) { return run_preparing_passes(std::move
 
 NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options) {
   if (options.sm < 80) throw Unsupported(cat("the native backend needs sm_80 or later, not sm_", options.sm));
-  NativeProgram program = Retiling(kernel, options).compile(compile_tiles);
+  NativeProgram program = Retiling(kernel, options, {.fit_trees = fit_sum_trees}).compile(compile_tiles);
   add_reaches(kernel, program.launch);
   return program;
 }

@@ -30,6 +30,7 @@
 #include "passes/fuse_multiply_adds.h"
 #include "passes/grid_dependencies.h"
 #include "passes/hoist_loads.h"
+#include "passes/hoist_scalar_loads.h"
 #include "passes/narrow_loads.h"
 #include "passes/predicate_loads.h"
 #include "passes/remove_dead_code.h"
@@ -115,6 +116,8 @@ void reorder(Compilation& c) {
     reorder_programs(c.kernel, c.streams, c.schedule.grid.persistent, c.decisions);
 }
 
+int registers_in_thread(const Team& team) { return std::min(256, kRegistersInSm / (team.warps * kWarpSize)); }
+
 void expand(Compilation& c) {
   expand_loops(c.kernel, c.schedule);
   if (has_endangered_factor(c.kernel))
@@ -146,6 +149,7 @@ constexpr std::array kNative{
     Pass{"choose-team", [](Compilation& c) { assign_units(c.kernel, c.team = choose_team(c.kernel, c.decisions)); }},
     Pass{"hoist-grid-waits", [](Compilation& c) { hoist_grid_waits(c.kernel, c.team.roles); }},
     Pass{"predicate-loads", [](Compilation& c) { if (!c.team.roles) predicate_loads(c.kernel, c.team.warps * kWarpSize); }},
+    Pass{"hoist-above-dots", [](Compilation& c) { if (!c.team.roles) hoist_loads_above_dots(c.kernel, c.team.warps * kWarpSize, registers_in_thread(c.team)); }},
     Pass{"chunk-rows", [](Compilation& c) { choose_chunks(c.kernel, c.team, c.decisions); }},
     Pass{"find-streams", [](Compilation& c) { c.loads = find_streams(c.kernel, c.team, c.decisions); }},
     Pass{"raise-views", raise_tiles},
@@ -175,10 +179,11 @@ constexpr std::array kNative{
     Pass{"defer-store", [](Compilation& c) { defer_store(c.kernel, c.schedule); }},
     Pass{"look-ahead", [](Compilation& c) { look_ahead(c.kernel, c.team, c.decisions); }},
     Pass{"load-ahead", [](Compilation& c) { load_ahead(c.kernel, c.team, c.decisions); }},
+    Pass{"hoist-scalar-loads", [](Compilation& c) { hoist_scalar_loads(c.kernel, c.decisions.assumptions); }},
     Pass{"read-words", [](Compilation& c) { read_words(c.kernel); }},
     Pass{"pair-rows", [](Compilation& c) { pair_rows(c.kernel); }},
     Pass{"clean-up", [](Compilation& c) { simplify(c.kernel); }},
-    Pass{"hoist-loads", [](Compilation& c) { hoist_loads(c.kernel, c.team.warps * kWarpSize, std::min(256, kRegistersInSm / (c.team.warps * kWarpSize))); }},
+    Pass{"hoist-loads", [](Compilation& c) { hoist_loads(c.kernel, c.team.warps * kWarpSize, registers_in_thread(c.team)); }},
     Pass{"assign-layouts", [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.team.warps, c.decisions.sums.layouts); }},
     // Without roles, order waits for the layouts, which show what stays within a thread.
     Pass{"order-threads", [](Compilation& c) { if (!c.team.roles) order_threads(c.kernel, c.layouts, c.decisions.assumptions); }},

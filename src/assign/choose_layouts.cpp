@@ -30,6 +30,8 @@ bool is_shape_op(const Op& op) {
 bool is_pointwise(const Op& op) { return op.has(kElementwise) || op.opcode == Opcode::Scan || is_asm(op); }
 
 constexpr int kLeastAgreedVector = 4;
+/// A larger tile's conversion would take shared memory from a ring.
+constexpr int kMostConvertedLoads = 64;
 
 /// The layout of a tile with a new last axis of two, which each thread holds whole.
 LinearLayout joined(const LinearLayout& halves) {
@@ -236,6 +238,17 @@ class Chooser {
     return is_pointer_load(op) && settled_.contains(op.result()) && should_follow(op);
   }
 
+  /// The bytes of a row that a warp must move at once, for an access to keep the `layout` of a dot.
+  int least_run(const Op& access, const LinearLayout& layout) const {
+    const Op* loop = loop_around(access);
+    const bool repeats = loop != nullptr && loop->opcode == Opcode::For;
+    // L1 keeps the rest of a sector for the next load, but a store of part of one goes to L2 by itself.
+    if (is_pointer_load(access)) return repeats || layout.register_count() > kMostConvertedLoads ? 16 : 64;
+    // The next dot waits until such a store has read its accumulators.
+    const Value& stored = *access.operands[1];
+    return repeats && stored.op == nullptr && stored.block->parent == loop ? 64 : 32;
+  }
+
   /// `other`, unless the access's own layout and a conversion cost less.
   Wish for_access(const Op& access, const std::optional<Wish>& other) const {
     const Value& pointers = *access.operands[0];
@@ -252,9 +265,9 @@ class Chooser {
                  ? *other
                  : own;
     }
-    // L1 keeps the rest of a sector for the next load, but a store of part of one goes to L2 by itself.
     const bool small = other->layout.register_count() <= 4 || other->layout.threads().free_bits() != 0;
-    if (small || fills_sectors(pointers, axis, other->layout, is_load ? 16 : 32)) return *other;
+    if (small || fills_sectors(pointers, axis, other->layout, least_run(access, other->layout)))
+      return *other;
     const auto traded = access.opcode == Opcode::Store
                             ? after_trading_pairs(other->layout, access.operands[1]->type)
                             : std::nullopt;
@@ -342,6 +355,22 @@ class Chooser {
       if (const auto wish = find(demanded_, value); wish && (!best || wish->strength >= best->strength))
         best = wish;
     return best ? *best : unless_pinned(*values[0], by_default(values[0]->type, where));
+  }
+
+  /// Whether `op` joins a dot's result with a loaded tile, for a store in that tile's layout. Converting the
+  /// dot's result first costs the same, and leaves the load its vectors.
+  bool updates_memory(const Op& op) const {
+    const auto wanted = find(demanded_, op.result());
+    if (!op.has(kElementwise) || !wanted || wanted->strength != Strength::Memory) return false;
+    int from_dots = 0, from_memory = 0;
+    for (const Value* operand : op.operands) {
+      const auto wish = find(preferred_, operand);
+      if (!wish || recomputed(operand)) continue;
+      if (operand->type != op.result()->type) return false;
+      from_dots += wish->strength == Strength::TensorCore ? 1 : 0;
+      from_memory += wish->strength == Strength::Memory && wish->layout == wanted->layout ? 1 : 0;
+    }
+    return from_dots == 1 && from_memory > 0;
   }
 
   void decide(const Block& block) {
@@ -444,7 +473,7 @@ class Chooser {
     }
     if (results.empty() || !results[0]->type.is_tensor()) return all(preference_or_default(op.operands, op));
 
-    Wish wish = in_order(op, free_choice(results, op));
+    Wish wish = in_order(op, updates_memory(op) ? demanded_.at(results[0]) : free_choice(results, op));
     if (op.opcode == Opcode::Join && !holds_pairs(wish.layout)) wish = preferred_.at(results[0]);
     settle(results, wish);
     switch (op.opcode) {

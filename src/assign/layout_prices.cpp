@@ -28,6 +28,7 @@ constexpr int64_t kUnknownNeighbourStep = 2;
 /// For a loop whose length is unknown, and the most that any counts.
 constexpr double kTypicalTrips = 16;
 constexpr double kUnlikelyWeight = 1.0 / 16;
+constexpr uint64_t kFewValues = 8;
 
 /// How often `block` runs in a program.
 double weight_of(const Block& block) {
@@ -47,6 +48,23 @@ double instructions_for_element(const Op& op) {
   if (std::ranges::count(kShort, op.opcode) > 0) return 4;
   if (is_division(op)) return constant_integer(*op.operands[1]) ? 3 : 16;
   return !op.has(kElementwise) ? 0 : op.result()->type.element_bytes() == 8 ? 3 : 1;
+}
+
+/// Whether `mask` picks a few values of an index, as at the border of an image.
+bool is_sparse(const Value& mask, int depth = 4) {
+  if (depth == 0 || !mask.type.is_tensor()) return false;
+  if (mask.is(Opcode::Broadcast)) return is_sparse(*mask.op->operands[0], depth - 1);
+  const auto bound = [](const Value& test, const char* relation) {
+    return test.is(Opcode::Cmp) && test.op->text("predicate").starts_with(relation)
+               ? constant_integer(*test.op->operands[1])
+               : std::nullopt;
+  };
+  if (!mask.is(Opcode::And)) return false;
+  const Value &first = *mask.op->operands[0], &second = *mask.op->operands[1];
+  const auto low = bound(first, "sg"), high = bound(second, "sl");
+  if (low && high && first.op->operands[0] == second.op->operands[0])
+    return static_cast<uint64_t>(*high) - static_cast<uint64_t>(*low) < kFewValues;
+  return is_sparse(first, depth - 1) || is_sparse(second, depth - 1);
 }
 
 /// How many aligned pieces of `bytes` hold one of `addresses`, which are sorted.
@@ -94,8 +112,9 @@ double LayoutPricer::of_access(const Op& access, const LinearLayout& layout) con
   const double sector = loads               ? kLoadedSectorPrice
                         : is_atomic(access) ? kAtomicSectorPrice
                                             : kStoredSectorPrice;
-  return instructions *
-         (2 + kLinePrice * pieces_of(addresses, kLineBytes) + sector * pieces_of(addresses, kBytesInSector));
+  const double traffic =
+      kLinePrice * pieces_of(addresses, kLineBytes) + sector * pieces_of(addresses, kBytesInSector);
+  return instructions * (2 + traffic * (is_sparse(mask_of_access(access)) ? kUnlikelyWeight : 1));
 }
 
 // Shared memory is swizzled for each conversion so that its banks do not conflict.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <span>
 
 #include "grid/find_coordinates.h"
 #include "grid/narrow_operands.h"
@@ -169,9 +170,17 @@ class TilingChooser {
     std::set warps{options_.num_warps, 4, 8};
     // Fewer give each thread a vector of a narrow tile, where the loop is long enough to make up for them.
     if (profile.scopes.size() > 1) warps.insert({1, 2});
-    const bool reloads = std::ranges::any_of(profile.scopes, [](const Scope& scope) {
-      return std::ranges::any_of(scope.accesses, &AccessProfile::repeats);
-    });
+    const auto loops = std::span(profile.scopes).subspan(1);
+    // A tree would have more warps meet before a thread has added up its own elements, in each iteration.
+    if (!tiling.has(Kind::Merge) &&
+        std::ranges::any_of(loops, [](const Scope& loop) { return !loop.reductions.empty(); }))
+      warps.erase(warps.upper_bound(options_.num_warps), warps.end());
+    // Few programs on an SM cannot hide the waits of a loop that is not jammed.
+    const bool reloads =
+        std::ranges::any_of(
+            loops,
+            [](const Scope& loop) { return std::ranges::any_of(loop.accesses, &AccessProfile::repeats); }) &&
+        std::ranges::all_of(loops, [](const Scope& loop) { return loop.kind == Scope::Kind::StreamOfLoads; });
     for (const int count : warps) {
       list(tiling, count, profile);
       for (int64_t resident = 2; reloads && tiling.has(Kind::Jam) && resident <= kMostLimited; resident *= 2)
@@ -264,7 +273,9 @@ class TilingChooser {
 
   Amount worth_a_variant(Amount own) const {
     const bool is_rough = std::ranges::any_of(whole_.scopes, [](const Scope& scope) {
-      return !scope.dots.empty() && scope.kind != Scope::Kind::ChainOfDots;
+      const bool only_rescales = scope.parent >= 0 && scope.dots.size() == 1 && scope.reductions.empty() &&
+                                 std::ranges::all_of(scope.accesses, &AccessProfile::is_load);
+      return !scope.dots.empty() && scope.kind != Scope::Kind::ChainOfDots && !only_rescales;
     });
     return least(own / 16 * (is_rough ? kShareOfRoughTime : kShareOfTime), own - kLeastSaving);
   }

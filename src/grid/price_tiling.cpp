@@ -55,6 +55,10 @@ constexpr double kMostBytesInStep = 48 << 10;
 constexpr double kLeastSlots = 3, kBytesOfEpilogue = 32 << 10;
 constexpr double kMostElementsInThread = 32;
 constexpr double kMostDataRegisters = 128;
+/// With more in one pass, ptxas takes all of a thread's registers, and there was nothing to gain.
+constexpr double kMostArithmetic = 1024;
+/// For the sums and the loaded tiles of an epilogue that stores several results.
+constexpr double kMostRegistersInEpilogue = 160;
 constexpr double kMostRingBytes = 128 << 10;
 
 // Products of these stay inside int64.
@@ -90,6 +94,7 @@ TilingPrice::TilingPrice(const Profile& profile, const Tiling& tiling, int warps
 
   for (const TilingStep& step : tiling.steps)
     if (step.kind < Step::Resident) percent_ += std::llround(std::log2(step.factor));
+  if (has_dots) fits_ &= registers_in_epilogue() <= kMostRegistersInEpilogue;
   if (!has_dots)
     for (const Count& tile : profile.tiles) fits_ &= scaled(tile) <= kMostElementsInThread * 32 * warps_;
 }
@@ -109,6 +114,18 @@ double TilingPrice::scaled(const Count& count) const {
   for (size_t k = 0; k < factors_.size(); ++k)
     if ((count.along >> k & 1) != 0) amount *= factors_[k];
   return amount;
+}
+
+/// Those that it must hold whole. With one store, it takes an element at a time through its arithmetic.
+double TilingPrice::registers_in_epilogue() const {
+  double sums = 0, loaded = 0, stores = 0;
+  for (const Scope& scope : profile_.scopes)
+    for (const Count& bytes : scope.held) sums += scaled(bytes) / 4;
+  for (const AccessProfile& access : profile_.scopes[0].accesses) {
+    if (scaled(access.elements) < sums / 2) continue;
+    (access.is_load ? loaded : stores) += access.is_load ? scaled(access.elements) : 1;
+  }
+  return stores > 1 && loaded > 0 ? (sums + loaded) / (32 * warps_) : 0;
 }
 
 double TilingPrice::deepening(const Scope& scope) const {
@@ -153,7 +170,8 @@ TilingPrice::Pass TilingPrice::price_dots(const Scope& scope) {
   const double deep = deepening(scope);
   DotLoad load;
   double accumulators = 0, traffic = 0, slot = 0;
-  for (const Count& work : scope.arithmetic) load.arithmetic += scaled(work) * deep / kLanes;
+  for (const auto& [elements, ops] : scope.arithmetic)
+    load.arithmetic += scaled(elements) * ops * deep / kLanes;
   for (const Count& bytes : scope.held) accumulators += scaled(bytes);
   for (const DotProfile& dot : scope.dots) add_dot(dot, scope, load);
   for (const AccessProfile& access : scope.accesses) {
@@ -191,8 +209,11 @@ TilingPrice::Pass TilingPrice::price_rows(const Scope& scope) {
   const auto jam = static_cast<double>(is_stream ? tiling_.factor(Step::Jam) : 1);
   const auto stages = static_cast<double>(is_stream ? tiling_.factor(Step::Stages) : 1);
   const double threads = 32.0 * warps_;
+  bool is_held_up = false;
   double instructions = scope.scalar_ops, bytes = 0, loaded = 0, registers = 0, waits = 0;
-  for (const Count& work : scope.arithmetic) instructions += std::max(scaled(work) / threads, 1.0);
+  for (const auto& [elements, ops] : scope.arithmetic)
+    instructions += std::max(scaled(elements) / threads, 1.0) * ops;
+  fits_ &= instructions <= kMostArithmetic;
   for (const Count& results : scope.reductions)
     instructions += kInstructionsOfReduction * std::ceil(scaled(results) / warps_ / 2);
   for (const Count& held : scope.held) registers += scaled(held) / 4 / threads;
@@ -204,6 +225,7 @@ TilingPrice::Pass TilingPrice::price_rows(const Scope& scope) {
     bytes += moved_bytes(access, scope) * waste(access, scope);
     if (!access.is_load) continue;
     waits = std::max(waits, access.is_gather ? 2.0 : 1.0);
+    is_held_up |= access.in_branch;
     loaded += moved_bytes(access, scope);
     const double words = std::max(vector * access.element_bytes / 4, 1.0);
     registers += in_thread / vector * (jam > 1 && stages == 1 ? jam * (words + kRegistersOfAddress) : words);
@@ -223,7 +245,8 @@ TilingPrice::Pass TilingPrice::price_rows(const Scope& scope) {
       jam * std::max(longest * instructions * warps_ / kInstructionsInCycle, bytes / kCacheBytesInCycle);
   // A ring's copies are in flight while the program computes.
   const double latency = stages > 1 ? std::max(jam * alone + kWaitForCopies, kMemoryLatency / (stages - 1))
-                                    : jam * (alone + loaded / kCacheBytesInCycle) + waits * kMemoryLatency;
+                                    : jam * (alone + loaded / kCacheBytesInCycle) +
+                                          (is_held_up ? jam : 1) * waits * kMemoryLatency;
   return {static_cast<int64_t>(jam), busy, std::max(busy, longest * latency),
           jam > 1 ? alone + waits * kMemoryLatency : 0};
 }

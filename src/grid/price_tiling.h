@@ -45,6 +45,7 @@ class TilingPrice {
   };
 
   double scaled(const Count& count) const;
+  double registers_in_epilogue() const;
   double deepening(const Scope& scope) const;
   double moved_bytes(const AccessProfile& access, const Scope& scope) const;
   double waste(const AccessProfile& access, const Scope& scope) const;

@@ -41,6 +41,13 @@ void add_to(std::vector<Count>& counts, Count count) {
     same->amount += count.amount;
 }
 
+void add_to(std::vector<Arithmetic>& all, Count elements, double ops) {
+  const auto same = std::ranges::find_if(all, [&](const Arithmetic& each) {
+    return each.elements.along == elements.along && each.elements.amount == elements.amount;
+  });
+  (same == all.end() ? all.emplace_back(Arithmetic{elements}) : *same).ops += ops;
+}
+
 class Profiler {
  public:
   Profiler(const TiledKernel& tiled, Assumptions& host, bool loads_agree)
@@ -150,15 +157,16 @@ class Profiler {
     if (op.has(kReads | kWrites)) return count_access(op, scope);
     if (op.results.empty()) return;
     if (!op.regions.empty()) {
-      add_to(scope.arithmetic, elements_of(op.operands[0]));
+      add_to(scope.arithmetic, elements_of(op.operands[0]), 1);
       scope.reductions.push_back(elements_of(op.result()));
     } else if (op.result()->type.is_scalar()) {
       ++scope.scalar_ops;
     } else if ((op.has(kElementwise) || op.opcode == Opcode::InlineAsm) &&
                std::ranges::any_of(op.operands, [&](const Value* each) { return data_.contains(each); })) {
-      Count work = elements_of(op.result());
-      work.amount *= is_slow(op.opcode) ? kSpecialOps : op.opcode == Opcode::Unpack ? kUnpackingOps : 1;
-      add_to(scope.arithmetic, work);
+      add_to(scope.arithmetic, elements_of(op.result()),
+             is_slow(op.opcode)            ? kSpecialOps
+             : op.opcode == Opcode::Unpack ? kUnpackingOps
+                                           : 1);
     }
   }
 
@@ -169,7 +177,8 @@ class Profiler {
         .elements = {static_cast<double>(pointers->type.elements()), dependence_.of_operands(op)},
         .element_bytes = bytes_of(pointers->type.scalar),
         .is_load = is_load,
-        .is_gather = data_.contains(pointers)};
+        .is_gather = data_.contains(pointers),
+        .in_branch = op.enclosing() != nullptr && op.enclosing()->opcode == Opcode::If};
     access.run.amount = access.element_bytes;
     if (pointers->type.is_tensor()) {
       const int axis = alignment_.dense_axis(*pointers);

@@ -15,6 +15,12 @@ struct Count {
   Dependence::Set along = 0;
 };
 
+/// Elementwise ops on tiles of one size.
+struct Arithmetic {
+  Count elements;
+  double ops = 0;
+};
+
 struct AccessProfile {
   Count elements;
   int element_bytes = 0;
@@ -23,6 +29,7 @@ struct AccessProfile {
   bool run_goes_on = false;  ///< The next iteration continues them too.
   bool is_load = false;
   bool is_gather = false;  ///< Its addresses are loaded.
+  bool in_branch = false;  ///< No jam starts it early.
   bool repeats = false;    ///< An earlier loop of the program has loaded from the same argument.
 };
 
@@ -47,7 +54,7 @@ struct Scope {
   Dependence::Set turns = 0;    ///< Along these, merged programs take turns for their last iterations.
   std::vector<AccessProfile> accesses;
   std::vector<DotProfile> dots;
-  std::vector<Count> arithmetic;  ///< Elements, times ops.
+  std::vector<Arithmetic> arithmetic;
   std::vector<Count> reductions;  ///< The elements of their results.
   std::vector<Count> held;        ///< Bytes of accumulators and other tiles that are live throughout.
   int scalar_ops = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/combiners.h"
+#include "analysis/dots.h"
 #include "analysis/effects.h"
 #include "analysis/uses.h"
 #include "grid/fix_sum_trees.h"
@@ -21,7 +22,6 @@ constexpr int kMostRegisters = 255;
 bool forces_schedule(const NativeOptions& options) {
   bool forces = false;
 #define TW_TECHNIQUE(constant, name, ...) forces |= options.name == true;
-#include "analysis/dots.h"
 #include "schedule/techniques.def"
 #undef TW_TECHNIQUE
   return forces;
@@ -110,7 +110,11 @@ Retiling::Retiling(const Kernel& kernel, const NativeOptions& options, BackendLi
     if (why) return keep_own_tiles(why->reason);
 
     fix_sum_trees(written_, options.num_warps);
-    if (std::ranges::any_of(ops, [](const Op* op) { return depends_on_order(*op); })) options_.chunk = false;
+    if (std::ranges::any_of(ops, [](const Op* op) { return depends_on_order(*op); })) {
+      options_.chunk = false;
+      if (limits.fit_trees != nullptr && std::ranges::none_of(ops, is_dot))
+        limits.fit_trees(written_, options_);
+    }
     if (options.target().has_wgmma && std::ranges::any_of(ops, is_fp8_dot)) options_.wgmma = true;
     if (!Assumptions(options.denied).allows(kRetilable))
       return keep_own_tiles("the launch does not suit the new ones");

@@ -14,6 +14,8 @@ struct BackendLimits {
   /// Whether it follows trees (fix_sum_trees.h), and can be told a dot's unit. If not, a kernel whose bits
   /// depend on those keeps its tiles.
   bool fixes_sums = true;
+  /// Gives the sums of a kernel without dots the trees that its own layouts have, in place of a guess.
+  void (*fit_trees)(Kernel&, const NativeOptions&) = nullptr;
 };
 
 /// What one variant hands to a backend, and what must be added to the backend's result.

@@ -5,12 +5,13 @@
 #include <utility>
 
 #include "analysis/effects.h"
+#include "analysis/uses.h"
 
 namespace tilewright {
 namespace {
 
 /// The registers for loads that pass a reduction, through which they are held.
-constexpr int64_t kRegistersAcrossReductions = 8;
+constexpr int64_t kRegistersAcrossReductions = 8, kRegistersAcrossDots = 16;
 /// A thread with fewer elements needs few registers, and ptxas leaves its loads together.
 constexpr int64_t kLeastElementsInGroup = 16;
 
@@ -21,13 +22,18 @@ class LoadGroup {
  public:
   LoadGroup(int threads, int registers) : threads_(threads), room_(3 * registers / 8) {}
 
-  /// False if `op` is a load that must start a group of its own.
+  /// False if `op` is a load or an assert that must start a group of its own.
   bool add(Op& op) {
     const bool is_free =
         std::ranges::none_of(op.operands, [&](const Value* value) { return waiting_.contains(value->op); });
     if (op.opcode == Opcode::Load) return is_free && add_load(op);
+    if (op.opcode == Opcode::Assert) {
+      if (is_free && first_waiting_ != nullptr) hoist(op);
+      return is_free;
+    }
+    if (op.opcode == Opcode::Dot) room_ = std::min(room_, held_ + kRegistersAcrossDots);
     if (is_combining(op)) room_ = std::min(room_, held_ + kRegistersAcrossReductions);
-    if (is_free && !is_combining(op)) {
+    if (is_free && !is_combining(op) && op.opcode != Opcode::Dot) {
       if (first_waiting_ != nullptr) movable_.insert(&op);
       return true;
     }
@@ -72,7 +78,7 @@ class LoadGroup {
   std::unordered_set<const Op*> movable_;  ///< They go along if a load needs them.
 };
 
-void hoist_within(const Block& block, int threads, int registers) {
+void hoist_within(const Block& block, int threads, int registers, bool marks_groups) {
   std::vector<Op*> ops;
   for (const auto& op : block.ops) ops.push_back(op.get());
   LoadGroup group(threads, registers);
@@ -81,13 +87,13 @@ void hoist_within(const Block& block, int threads, int registers) {
   for (Op* op : ops) {
     has_reduced |= is_combining(*op);
     if (is_control_flow(*op))
-      for (const auto& region : op->regions) hoist_within(*region, threads, registers);
+      for (const auto& region : op->regions) hoist_within(*region, threads, registers, marks_groups);
     const auto may_be_passed = [](const Op* each) { return can_speculate(*each) || each->has(kTerminator); };
     const bool acts = is_combining(*op) ? !std::ranges::all_of(all_ops(op->region()), may_be_passed)
                       : op->opcode == Opcode::Load ? orders_memory(*op)
-                                                   : !can_speculate(*op);
+                                                   : op->opcode != Opcode::Assert && !can_speculate(*op);
     if (!acts && group.add(*op)) continue;
-    group.finish(std::exchange(follows_reduction, has_reduced));
+    if (marks_groups) group.finish(std::exchange(follows_reduction, has_reduced));
     group = LoadGroup(threads, registers);
     if (!acts) group.add(*op);
   }
@@ -97,7 +103,14 @@ void hoist_within(const Block& block, int threads, int registers) {
 
 void hoist_loads(Kernel& kernel, int threads, int registers) {
   if (std::ranges::none_of(all_ops(*kernel.body), [](const Op* op) { return op->opcode == Opcode::Dot; }))
-    hoist_within(*kernel.body, threads, registers);
+    hoist_within(*kernel.body, threads, registers, true);
+}
+
+void hoist_loads_above_dots(Kernel& kernel, int threads, int registers) {
+  std::vector<Op*> dots = all_ops(*kernel.body);
+  std::erase_if(dots, [](const Op* op) { return op->opcode != Opcode::Dot; });
+  if (!dots.empty() && std::ranges::none_of(dots, [](const Op* dot) { return in_loop(*dot); }))
+    hoist_within(*kernel.body, threads, registers, false);
 }
 
 }  // namespace tilewright

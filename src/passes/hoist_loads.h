@@ -10,7 +10,9 @@
 namespace tilewright {
 
 /// For a kernel without dots, whose `threads` may have that many `registers` each. A load passes only ops
-/// that neither write, order nor trap.
+/// that neither write, order nor trap. Asserts move with the loads, and keep their place among them.
 void hoist_loads(Kernel& kernel, int threads, int registers);
+/// The same for a kernel that has dots, but none in a loop.
+void hoist_loads_above_dots(Kernel& kernel, int threads, int registers);
 
 }  // namespace tilewright

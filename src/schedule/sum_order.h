@@ -30,5 +30,7 @@ bool has_sums(const Kernel& kernel);
 
 /// Gives each reduction and scan whose order matters a {sum} of its own, which its copies will share.
 void number_sums(Kernel& kernel);
+/// Reorders each {tree} to take the registers of its sum's layout first, then the lanes, and then the warps.
+void follow_layouts(Kernel& kernel, const SumOrder& order);
 
 }  // namespace tilewright

@@ -37,11 +37,10 @@ bool ends_soon(const Op& loop, const Value& upper, int depth = 4) {
     return std::ranges::any_of(upper.op->operands,
                                [&](const Value* bound) { return ends_soon(loop, *bound, depth - 1); });
   const bool is_offset = upper.is(Opcode::Add) && upper.op->operands[0] == loop.operands[0];
-  const auto distance = is_offset                    ? constant_integer(*upper.op->operands[1])
-                        : is_zero(*loop.operands[0]) ? constant_integer(upper)
-                                                     : std::nullopt;
+  const auto start = is_offset ? 0 : constant_integer(*loop.operands[0]);
+  const auto end = constant_integer(is_offset ? *upper.op->operands[1] : upper);
   const auto step = constant_integer(*loop.operands[2]);
-  return distance && step && *distance / kMostInBatch <= *step;
+  return start && end && step && *end / kMostInBatch - *start / kMostInBatch <= *step;
 }
 
 class LoadPlanner {

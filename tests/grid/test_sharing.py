@@ -118,7 +118,7 @@ def test_members_that_find_one_sequence_share_its_keys_while_their_masks_are_who
     ("lengths", "merges"), [([16384] * 8, True), ([1] * 8192, False), ([64] * 2048, False)]
 )
 def test_a_launch_merges_only_if_its_sequences_are_long(lengths, merges):
-    grid, arguments = prefill_arguments([1], width=128)
+    _, arguments = prefill_arguments([1], width=128)
     arguments[-2] = len(lengths)
     launch = Retiled(paged_prefill, (sum(lengths) // 16 + len(lengths),), *arguments).select()
     assert ("merges" in launch.said) == merges

@@ -90,11 +90,10 @@ def row_sums_kernel(a, b, out, T):
 
 
 def test_a_variant_without_roles_sums_in_the_same_order(device, launches):
-    memory = torch.randn(7, 4096, device=device).half()
-    a, b, beside = memory[:3], memory[3:6], memory[6].view(torch.float32)[:192]
-    apart = torch.zeros(192, device=device)
+    a, b = torch.randn(2, 3, 4096, device=device).half()
+    apart, in_place = torch.zeros(192, device=device), a[0].view(torch.float32)[:192]
     kernel = row_sums_kernel[(1,)](a, b, apart, 3, num_warps=2)
-    row_sums_kernel[(1,)](a, b, beside, 3, num_warps=2)
+    row_sums_kernel[(1,)](a, b, in_place, 3, num_warps=2)
     assert "producer" in kernel.metadata.tw_schedule
     assert len({launch["variant"] for launch in launches()}) == 2
-    assert_exact(beside, apart)
+    assert_exact(in_place, apart)
