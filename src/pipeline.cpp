@@ -37,6 +37,7 @@
 #include "passes/scalarize_inductions.h"
 #include "passes/simplify.h"
 #include "passes/skip_masks.h"
+#include "passes/squeeze_accesses.h"
 #include "passes/test_alignment.h"
 #include "passes/unpack_operands.h"
 #include "schedule/candidates.h"
@@ -141,6 +142,7 @@ constexpr std::array kPrepare{
 
 constexpr std::array kNative{
     Pass{"legalize-dots", [](Compilation& c) { legalize_dots(c.kernel, c.decisions.options.target()), remove_dead_code(c.kernel); }},
+    Pass{"squeeze-accesses", [](Compilation& c) { if (squeeze_accesses(c.kernel)) simplify(c.kernel); }},
     Pass{"count-trips", [](Compilation& c) { count_trips(c.kernel); }},
     Pass{"number-sums", [](Compilation& c) { number_sums(c.kernel); }},
     Pass{"find-grid-dependencies", [](Compilation& c) { if (c.decisions.options.target().has_grid_dependencies) find_grid_dependencies(c.kernel); }},
@@ -183,7 +185,7 @@ constexpr std::array kNative{
     Pass{"read-words", [](Compilation& c) { read_words(c.kernel); }},
     Pass{"pair-rows", [](Compilation& c) { pair_rows(c.kernel); }},
     Pass{"clean-up", [](Compilation& c) { simplify(c.kernel); }},
-    Pass{"hoist-loads", [](Compilation& c) { hoist_loads(c.kernel, c.team.warps * kWarpSize, registers_in_thread(c.team)); }},
+    Pass{"hoist-loads", [](Compilation& c) { hoist_loads(c.kernel, c.team.warps * kWarpSize, registers_in_thread(c.team), c.decisions.assumptions); }},
     Pass{"assign-layouts", [](Compilation& c) { c.layouts = assign_layouts(c.kernel, c.team.warps, c.decisions.sums.layouts); }},
     // Without roles, order waits for the layouts, which show what stays within a thread.
     Pass{"order-threads", [](Compilation& c) { if (!c.team.roles) order_threads(c.kernel, c.layouts, c.decisions.assumptions); }},

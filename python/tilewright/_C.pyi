@@ -31,6 +31,7 @@ class NativeOptions:
     copiers: bool | None
     transform: bool | None
     epilogue: bool | None
+    prefetch_epilogue: bool | None
     shape_classes: bool | None
     even_rounds: bool | None
     look_ahead: bool | None

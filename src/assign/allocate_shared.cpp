@@ -4,6 +4,7 @@
 #include <bit>
 #include <climits>
 #include <map>
+#include <utility>
 
 #include "assign/scratch.h"
 #include "lower/channel_ops.h"
@@ -17,6 +18,7 @@ namespace {
 
 /// The period of the widest swizzle.
 constexpr int kTileAlignment = 1024;
+constexpr int kLargeSlotBytes = 64 << 10;
 
 int round_up(int bytes, int alignment) { return (bytes + alignment - 1) / alignment * alignment; }
 int alignment_for(int bytes) {
@@ -165,6 +167,16 @@ class Allocator {
     ring.slot_bytes = round_up(ring.slot_bytes, alignment);
   }
 
+  /// Whether it could lose a slot only at the cost of waiting for each refill.
+  static bool is_vital(const Ring& ring) { return ring.depth == 3 && ring.slot_bytes >= kLargeSlotBytes; }
+
+  bool fits_with_less_staging(int limit) {
+    const int slots = std::exchange(memory_.store_slots, std::min(memory_.store_slots, 1));
+    if (fits(limit)) return true;
+    memory_.store_slots = slots;
+    return false;
+  }
+
   /// Lowers depths no further than this level's floors, and gives whether all then fits.
   bool shrink(int limit, size_t level) {
     while (!fits(limit)) {
@@ -172,6 +184,7 @@ class Allocator {
         return (ring_of(demand).depth - demand.floors[level]) * ring_of(demand).slot_bytes;
       };
       const auto largest = std::ranges::max_element(demands_, {}, spare);
+      if (largest != demands_.end() && is_vital(ring_of(*largest)) && fits_with_less_staging(limit)) break;
       if (largest != demands_.end() && spare(*largest) > 0)
         --ring_of(*largest).depth;
       else if (level == 2 && memory_.store_slots > 1)

@@ -5,6 +5,7 @@
 #include "analysis/alignment.h"
 #include "analysis/effects.h"
 #include "analysis/uses.h"
+#include "assign/loaded_epilogues.h"
 #include "assign/search_layouts.h"
 #include "layout/hardware_layouts.h"
 #include "schedule/tensor_cores.h"
@@ -60,6 +61,7 @@ class Chooser {
         ops_(all_ops(*kernel.body)) {
     for (const Op* op : ops_) mark_if_recomputed(*op);
     agree_on_vectors();
+    epilogues_ = find_loaded_epilogues(ops_, uses_, recomputed_);
   }
 
   LayoutChoices run() {
@@ -317,6 +319,8 @@ class Chooser {
       return Wish{for_access(op, std::nullopt).layout,
                   should_follow(op) ? Strength::Default : Strength::Memory};
     if (is_access(op)) return for_access(op, find(preferred_, op.operands[1]));
+    if (const auto load = epilogues_.find(&op); load != epilogues_.end())
+      return for_access(*load->second, std::nullopt);
     if (is_pointwise(op)) return strongest_preference(op.operands);
     const auto carried = [](const Wish& wish, const LinearLayout& layout) {
       return Wish{layout, wish.strength};
@@ -493,6 +497,7 @@ class Chooser {
   std::vector<Op*> ops_;
   std::map<std::pair<Shape, int>, int> vectors_;  ///< By shape and dense axis.
   std::unordered_set<const Value*> recomputed_;
+  std::unordered_map<const Op*, const Op*> epilogues_;
   PinnedLayouts pins_;
   Wishes preferred_;
   Wishes demanded_;

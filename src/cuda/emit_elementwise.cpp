@@ -317,6 +317,19 @@ std::string integer_literal(int64_t number, const Type& type) {
   return cat(number, type.scalar == Scalar::I64 ? "ULL" : "U");
 }
 
+/// The signed bytes that `unpack` only converts, if those `step` apart leave shared memory in one register.
+const Value* neighbouring_bytes(const Op& unpack, uint32_t step) {
+  const Value& words = *unpack.operands[0];
+  if (unpack.integer("width") != 8 || !unpack.flag("sign_bit") || !is_zero(*unpack.operands[2]) ||
+      !words.is(Opcode::ExtU))
+    return nullptr;
+  const Value& bytes = *words.op->operands[0];
+  return bytes.type.scalar == Scalar::I8 && bytes.is(Opcode::FromShared) &&
+                 coordinate_map(bytes.type.shape, bytes.op->operands[0]->type.inner_axis)(step) == 1
+             ? &bytes
+             : nullptr;
+}
+
 /// A statement that computes elements i and i + 1 at once, if the GPU can.
 std::string paired(const Emitter& e, const Op& op, const std::string& pair) {
   const auto both = [&](size_t operand) {
@@ -326,7 +339,11 @@ std::string paired(const Emitter& e, const Op& op, const std::string& pair) {
   if (const char sign = sign_of_halves(op))
     return cat("compute_pair<'", sign, "'>(&", pair, "[i], ", both(0), ", ", both(1), ");");
   if (op.opcode == Opcode::Unpack) {
-    const bool same_shift = e.steps.of(*op.operands[1], e.layout(*op.result()).registers.images[0]).repeats();
+    const uint32_t step = e.layout(*op.result()).registers.images[0];
+    const bool same_shift = e.steps.of(*op.operands[1], step).repeats();
+    if (const Value* bytes = neighbouring_bytes(op, step))
+      return cat("bytes_to_pair<true>(&", pair, "[i], ", e.element(*bytes, "i"), ", ",
+                 e.element(*bytes, "i + 1"), ");");
     return cat("unpack_pair<", field_of(op), same_shift ? ", true" : ", false", ">(&", pair, "[i], ", both(0),
                ", ", both(1), ", ", both(2), ");");
   }

@@ -27,6 +27,7 @@ constexpr size_t kMostCandidates = 4;
 
 constexpr int64_t kMostMerged = 1024, kMostParts = 8, kMostJammed = 32, kMostDeepened = 8, kStages = 8,
                   kMostLimited = 16;
+constexpr int kElementsInThread = 16, kMostAddedWarps = 16;
 /// For a loop whose length the host cannot tell, and for the most that a price counts.
 constexpr int64_t kUnknownTrips = 16, kMostCountedTrips = 1 << 16;
 /// The programs that find the same sequence are taken to loop over it, one step for so many of them.
@@ -76,7 +77,7 @@ class TilingChooser {
     }
     list_merged();
     if (whole_.scopes.size() > 1 || options_.split == true) list_split();
-    const TilingPrice own(whole_, {}, options_.num_warps, options_.target());
+    const TilingPrice own(whole_, {}, own_warps(), options_.target());
     for (const Sample& sample : samples()) {
       if (chosen_.size() < (choice_.is_forced ? 1 : kMostCandidates)) choose_for(sample, own);
     }
@@ -96,6 +97,16 @@ class TilingChooser {
     if (!whole_.has_dots() && std::ranges::any_of(whole_.scopes, &Scope::reduces_its_state))
       return Declined{"its loop waits for its own sums, which more warps would only delay"};
     return std::nullopt;
+  }
+
+  /// The scheduler gives more of them to tiles that crowd their threads.
+  int own_warps() const {
+    const double elements = std::ranges::max(whole_.tiles, {}, &Count::amount).amount / 32;
+    int warps = options_.num_warps;
+    if (whole_.has_dots() || options_.more_warps == false || elements / warps <= 2 * kElementsInThread)
+      return warps;
+    while (warps < kMostAddedWarps && elements / warps > kElementsInThread) warps *= 2;
+    return warps;
   }
 
   // ---- Listing ----
@@ -149,6 +160,8 @@ class TilingChooser {
     if (allows(Kind::Jam) && profile.has(Scope::Kind::ChainOfDots)) {
       for (int64_t factor = 2; factor <= kMostDeepened; factor *= 2)
         for (const Kind kind : {Kind::Deepen, Kind::Cut}) tilings.push_back(base.with(kind, factor));
+    } else if (allows(Kind::Jam) && profile.has(Scope::Kind::RescaledProduct)) {
+      tilings.push_back(base.with(Kind::Jam, 2));
     } else if (allows(Kind::Jam) && profile.has(Scope::Kind::StreamOfLoads) &&
                (!profile.has_dots() || options_.jam == true)) {
       for (int64_t factor = 2; factor <= kMostJammed; factor *= 2)
@@ -273,9 +286,7 @@ class TilingChooser {
 
   Amount worth_a_variant(Amount own) const {
     const bool is_rough = std::ranges::any_of(whole_.scopes, [](const Scope& scope) {
-      const bool only_rescales = scope.parent >= 0 && scope.dots.size() == 1 && scope.reductions.empty() &&
-                                 std::ranges::all_of(scope.accesses, &AccessProfile::is_load);
-      return !scope.dots.empty() && scope.kind != Scope::Kind::ChainOfDots && !only_rescales;
+      return !scope.dots.empty() && scope.kind == Scope::Kind::Other;
     });
     return least(own / 16 * (is_rough ? kShareOfRoughTime : kShareOfTime), own - kLeastSaving);
   }

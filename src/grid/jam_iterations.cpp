@@ -66,6 +66,15 @@ ExprId bound_on_trips(const Op& loop, TiledKernel& tiled) {
   return *trips;
 }
 
+/// Whether a guard, which it then adds, shows that the loop runs a multiple of `factor` times.
+bool assume_whole_steps(const Op& loop, TiledKernel& tiled, int64_t factor) {
+  const Value& trips = *loop.operands[1];
+  if (constant_integer(trips) || !is_launch_constant(trips) || !tiled.host.allows(kWholeSteps)) return false;
+  tiled.host.add({Guard::Kind::Multiple, bound_on_trips(loop, tiled), factor, 0, kWholeSteps,
+                  cat(loop.location.prefix(), "the loop runs a multiple of ", factor, " times")});
+  return true;
+}
+
 /// Gives a new value that the loop's body reads in place of its index.
 Value* replace_index(Op& loop, const std::function<Value*(Builder&, Value*)>& make) {
   Value* index = loop.region().argument(0);
@@ -90,11 +99,8 @@ Value* first_missing(Op& loop, TiledKernel& tiled, int64_t factor) {
   const auto is_computed = [](const Op* dot) {
     return !is_zero_where_masked(dot->operands[0]) || !is_zero_where_masked(dot->operands[1]);
   };
-  if (constant_integer(*trips) || !is_launch_constant(*trips) || !tiled.host.allows(kWholeSteps) ||
-      std::ranges::none_of(dots_of(loop), is_computed))
+  if (std::ranges::none_of(dots_of(loop), is_computed) || !assume_whole_steps(loop, tiled, factor))
     return trips;
-  tiled.host.add({Guard::Kind::Multiple, bound_on_trips(loop, tiled), factor, 0, kWholeSteps,
-                  cat(loop.location.prefix(), "the loop runs a multiple of ", factor, " times")});
   return Builder::before(loop).integer(trips->type, INT32_MAX / factor * factor);
 }
 
@@ -183,12 +189,13 @@ std::unordered_set<const Op*> early_ops(const Op& loop, TiledKernel& tiled) {
 }
 
 // The iterations that fill no whole step stay in the original loop, after the new one.
-void jam(Op& loop, const std::unordered_set<const Op*>& early, int64_t factor) {
+void jam(Op& loop, const std::unordered_set<const Op*>& early, int64_t factor, bool is_whole) {
   Builder before = Builder::before(loop);
   const Type counter = loop.operands[1]->type;
   Value* step = before.integer(counter, factor);
   const auto known = constant_integer(*loop.operands[1]);
-  Value* whole = known
+  Value* whole = is_whole ? loop.operands[1]
+                 : known
                      ? before.integer(counter, *known / factor * factor)
                      : before.binary(Opcode::Mul, before.binary(Opcode::DivS, loop.operands[1], step), step);
   Op& rest = divide_loop(loop, whole);
@@ -217,7 +224,7 @@ void jam(Op& loop, const std::unordered_set<const Op*>& early, int64_t factor) {
   }
   body.terminator().operands = carried;
   body.ops.erase(body.ops.begin(), std::next(body.ops.begin(), std::ssize(original)));
-  if (known && *known % factor == 0) {
+  if (is_whole || (known && *known % factor == 0)) {
     ValueMap results;
     for (const auto& result : rest.results) results[result.get()] = loop.result(result->index);
     replace_uses(*loop.parent, results);
@@ -258,6 +265,17 @@ bool is_stream_of_loads(const Op& op) {
          });
 }
 
+bool is_rescaled_product(const Op& op) {
+  if (op.opcode != Opcode::For) return false;
+  const std::vector<Op*> ops = all_ops(op.region());
+  const auto is_busy = [](const Op* each) { return has_effect(*each) || !each->regions.empty(); };
+  if (std::ranges::any_of(ops, is_busy) || std::ranges::count(ops, Opcode::Dot, &Op::opcode) != 1)
+    return false;
+  const Op& dot = **std::ranges::find(ops, Opcode::Dot, &Op::opcode);
+  return is_zero(*dot.operands[2]) && untransposed(dot.operands[0])->is(Opcode::Load) &&
+         untransposed(dot.operands[1])->is(Opcode::Load);
+}
+
 void deepen_dots(TiledKernel& tiled, int64_t factor) {
   for (Op* loop : chains_in(tiled.kernel)) deepen(*loop, tiled, factor);
   simplify(tiled.kernel);
@@ -270,13 +288,16 @@ void cut_dots(TiledKernel& tiled, int64_t factor) {
 
 void jam_loads(TiledKernel& tiled, int64_t factor, int64_t stages) {
   bool jammed = false;
-  for (Op* loop : loops_where(tiled.kernel, is_stream_of_loads,
-                              "no loop without dots has loads that could start early")) {
+  for (Op* loop : loops_where(
+           tiled.kernel, [](const Op& op) { return is_stream_of_loads(op) || is_rescaled_product(op); },
+           "no loop has loads or dots that could start early")) {
     count_iterations(*loop);
     const auto early = early_ops(*loop, tiled);
     if (early.empty()) continue;
     if (stages > 1) loop->attributes["num_stages"] = stages;
-    if (factor > 1) jam(*loop, early, factor);
+    const bool multiplies = factor > 1 && holds_dot(loop->region());
+    if (factor > 1) jam(*loop, early, factor, multiplies && assume_whole_steps(*loop, tiled, factor));
+    if (multiplies) loop->attributes["jammed"] = int64_t{1};
     jammed = true;
   }
   if (!jammed) throw Refusal{"the stores of one iteration may change what the next loads"};

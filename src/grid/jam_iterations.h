@@ -4,7 +4,8 @@
 // rounds exactly as a deep one does, and a loop that only accumulates dots may take steps of any depth.
 //
 // A loop without dots waits for memory in each iteration. Jammed, it starts the loads of several, and then
-// does their arithmetic one after another.
+// does their arithmetic one after another. Likewise a loop that rescales each product has a second dot to run
+// meanwhile.
 #pragma once
 
 #include "grid/tiled_kernel.h"
@@ -19,6 +20,8 @@ bool is_chain_of_dots(const Op& op);
 /// Whether `op` is an innermost loop without dots, which has loads that need no result of an earlier
 /// iteration.
 bool is_stream_of_loads(const Op& op);
+/// Whether `op` multiplies two loaded tiles in each iteration, and adds up something else than that product.
+bool is_rescaled_product(const Op& op);
 
 // Each applies to all such loops, and throws a Refusal if there is none.
 

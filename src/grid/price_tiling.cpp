@@ -192,8 +192,17 @@ TilingPrice::Pass TilingPrice::price_dots(const Scope& scope) {
   // Members that take turns hold two copies of what their loop carries.
   if (held * (scaled({1, scope.turns}) > 1 ? 2 : 1) > kMostAccumulatorBytes / 2) resident_ = 1;
 
-  double busy = overlapped(overlapped(load.tensor + kShareBesideDots * load.arithmetic, load.banks),
-                           traffic / kCacheBytesInCycle);
+  // Jammed, it holds two products beside their sum, which takes two groups and all of an SM's registers.
+  const bool is_jammed = scope.kind == Scope::Kind::RescaledProduct && tiling_.has(Step::Jam);
+  if (is_jammed) {
+    fits_ &= target_.has_wgmma && warps_ == 2 * kWarpsInGroup && accumulators <= kMostAccumulatorBytes &&
+             2 * slot * kLeastSlots <= target_.shared_bytes - kBytesOfEpilogue / 2;
+    resident_ = 1;
+  }
+
+  double busy = overlapped(
+      overlapped(load.tensor + kShareBesideDots / (is_jammed ? 2 : 1) * load.arithmetic, load.banks),
+      traffic / kCacheBytesInCycle);
   if (!scope.dots.empty()) busy += kCyclesOfStep;
   if (scope.kind == Scope::Kind::ChainOfDots && slot > kMostBytesInStep) busy += kCyclesOfShallowRing;
   if (is_disputed) busy *= kDisputedDots;
@@ -213,7 +222,7 @@ TilingPrice::Pass TilingPrice::price_rows(const Scope& scope) {
   double instructions = scope.scalar_ops, bytes = 0, loaded = 0, registers = 0, waits = 0;
   for (const auto& [elements, ops] : scope.arithmetic)
     instructions += std::max(scaled(elements) / threads, 1.0) * ops;
-  fits_ &= instructions <= kMostArithmetic;
+  fits_ &= instructions <= kMostArithmetic && jam * instructions <= 2 * kMostArithmetic;
   for (const Count& results : scope.reductions)
     instructions += kInstructionsOfReduction * std::ceil(scaled(results) / warps_ / 2);
   for (const Count& held : scope.held) registers += scaled(held) / 4 / threads;

@@ -126,6 +126,7 @@ class Profiler {
         .parent = parent, .length = dependence_.of_decision(loop) & ~turns_[&loop], .turns = turns_[&loop]};
     if (is_chain_of_dots(loop)) scope.kind = Scope::Kind::ChainOfDots;
     if (is_stream_of_loads(loop)) scope.kind = Scope::Kind::StreamOfLoads;
+    if (is_rescaled_product(loop)) scope.kind = Scope::Kind::RescaledProduct;
     scope.reduces_its_state = reduces_its_state(loop);
     if (loop.opcode == Opcode::For) scope.trips = trips_of(loop);
     for (Value* next : loop.regions.back()->terminator().operands)

@@ -45,7 +45,7 @@ struct DotProfile {
 
 /// One pass through a loop, or through the code outside loops, without the loops in it.
 struct Scope {
-  enum class Kind : uint8_t { Other, ChainOfDots, StreamOfLoads };
+  enum class Kind : uint8_t { Other, ChainOfDots, StreamOfLoads, RescaledProduct };
 
   Kind kind = Kind::Other;
   int parent = -1;

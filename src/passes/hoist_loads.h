@@ -5,13 +5,14 @@
 // {ends_group}.
 #pragma once
 
-#include "ir/ir.h"
+#include "analysis/assumptions.h"
 
 namespace tilewright {
 
-/// For a kernel without dots, whose `threads` may have that many `registers` each. A load passes only ops
-/// that neither write, order nor trap. Asserts move with the loads, and keep their place among them.
-void hoist_loads(Kernel& kernel, int threads, int registers);
+/// For a kernel without dots, whose `threads` may have that many `registers` each. A load passes no op that
+/// orders or traps, and a store only under a guard. Asserts move with the loads, and keep their place among
+/// them.
+void hoist_loads(Kernel& kernel, int threads, int registers, Assumptions& assumptions);
 /// The same for a kernel that has dots, but none in a loop.
 void hoist_loads_above_dots(Kernel& kernel, int threads, int registers);
 

@@ -60,6 +60,9 @@ Value* fold(Op& op) {
   if (Value* same = fold_identity(op)) return same;
   Builder builder = Builder::before(op);
   const Type& type = op.result()->type;
+  if (op.opcode == Opcode::Reshape && op.operands[0]->is(Opcode::Reshape) &&
+      op.operands[0]->op->operands[0]->type == type)
+    return op.operands[0]->op->operands[0];
 
   if (const auto a = constant_integer(*op.operands[0])) {
     const bool from_bool = op.operands[0]->type.scalar == Scalar::I1;

@@ -44,6 +44,12 @@ class ProgramPrice {
 
   /// The cycles of a launch, of whose programs each moves `hbm_bytes`.
   double of_launch(double programs_per_sm, double hbm_bytes) const;
+  /// If each block had an SM to itself.
+  ProgramPrice alone() const {
+    ProgramPrice price = *this;
+    price.resident_blocks_ = 1;
+    return price;
+  }
 
  private:
   const Rates& rates_;

@@ -26,11 +26,11 @@ double size_of(const Region& region) {
 }
 
 /// The geometric mean, which prefers the plan that is never much worse.
-double mean_price(const Quote& quote, const Region& region) {
+double mean_price(const Quote& quote, const Region& region, bool frugal = false) {
   double sum = 0;
   for (size_t trips = region[0].first; trips < region[0].second; ++trips)
     for (size_t programs = region[1].first; programs < region[1].second; ++programs)
-      sum += quote.logs[trips][programs];
+      sum += (frugal ? quote.frugal_logs : quote.logs)[trips][programs];
   return std::exp(sum / size_of(region));
 }
 
@@ -64,7 +64,9 @@ class Classifier {
           best && (quotes_[i].has_helper ||
                    (quotes_[*best].has_roles && !quotes_[*best].has_helper && !quotes_[i].has_roles));
       const double margin = is_bold ? kLeastGainOverRoles : kLeastGain;
-      if (!best || margin * mean_price(quotes_[i], region) < mean_price(quotes_[*best], region)) best = i;
+      if (!best ||
+          margin * mean_price(quotes_[i], region, frugal) < mean_price(quotes_[*best], region, frugal))
+        best = i;
     }
     return best ? *best : cheapest(region);  // Only plans with a further role give these bits.
   }
@@ -107,7 +109,11 @@ Quote::Quote(std::string name, const Lowered& lowered, const SumOrder& sums, con
     const ProgramPrice program(lowered, kPricedTrips[trips], rates);
     for (size_t programs = 0; programs < kPricedProgramsPerSm.size(); ++programs) {
       const LaunchShape shape{kPricedProgramsPerSm[programs], kPricedTrips[trips]};
-      logs[trips][programs] = std::log(program.of_launch(shape.programs_per_sm, traffic.hbm_bytes(shape)));
+      const auto log_of = [&](const ProgramPrice& price) {
+        return std::log(price.of_launch(shape.programs_per_sm, traffic.hbm_bytes(shape)));
+      };
+      logs[trips][programs] = log_of(program);
+      frugal_logs[trips][programs] = has_roles ? log_of(program.alone()) : logs[trips][programs];
     }
   }
 }
@@ -128,10 +134,10 @@ ShapeClass choose_class(const Kernel& kernel, const std::vector<Quote>& quotes,
   }
   chosen.quote = classifier.cheapest(region, options.frugal);
   for (const Quote& quote : quotes)
-    chosen.prices +=
-        cat(chosen.prices.empty() ? "" : ", ",
-            std::lround(100 * mean_price(quote, region) / mean_price(quotes[chosen.quote], region)), "% ",
-            quote.name);
+    chosen.prices += cat(chosen.prices.empty() ? "" : ", ",
+                         std::lround(100 * mean_price(quote, region, options.frugal) /
+                                     mean_price(quotes[chosen.quote], region, options.frugal)),
+                         "% ", quote.name);
   return chosen;
 }
 

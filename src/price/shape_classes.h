@@ -25,8 +25,9 @@ struct Quote {
   bool has_roles;
   bool has_helper;
   SumOrder sums;
-  /// The logarithm of its cycles, by trips and then by programs.
-  std::array<std::array<double, kPricedProgramsPerSm.size()>, kPricedTrips.size()> logs{};
+  /// The logarithm of its cycles, by trips and then by programs. A frugal plan with roles gives up a second
+  /// block for more registers.
+  std::array<std::array<double, kPricedProgramsPerSm.size()>, kPricedTrips.size()> logs{}, frugal_logs{};
 };
 
 struct ShapeClass {

@@ -43,6 +43,8 @@ std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
   };
   add_helper("with a role for operands", kTransform, std::ranges::any_of(ops, is_staged_in_loop));
   add_helper("with an epilogue role", kEpilogue, std::ranges::any_of(ops, is_tma_store_in_loop));
+  add_helper("with its epilogue's tiles prefetched", kPrefetchEpilogue,
+             std::ranges::any_of(ops, is_epilogue_tile));
   if (has_roles && !keeps_roles) add("without a producer", {kSpecialize});
   if (schedule.grid.persistent && schedule.grid.lengths_are_loaded)
     add("with a block for each program", {kPersistent});
@@ -54,9 +56,12 @@ std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
 }
 
 bool use_less_memory(Candidate& candidate, const Team& team) {
-  if (team.epilogue || team.transforms)
+  if (team.prefetches_epilogue || team.epilogue || team.transforms)
     return candidate.without
-        .emplace((team.epilogue ? kEpilogue : kTransform).name,
+        .emplace((team.prefetches_epilogue ? kPrefetchEpilogue
+                  : team.epilogue          ? kEpilogue
+                                           : kTransform)
+                     .name,
                  Declined{"its ring does not fit in shared memory"})
         .second;
   if (candidate.prefetch == Prefetch::None) return false;

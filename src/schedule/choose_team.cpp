@@ -74,7 +74,9 @@ int consumer_warps(const Kernel& kernel, const std::vector<Op*>& wgmmas, int num
                         (shape.columns > 64 && num_warps > kWarpsInGroup);
     balance += (splits ? 1 : -1) * cycles_of(*dot).tensor;
   }
-  const bool crowded = register_pressure(kernel, kWarpsInGroup) > register_budget({kWarpsInGroup, true});
+  const bool crowded =
+      std::max(register_pressure(kernel, kWarpsInGroup), pressure_of_sums(kernel, kWarpsInGroup)) >
+      register_budget({kWarpsInGroup, true});
   return kWarpsInGroup * (balance > 0 || crowded ? 2 : 1);
 }
 
@@ -130,6 +132,8 @@ Team choose_team(const Kernel& kernel, Decisions& decisions) {
   };
   team.transforms = has_helper(kTransform);
   team.epilogue = has_helper(kEpilogue);
+  team.prefetches_epilogue =
+      std::ranges::any_of(all_ops(*kernel.body), is_epilogue_tile) && has_helper(kPrefetchEpilogue);
 
   const bool may_wait = !team.roles && (decisions.options.cooperative || needs_own_block(kernel));
   const bool whole_rows = needs_whole_rows(kernel);
@@ -149,6 +153,23 @@ Team choose_team(const Kernel& kernel, Decisions& decisions) {
     decisions.note(dot->location, "dot", !wgmma ? "mma.sync" : target.has_wgmma ? "wgmma" : "tcgen05");
   }
   return team;
+}
+
+bool is_epilogue_tile(const Op* op) {
+  if (op->opcode != Opcode::Load || op->result()->type.rank() != 2) return false;
+  for (const Op* inner = op; inner != nullptr && (inner == op || !is_loop(*inner));
+       inner = inner->enclosing())
+    for (const auto& earlier : inner->parent->ops) {
+      if (earlier.get() == inner) break;
+      const auto has_its_shape = [&](const Op* dot) {
+        return dot->opcode == Opcode::Dot && dot->result()->type.shape == op->result()->type.shape;
+      };
+      if (has_its_shape(earlier.get()) ||
+          (!earlier->regions.empty() &&
+           std::ranges::any_of(all_ops(*earlier->regions.back()), has_its_shape)))
+        return true;
+    }
+  return false;
 }
 
 int register_budget(const Team& team) {

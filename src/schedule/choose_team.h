@@ -18,6 +18,7 @@ struct Team {
   int blocks_per_sm = 0;    ///< Without roles, what registers must leave room for; 0 leaves it to ptxas.
   bool transforms = false;  ///< These two are further roles.
   bool epilogue = false;
+  bool prefetches_epilogue = false;
   std::vector<DotUnit> units;
   /// With roles, the ops that the producer does not pass: draws from the kernel's own counter, and stores
   /// that may change what it reads.
@@ -26,6 +27,9 @@ struct Team {
 };
 
 Team choose_team(const Kernel& kernel, Decisions& decisions);
+
+/// Whether `op` loads a tile after a dot with results of that shape, as it would a residual.
+bool is_epilogue_tile(const Op* op);
 
 /// How many registers each computing thread can have without costing residency that the plan counts on.
 int register_budget(const Team& team);

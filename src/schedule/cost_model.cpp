@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "analysis/dots.h"
 #include "analysis/uses.h"
 #include "layout/hardware_layouts.h"
 #include "schedule/tensor_cores.h"
@@ -117,21 +118,18 @@ int register_pressure(const Kernel& kernel, int warps) {
   return most;
 }
 
-bool outgrows_registers(const Kernel& kernel, int warps) {
+/// The most that a thread holds of loaded, multiplied or carried data, at any op that `counts`.
+static int held_registers(const Kernel& kernel, int warps, bool (*counts)(const Op&)) {
   const std::vector<Op*> ops = all_ops(*kernel.body);
   std::unordered_map<const Value*, const Op*> last_use;
-  for (const Op* op : ops) {
-    if (op->opcode == Opcode::Dot) return false;
+  for (const Op* op : ops)
     for (const Value* operand : op->operands) last_use[operand] = op;
-  }
-  const int limit = std::min(kMostRegisters, kRegistersInSm / (warps * kWarpSize)) - kWorkingRegisters;
   std::unordered_set<const Value*> held;
-  int registers = 0;
+  int registers = 0, most = 0;
   for (const Op* op : ops) {
     const auto is_held = [&](const Value* value) { return held.contains(value); };
     const bool of_data = op->has(kReads) || is_loop(*op) || std::ranges::any_of(op->operands, is_held);
-    if (op->has(kTerminator) && op->enclosing() != nullptr && is_loop(*op->enclosing()) && registers > limit)
-      return true;
+    if (op->has(kTerminator) && counts(*op)) most = std::max(most, registers);
     for (const Value* operand : op->operands)
       if (last_use.at(operand) == op && held.erase(operand) != 0)
         registers -= registers_of(operand->type, warps);
@@ -142,10 +140,27 @@ bool outgrows_registers(const Kernel& kernel, int warps) {
       if (of_data && value->type.is_tensor() && op->opcode != Opcode::Broadcast && last_use.contains(value) &&
           held.insert(value).second)
         registers += registers_of(value->type, warps);
-    // Between these, a thread takes one element at a time through its arithmetic.
-    if ((op->has(kReads) || op->opcode == Opcode::Reduce) && registers > limit) return true;
+    if (counts(*op)) most = std::max(most, registers);
   }
-  return false;
+  return most;
+}
+
+bool outgrows_registers(const Kernel& kernel, int warps) {
+  // Between these, a thread takes one element at a time through its arithmetic.
+  const auto holds_tiles_whole = [](const Op& op) {
+    return op.has(kReads) || op.opcode == Opcode::Reduce ||
+           (op.has(kTerminator) && op.enclosing() != nullptr && is_loop(*op.enclosing()));
+  };
+  return !holds_dot(*kernel.body) &&
+         held_registers(kernel, warps, holds_tiles_whole) >
+             std::min(kMostRegisters, kRegistersInSm / (warps * kWarpSize)) - kWorkingRegisters;
+}
+
+int pressure_of_sums(const Kernel& kernel, int warps) {
+  const auto sums = [](const Op& op) {
+    return (op.opcode == Opcode::Reduce || op.opcode == Opcode::Scan) && !in_loop(op);
+  };
+  return kIndexRegisters + kWorkingRegisters + held_registers(kernel, warps, sums);
 }
 
 }  // namespace tilewright

@@ -31,6 +31,8 @@ int registers_of(const Type& tile, int warps);
 int register_pressure(const Block& block, int warps);
 /// The most that any loop of the kernel needs, or its code outside loops.
 int register_pressure(const Kernel& kernel, int warps);
+/// The most that it needs at a reduction or a scan outside loops, where many tiles may be live.
+int pressure_of_sums(const Kernel& kernel, int warps);
 /// Whether a kernel without dots holds more loaded or carried data at once than its threads have registers
 /// for.
 bool outgrows_registers(const Kernel& kernel, int warps);

@@ -22,7 +22,7 @@ struct Technique {
 struct Candidate {
   std::string name;                              ///< For remarks.
   std::map<std::string_view, Declined> without;  ///< By technique.
-  const Technique* helper = nullptr;             ///< A role that it has beside the producer and consumers.
+  const Technique* helper = nullptr;             ///< A further role, or further work for the producer.
   Prefetch prefetch = Prefetch::All;  ///< Lowered when shared memory runs out. Only All doubles buffers.
 };
 

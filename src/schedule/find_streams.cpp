@@ -84,7 +84,7 @@ class StreamFinder {
         loop != nullptr && is_loop(*loop) && hold_dots_.contains(loop->regions.back().get());
     if (team_.roles)
       return factor || beside_dots || (feeds_dot && load.result()->type.rank() > 1 && !is_index(load)) ||
-             is_gathered_after_dots(load);
+             is_gathered_after_dots(load) || (team_.prefetches_epilogue && is_epilogue_tile(&load));
     if (loop == nullptr || loop->opcode != Opcode::For || stages_of(*loop, decisions_.options) < 2)
       return false;
     return loop->attributes.contains("num_stages") ? !hold_loops_.contains(loop) || factor

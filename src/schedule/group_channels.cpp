@@ -40,7 +40,8 @@ void join_channels(std::vector<Channel>& channels, const Kernel& kernel) {
     const auto is_busy = [](const Op* op) { return is_loop(*op) || op->has(kWrites); };
     const std::vector<Op*> inside = all_ops(body);
     return ops[b.first_use].parent == &body && body.parent != nullptr && body.parent->opcode == Opcode::For &&
-           a.is_all_tma() == b.is_all_tma() && std::ranges::count(inside, Opcode::Dot, &Op::opcode) == 1 &&
+           a.is_all_tma() == b.is_all_tma() &&
+           (std::ranges::count(inside, Opcode::Dot, &Op::opcode) == 1 || body.parent->flag("jammed")) &&
            std::ranges::none_of(inside, is_busy);
   };
   std::vector<Channel> joined;
@@ -74,7 +75,7 @@ bool same_slots(const Channel& a, const Channel& b) {
 
 // A ring is a queue, so its channels must take turns whole. Those of one loop body keep their own, because
 // the body may be rotated.
-void share_rings(std::vector<Channel>& channels, const Kernel& kernel) {
+void share_rings(std::vector<Channel>& channels, const Kernel& kernel, const Team& team) {
   const OpTable ops(*kernel.body);
   std::unordered_map<const Op*, int> position;
   walk(*kernel.body, [&](const Op& op) { position.emplace(&op, static_cast<int>(position.size())); });
@@ -94,7 +95,11 @@ void share_rings(std::vector<Channel>& channels, const Kernel& kernel) {
       };
       if (!std::ranges::all_of(earlier, allows)) continue;
       channel.ring = first.ring;
-      channel.depth = channels[first.ring].depth = std::max(channel.depth, channels[first.ring].depth);
+      // An epilogue needs its tiles in quick succession.
+      const bool adds_slots = team.prefetches_epilogue && !in_loop(ops[channel.first_use]);
+      int& depth = channels[first.ring].depth;
+      channel.depth = depth =
+          adds_slots ? std::min(depth + channel.depth, kMaxDepth) : std::max(channel.depth, depth);
       break;
     }
   }
@@ -125,7 +130,7 @@ std::vector<Channel> group_channels(const Kernel& kernel, const Team& team,
   // With further roles, two channels may have different readers.
   if (!team.roles || team.transforms || team.epilogue) return channels;
   join_channels(channels, kernel);
-  share_rings(channels, kernel);
+  share_rings(channels, kernel, team);
   return channels;
 }
 

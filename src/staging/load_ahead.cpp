@@ -142,7 +142,13 @@ class LoadPlanner {
     // SM.
     if (is_thin && !trips && ends_soon(loop, *loop.operands[1])) return {};
 
-    const int64_t wanted = is_serial                 ? kSerialRegisters
+    // A vector for each of so many threads is half of that, so a short batch will do. The loop may be as
+    // short.
+    const bool is_half_full =
+        !trips && 2 * registers >= kFullRegisters && threads_ >= kFullThreads && !is_thin;
+    const bool runs_ahead = is_serial && !is_half_full;
+
+    const int64_t wanted = runs_ahead                ? kSerialRegisters
                            : threads_ < kManyThreads ? kRegistersInBatch
                                                      : kRegistersInBatch / 2;
     const int64_t most = std::min(wanted, (kRegistersInSm / threads_ - kOwnRegisters) / 4);
@@ -155,7 +161,7 @@ class LoadPlanner {
       if (*trips % size == 0) iterations = size;
     if (trips && *trips <= fitting) return {*trips};
     const bool is_long = trips && *trips >= kLeastBatchesAhead * iterations;
-    return {iterations, (is_serial || is_long) && registers <= most};
+    return {iterations, (runs_ahead || is_long) && registers <= most};
   }
 
   const Effects effects_;

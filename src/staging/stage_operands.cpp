@@ -87,6 +87,7 @@ class Stager {
     remove_dead_code_but_streams();
     const Uses left(*kernel_.body);
     for (const Stream& stream : streams_) serve_other_readers(stream, left);
+    stage_origins();
     stage_factors();
     remove_dead_code(kernel_);
     keep_resident();
@@ -202,6 +203,58 @@ class Stager {
     return can_read(factor, natural) ? natural : 1 - natural;
   }
 
+  /// The one tile of its type from which `tile` follows by cheap arithmetic, which may be itself.
+  Value* origin_of(Value* tile) {
+    if (const auto known = origins_.find(tile); known != origins_.end()) return known->second;
+    std::set<Value*> origins;
+    if (tile->op != nullptr && tile->op->has(kElementwise) && cycles_of(*tile->op).special == 0)
+      for (Value* operand : tile->op->operands)
+        if (!is_free(*operand)) origins.insert(origin_of(operand));
+    return origins_[tile] = origins.size() == 1 ? *origins.begin() : tile;
+  }
+
+  Value* recompute(Value* tile, Builder& builder, ValueMap& copies) {
+    if (!copies.contains(tile) && !is_free(*tile)) {
+      for (Value* operand : tile->op->operands) recompute(operand, builder, copies);
+      builder.clone(*tile->op, copies);
+    }
+    return mapped(copies, tile);
+  }
+
+  /// Where several factors of mma.sync have one origin, as the parts of a split f32 do, only that is staged.
+  /// Each warp then computes the fragments that it alone needs.
+  void stage_origins() {
+    std::map<std::tuple<const Block*, const Value*, size_t>, size_t> positions;
+    std::vector<std::vector<Use>> families;
+    for (Op* dot : all_ops(*kernel_.body)) {
+      if (dot->opcode != Opcode::Dot || unit_of(*dot) != Unit::Mma) continue;
+      const DotLayouts layouts = dot_layouts(*dot, team_.warps);
+      for (size_t side = 0; side < 2; ++side) {
+        Value* tile = dot->operands[side];
+        if (!tile->type.is_tensor() || stays_in_registers({dot, side}) ||
+            (side == 0 ? layouts.a : layouts.b).warps.free_bits() != 0 ||
+            origin_of(tile)->type != tile->type || tile->home() != dot->parent)
+          continue;
+        const auto [position, is_new] =
+            positions.try_emplace({dot->parent, origin_of(tile), side}, families.size());
+        if (is_new) families.emplace_back();
+        families[position->second].push_back({dot, side});
+      }
+    }
+    for (const std::vector<Use>& family : families) {
+      const Use& first = family[0];
+      if (std::ranges::all_of(family, [&](const Use& use) { return value_of(use) == value_of(first); }))
+        continue;
+      Value* origin = origin_of(value_of(first));
+      Builder builder = Builder::before(*first.op);
+      ValueMap copies{{origin, from_shared(builder, to_shared(builder, origin, natural_axis(origin)))}};
+      for (const Use& use : family) {
+        Builder before = Builder::before(*use.op);
+        use.op->operands[use.operand] = recompute(value_of(use), before, copies);
+      }
+    }
+  }
+
   void stage_factors() {
     std::map<std::pair<const Value*, int>, Value*> staged;
     for (Op* dot : all_ops(*kernel_.body)) {
@@ -288,6 +341,7 @@ class Stager {
   const Alignment alignment_;
   std::vector<Stream> streams_;
   std::unordered_map<const Value*, bool> free_;
+  std::unordered_map<const Value*, Value*> origins_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "analysis/dead_lanes.h"
 
@@ -89,6 +90,10 @@ class ViewFinder {
         if (starts_[*lower] && !(*starts_[*lower] == start)) return irregular;
         starts_[*lower] = start;
         view_.axes[*lower].masks_negative = true;
+      } else if (view_.floats && !condition.value.mentions([&](int id) {
+                   return forms_.is_lane(id) || forms_.unknown(id).kind == Unknown::Kind::Vector;
+                 })) {
+        switches_.push_back(condition.value);
       } else {
         return irregular;
       }
@@ -131,9 +136,16 @@ class ViewFinder {
         axis.bounds.push_back(axis.start + limit);
         axis.floats |= varies(axis.bounds.back()) || axis.bounds.back().as_constant().value_or(1) <= 0;
       }
+      // A condition on scalars leaves all rows or none.
+      if (axis.stride.as_constant() != 1) {
+        axis.floats |= !switches_.empty();
+        for (const Polynomial& negative : std::exchange(switches_, {}))
+          axis.bounds.push_back(axis.start - negative * Polynomial(axis.size));
+      }
       if (axis.floats && !view_.floats) return Declined{"a bound is not the same throughout the launch"};
       if (view_.floats && !axis.floats) axis.floats = !forms_.range_of(axis.start, shape_, *host_);
     }
+    if (!switches_.empty()) return Declined{"its mask is not a bound on each axis"};
     return std::nullopt;
   }
 
@@ -188,6 +200,7 @@ class ViewFinder {
   const Shape& shape_;
   MaskForm mask_;
   std::vector<Wrap> wraps_;
+  std::vector<Polynomial> switches_;  ///< Scalars that are negative, or else the whole tile is masked off.
   std::vector<std::optional<Polynomial>> starts_;  ///< By tile axis, where a mask or a wrap fixes it.
   std::vector<std::vector<Polynomial>> limits_;    ///< By tile axis: live lanes are below each.
   View view_;

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import triton
+import triton.language as tl
 from retiled import Retiled
 
 from tilewright._bench.suites import first_drafts as drafts
@@ -132,3 +133,32 @@ def test_configs_that_are_retiled_alike_are_timed_once(device, monkeypatch, laun
     kernel[lambda meta: (x.numel() // meta["BLOCK"],)](x, x, out, x.numel())
     assert torch.equal(out, x + x) and kernel.best_config is configs[0]
     assert [launch["grid"][0] for launch in launches()] == [32768, 8, 32768]
+
+
+@triton.jit
+def rescaled_kernel(a, b, scales, c, K):
+    rows, columns = tl.program_id(0) * 64 + tl.arange(0, 64), tl.program_id(1) * 128 + tl.arange(0, 128)
+    depth = tl.arange(0, 128)
+    acc = tl.zeros((64, 128), tl.float32)
+    for k in range(0, K, 128):
+        x = tl.load(a + rows[:, None] * K + k + depth[None, :])
+        w = tl.load(b + columns[None, :] * K + k + depth[:, None])
+        acc += tl.dot(x, w) * tl.load(scales + rows * 4 + k // 128)[:, None] * tl.load(scales + k // 128)
+    tl.store(c + rows[:, None] * 128 + columns[None, :], acc.to(tl.bfloat16))
+
+
+@on_a_gpu
+@pytest.mark.parametrize("steps", [3, 4])
+def test_a_rescaled_product_has_the_same_bits_jammed(device, steps):
+    a, b = (randn(device, rows, 128 * steps).to(torch.float8_e4m3fn) for rows in (192, 128))
+    scales, outs = (
+        randn(device, 192, 4, dtype=torch.float32),
+        torch.zeros(2, 192, 128, device=device).bfloat16(),
+    )
+    rescaled_kernel[(3, 1)](a, b, scales, outs[0], 128 * steps)
+    kernel = rescaled_kernel[(3, 1)](
+        a, b, scales, outs[1], 128 * steps, tw_denied="own-tiles:merge2@0:jam2:warps8"
+    )
+    assert any("take turns" in remark["text"] for remark in kernel.metadata.tw_remarks)
+    assert outs[0].any(dim=1).all()
+    assert torch.equal(*outs)

@@ -98,12 +98,13 @@ def norm_kernel(x, weight, y, OVERWRITES: tl.constexpr):
 
 
 @pytest.mark.parametrize("overwrites", [False, True])
-def test_a_load_goes_before_a_sum_but_not_before_a_store(device, overwrites):
+def test_a_load_goes_before_a_sum_and_under_a_guard_before_a_store(device, launches, overwrites):
     x, y = ints(device, 2048), ints(device, 2048)
     wanted = x.float() * (x if overwrites else y) - x.float().sum()
     ir = norm_kernel[(1,)](x, y, y, overwrites).asm["tir"]
     assert_exact(y, wanted)
-    assert (ir.rindex(" load ") < ir.index(" reduce ")) != overwrites
+    assert ir.rindex(" load ") < ir.index(" reduce ")
+    assert launches()[0]["variant"] == ("without:unordered" if overwrites else "default")
     assert "ends_group" in ir
 
 

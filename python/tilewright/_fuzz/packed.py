@@ -12,6 +12,7 @@ def factor(draft: Draft, c: Choices, axes: Axes) -> Tile:
     text, most = levels.name, levels.most
     zero = c.pick("zero", ["constant", "none", "packed"])
     if zero == "constant":
+        text += ".to(tl.int32)" if width == 8 else ""  # Triton refuses 128 beside an int8.
         text, most = f"({text} - {1 << width - 1})", most + (1 << width - 1)
     elif zero == "packed":
         zeros = _fields(draft, c / "zeros", axes[1:], width)
