@@ -101,19 +101,19 @@ void emit_thread_copy(Emitter& e, const Op& copy) {
                                layout.register_count(), ", ", width, ") ");
   const std::string to =
       cat(e.name(tile), " + ", Emitter::position(layout, shared_layout_of(tile.type).offsets, "i"));
-  const std::string from = cat(e.element(*copy.operands[1], "i"), ", ", e.element(*copy.operands[2], "i"));
+  const std::string from = e.element(*copy.operands[1], "i"), live = e.element(*copy.operands[2], "i");
   if (is_asynchronous(e, copy)) {
     const int part = copy_width(e, copy, false);
-    if (part != width)
-      return emit_ragged_copy(e, copy, loop, cat(to, ", ", e.element(*copy.operands[1], "i")), width, part);
-    return e.out.line(loop, "copy_async<", width * tile.type.element_bytes(), ">(", to, ", ", from, "); }");
+    if (part != width) return emit_ragged_copy(e, copy, loop, cat(to, ", ", from), width, part);
+    return e.out.line(loop, "copy_async<", width * tile.type.element_bytes(), ">(", to, ", ", from, ", ",
+                      live, "); }");
   }
 
   const std::string staged = e.fresh_name(tile);
   e.out.line(c_type(tile.type), " ", staged, "[", layout.register_count(), "]; TW_EACH(i, ",
              layout.register_count(), ") ", staged, "[i] = ", e.element(*copy.operands[3], "i"), ";");
-  e.out.line(loop, "load_global<", width, ">(&", staged, "[i], ", from, "); }");
-  e.out.line(loop, "store_shared<", width, ">(", to, ", &", staged, "[i], true); }");
+  e.out.line(loop, "load_global<", width, ">(&", staged, "[i], ", from, Emitter::live_argument(live), "); }");
+  e.out.line(loop, "store_shared<", width, ">(", to, ", &", staged, "[i]); }");
 }
 
 /// A scalar stands in for TMA, so the thread that would have started that writes it.

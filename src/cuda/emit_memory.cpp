@@ -52,7 +52,8 @@ void emit_moves(Emitter& e, const Op& op, const std::string& values, bool owners
     const std::string registers = cat("&", values, "[", first, "]");
     const std::string memory = address(e, pointers, first);
     return cat(stores ? "store" : "load", "_global<", access_form(op, count), ">(",
-               stores ? memory : registers, ", ", stores ? registers : memory, ", ", live, ");");
+               stores ? memory : registers, ", ", stores ? registers : memory, Emitter::live_argument(live),
+               ");");
   };
   const uint32_t repeated = repeated_registers(e, op);
   const std::string each = cat("TW_EACH_STEP(i, ", layout.register_count(), ", ", width, ") ",
@@ -101,7 +102,7 @@ void emit_access(Emitter& e, const Op& op) {
   store_to_shared(e, result, e.scratch(claim_scratch(e, op)), offsets);
   e.sync();
   e.out.line("TW_EACH(i, ", count, ") load_shared<1>(&", name, "[i], ", e.scratch(), " + ",
-             Emitter::position(layout, offsets, "i"), ", true);");
+             Emitter::position(layout, offsets, "i"), ");");
 }
 
 void emit_prefetch_tile(Emitter& e, const Op& op) {

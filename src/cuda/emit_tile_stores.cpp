@@ -72,7 +72,7 @@ class TileStore {
       e_.out.line(
           "TW_EACH_STEP(i, ", piece_words, ", 2) store_shared<2>(slot + ",
           mapping(own.lanes.then(piece.offsets), "thread % 32", own.registers.then(piece.offsets), "i"), ", ",
-          source, "i], true);");
+          source, "i]);");
     }
     e_.out.line("fence_shared_for_async();");
     e_.out.line("sync_warp();");

@@ -87,6 +87,8 @@ class Emitter {
   static std::string position(const LinearLayout& layout, const BitMap& map, const std::string& index);
   /// True in just one of the threads that hold the same elements, and then only if `condition` is.
   static std::string if_owner(const LinearLayout& layout, const std::string& condition = "true");
+  /// The last argument of a load or a store, with its comma. One that always happens has none.
+  static std::string live_argument(const std::string& live) { return live == "true" ? "" : ", " + live; }
 
  private:
   struct Binding {

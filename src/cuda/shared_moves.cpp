@@ -48,7 +48,8 @@ void write_shared(Emitter& e, const SharedPlace& place, const SharedAccess& acce
   open_instructions(e, place, access);
   e.out.line("TW_EACH(j, ", access.elements, ") part[j] = ", source(mapping(access.order, "i + j")), ";");
   if (access.kind == SharedAccess::Kind::Vector)
-    e.out.line("store_shared", instruction.form, "(", instruction.address, ", part, ", live, ");");
+    e.out.line("store_shared", instruction.form, "(", instruction.address, ", part",
+               Emitter::live_argument(live), ");");
   else
     e.out.line(only_if(live), "write_matrices", instruction.form, "(", instruction.address, ", part);");
   e.out.close();
@@ -62,8 +63,8 @@ void read_shared(Emitter& e, const SharedPlace& place, const SharedAccess& acces
   open_instructions(e, place, access);
   if (place.window != 0) e.out.line("if (pass > 0) ", each, "part[j] = ", element, ";");
   if (access.kind == SharedAccess::Kind::Vector)
-    e.out.line("load_shared", instruction.form, "(part, ", instruction.address, ", ", instruction.condition,
-               ");");
+    e.out.line("load_shared", instruction.form, "(part, ", instruction.address,
+               Emitter::live_argument(instruction.condition), ");");
   else
     e.out.line(only_if(instruction.condition), "read_matrices", instruction.form, "(part, ",
                instruction.address, ");");

@@ -117,45 +117,42 @@ requires(sizeof(T) == 2) constexpr char kWgmmaTail<T, A, B>[] = {',',     '1', '
                                                                  '0' + A, ',', '0' + B, 0};
 
 // The arguments from `types` on are the numbers of the operands that follow the accumulators and the flag.
-#define TW_WGMMA(kind, n, count, types, tail, b_at, a_text, ...)                                     \
-  if constexpr (N == (n))                                                                            \
+#define TW_WGMMA_ON(kind, n, count, types, tail, b_at, a_text, ...)                                  \
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %" #count ", 0; wgmma.mma_async.sync.aligned.m64n" #n \
                "%" #types " {" TW_LIST##count "}, " a_text ", %" #b_at ", p%" #tail "; }"            \
                : TW_BIND##count(kind, 0)                                                             \
                : "r"(u32(accumulate)), "C"(kWgmma<T, TB>), __VA_ARGS__)
-#define TW_FROM_SHARED(kind, n, count, types, tail, b_at, a0, a1, a2, a3)                                  \
-  TW_WGMMA(kind, n, count, types, tail, b_at, "%" #a0, "C"(kWgmmaTail<T, TransposeA, TransposeB>), "l"(b), \
-           "l"(a))
-#define TW_FROM_REGISTERS(kind, n, count, types, tail, b_at, a0, a1, a2, a3)              \
-  TW_WGMMA(kind, n, count, types, tail, b_at, "{%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}", \
-           "C"(kWgmmaTail<T, TransposeB>), "l"(b), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
-#define TW_EACH_WIDTH(form, kind)                  \
-  form(kind, 8, 4, 5, 6, 7, 8, 9, 10, 11);         \
-  form(kind, 16, 8, 9, 10, 11, 12, 13, 14, 15);    \
-  form(kind, 32, 16, 17, 18, 19, 20, 21, 22, 23);  \
-  form(kind, 64, 32, 33, 34, 35, 36, 37, 38, 39);  \
-  form(kind, 128, 64, 65, 66, 67, 68, 69, 70, 71); \
-  form(kind, 256, 128, 129, 130, 131, 132, 133, 134, 135)
+#define TW_WGMMA(...)               \
+  if constexpr (same_type<D, f32>)  \
+    TW_WGMMA_ON("+f", __VA_ARGS__); \
+  else                              \
+    TW_WGMMA_ON("+r", __VA_ARGS__)
+// A function for each width, since NVRTC reads all branches of one for each of its instances.
+#define TW_EACH_WIDTH(name, form)                  \
+  form(name, 8, 4, 5, 6, 7, 8, 9, 10, 11);         \
+  form(name, 16, 8, 9, 10, 11, 12, 13, 14, 15);    \
+  form(name, 32, 16, 17, 18, 19, 20, 21, 22, 23);  \
+  form(name, 64, 32, 33, 34, 35, 36, 37, 38, 39);  \
+  form(name, 128, 64, 65, 66, 67, 68, 69, 70, 71); \
+  form(name, 256, 128, 129, 130, 131, 132, 133, 134, 135)
 
 // Starts d[64 x N] = a[64 x K] @ b[K x N] + (accumulate ? d : 0), for N a power of two from 8 to 256. a and
 // b are matrix descriptors. An operand of 16-bit elements may be transposed: dense along M or N.
-template <int N, class T, bool TransposeA, bool TransposeB, class TB = T, class D>
-TW_DEVICE void wgmma(D* d, u64 a, u64 b, bool accumulate) {
-  if constexpr (same_type<D, f32>) {
-    TW_EACH_WIDTH(TW_FROM_SHARED, "+f");
-  } else {
-    TW_EACH_WIDTH(TW_FROM_SHARED, "+r");
+#define TW_FROM_SHARED(name, n, count, types, tail, b_at, a0, a1, a2, a3)                              \
+  template <int N, class T, bool TransposeA, bool TransposeB, class TB = T, class D>                   \
+  requires(N == (n)) TW_DEVICE void name(D* d, u64 a, u64 b, bool accumulate) {                        \
+    TW_WGMMA(n, count, types, tail, b_at, "%" #a0, "C"(kWgmmaTail<T, TransposeA, TransposeB>), "l"(b), \
+             "l"(a));                                                                                  \
   }
-}
+TW_EACH_WIDTH(wgmma, TW_FROM_SHARED);
 
 // The same, with each warp's 16 rows of a in registers, as for mma.
-template <int N, class T, bool TransposeB, class TB = T, class D>
-TW_DEVICE void wgmma_from_registers(D* d, const u32* a, u64 b, bool accumulate) {
-  if constexpr (same_type<D, f32>) {
-    TW_EACH_WIDTH(TW_FROM_REGISTERS, "+f");
-  } else {
-    TW_EACH_WIDTH(TW_FROM_REGISTERS, "+r");
+#define TW_FROM_REGISTERS(name, n, count, types, tail, b_at, a0, a1, a2, a3)                      \
+  template <int N, class T, bool TransposeB, class TB = T, class D>                               \
+  requires(N == (n)) TW_DEVICE void name(D* d, const u32* a, u64 b, bool accumulate) {            \
+    TW_WGMMA(n, count, types, tail, b_at, "{%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}",             \
+             "C"(kWgmmaTail<T, TransposeB>), "l"(b), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3])); \
   }
-}
+TW_EACH_WIDTH(wgmma_from_registers, TW_FROM_REGISTERS);
 
 }  // namespace tw

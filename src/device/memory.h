@@ -48,46 +48,47 @@ template <> constexpr char kPolicy<Hint::EvictLast>[] = ", c";
 constexpr char kShared[] = ".shared";
 
 // `w` is the Word, and H the Hint. The numbers are those of the operands that follow a load's outputs.
-#define TW_ACCESS_OPERANDS(address, space) \
-  address, "r"(u32(live)), "C"(kMakePolicy<H>), "C"(space), "C"(kPolicy<H>)
-#define TW_LOAD_AS(form, at, live, make_policy, space, policy)                                   \
-  "{ .reg .pred p; setp.ne.u32 p, %" #live ", 0; %" #make_policy "@p ld%" #space form ", [%" #at \
-  "]%" #policy "; }"
-#define TW_LOAD(...)                                                                         \
-  if constexpr (sizeof w == 1) {                                                             \
-    u16 byte = w.x;                                                                          \
-    asm volatile(TW_LOAD_AS(".u8 %0", 1, 2, 3, 4, 5) : "+h"(byte) : __VA_ARGS__ : "memory"); \
-    w.x = byte;                                                                              \
-  } else if constexpr (sizeof w == 2)                                                        \
-    asm volatile(TW_LOAD_AS(".b16 %0", 1, 2, 3, 4, 5) : "+h"(w.x) : __VA_ARGS__ : "memory"); \
-  else if constexpr (sizeof w == 4)                                                          \
-    asm volatile(TW_LOAD_AS(".b32 %0", 1, 2, 3, 4, 5) : "+r"(w.x) : __VA_ARGS__ : "memory"); \
-  else if constexpr (sizeof w == 8)                                                          \
-    asm volatile(TW_LOAD_AS(".v2.b32 {%0, %1}", 2, 3, 4, 5, 6)                               \
-                 : "+r"(w.x), "+r"(w.y)                                                      \
-                 : __VA_ARGS__                                                               \
-                 : "memory");                                                                \
-  else                                                                                       \
-    asm volatile(TW_LOAD_AS(".v4.b32 {%0, %1, %2, %3}", 4, 5, 6, 7, 8)                       \
-                 : "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w)                                \
-                 : __VA_ARGS__                                                               \
+// `guard` is one of the next two. The second leaves its operand unused.
+#define TW_IF_LIVE(live) ".reg .pred p; setp.ne.u32 p, %" #live ", 0; @p "
+#define TW_ALWAYS(live) ""
+#define TW_ACCESS_OPERANDS(address, live, space) \
+  address, live, "C"(kMakePolicy<H>), "C"(space), "C"(kPolicy<H>)
+#define TW_LOAD_AS(guard, form, at, live, make_policy, space, policy) \
+  "{ %" #make_policy guard(live) "ld%" #space form ", [%" #at "]%" #policy "; }"
+#define TW_LOAD(guard, use, ...)                                                                       \
+  if constexpr (sizeof w == 1) {                                                                       \
+    u16 byte = w.x;                                                                                    \
+    asm volatile(TW_LOAD_AS(guard, ".u8 %0", 1, 2, 3, 4, 5) : use "h"(byte) : __VA_ARGS__ : "memory"); \
+    w.x = byte;                                                                                        \
+  } else if constexpr (sizeof w == 2)                                                                  \
+    asm volatile(TW_LOAD_AS(guard, ".b16 %0", 1, 2, 3, 4, 5) : use "h"(w.x) : __VA_ARGS__ : "memory"); \
+  else if constexpr (sizeof w == 4)                                                                    \
+    asm volatile(TW_LOAD_AS(guard, ".b32 %0", 1, 2, 3, 4, 5) : use "r"(w.x) : __VA_ARGS__ : "memory"); \
+  else if constexpr (sizeof w == 8)                                                                    \
+    asm volatile(TW_LOAD_AS(guard, ".v2.b32 {%0, %1}", 2, 3, 4, 5, 6)                                  \
+                 : use "r"(w.x), use "r"(w.y)                                                          \
+                 : __VA_ARGS__                                                                         \
+                 : "memory");                                                                          \
+  else                                                                                                 \
+    asm volatile(TW_LOAD_AS(guard, ".v4.b32 {%0, %1, %2, %3}", 4, 5, 6, 7, 8)                          \
+                 : use "r"(w.x), use "r"(w.y), use "r"(w.z), use "r"(w.w)                              \
+                 : __VA_ARGS__                                                                         \
                  : "memory")
 
-#define TW_STORE_AS(type, values) \
-  "{ .reg .pred p; setp.ne.u32 p, %1, 0; %2@p st%3" type " [%0], " values "%4; }"
-#define TW_STORE(...)                                                                                \
-  if constexpr (sizeof w == 1)                                                                       \
-    asm volatile(TW_STORE_AS(".b8", "%5") : : __VA_ARGS__, "h"(u16(w.x)) : "memory");                \
-  else if constexpr (sizeof w == 2)                                                                  \
-    asm volatile(TW_STORE_AS(".b16", "%5") : : __VA_ARGS__, "h"(w.x) : "memory");                    \
-  else if constexpr (sizeof w == 4)                                                                  \
-    asm volatile(TW_STORE_AS(".b32", "%5") : : __VA_ARGS__, "r"(w.x) : "memory");                    \
-  else if constexpr (sizeof w == 8)                                                                  \
-    asm volatile(TW_STORE_AS(".v2.b32", "{%5, %6}") : : __VA_ARGS__, "r"(w.x), "r"(w.y) : "memory"); \
-  else                                                                                               \
-    asm volatile(TW_STORE_AS(".v4.b32", "{%5, %6, %7, %8}")                                          \
-                 :                                                                                   \
-                 : __VA_ARGS__, "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w)                               \
+#define TW_STORE_AS(guard, type, values) "{ %2" guard(1) "st%3" type " [%0], " values "%4; }"
+#define TW_STORE(guard, ...)                                                                                \
+  if constexpr (sizeof w == 1)                                                                              \
+    asm volatile(TW_STORE_AS(guard, ".b8", "%5") : : __VA_ARGS__, "h"(u16(w.x)) : "memory");                \
+  else if constexpr (sizeof w == 2)                                                                         \
+    asm volatile(TW_STORE_AS(guard, ".b16", "%5") : : __VA_ARGS__, "h"(w.x) : "memory");                    \
+  else if constexpr (sizeof w == 4)                                                                         \
+    asm volatile(TW_STORE_AS(guard, ".b32", "%5") : : __VA_ARGS__, "r"(w.x) : "memory");                    \
+  else if constexpr (sizeof w == 8)                                                                         \
+    asm volatile(TW_STORE_AS(guard, ".v2.b32", "{%5, %6}") : : __VA_ARGS__, "r"(w.x), "r"(w.y) : "memory"); \
+  else                                                                                                      \
+    asm volatile(TW_STORE_AS(guard, ".v4.b32", "{%5, %6, %7, %8}")                                          \
+                 :                                                                                          \
+                 : __VA_ARGS__, "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w)                                      \
                  : "memory")
 
 // Without a loop, which NVRTC would have to unroll for each access.
@@ -116,25 +117,43 @@ TW_DEVICE void from_word(T* values, Word<N * sizeof(T)> w) {
   copy_elements<N>(values, own);
 }
 
-// Loads leave `values` as they were unless `live`.
+// Loads leave `values` as they were unless `live`. The forms without it compile faster than with `true`.
 template <int N, Hint H = Hint::None, class T>
 TW_DEVICE void load_global(T* values, const T* address, bool live) {
   auto w = to_word<N>(values);
-  TW_LOAD(TW_ACCESS_OPERANDS("l"(address), kGlobal<H>));
+  TW_LOAD(TW_IF_LIVE, "+", TW_ACCESS_OPERANDS("l"(address), "r"(u32(live)), kGlobal<H>));
+  from_word<N>(values, w);
+}
+template <int N, Hint H = Hint::None, class T>
+TW_DEVICE void load_global(T* values, const T* address) {
+  Word<N * sizeof(T)> w{};
+  TW_LOAD(TW_ALWAYS, "=", TW_ACCESS_OPERANDS("l"(address), "n"(1), kGlobal<H>));
   from_word<N>(values, w);
 }
 
 template <int N, Hint H = Hint::None, class T>
 TW_DEVICE void store_global(T* address, const T* values, bool live) {
   const auto w = to_word<N>(values);
-  TW_STORE(TW_ACCESS_OPERANDS("l"(address), kGlobal<H>));
+  TW_STORE(TW_IF_LIVE, TW_ACCESS_OPERANDS("l"(address), "r"(u32(live)), kGlobal<H>));
+}
+template <int N, Hint H = Hint::None, class T>
+TW_DEVICE void store_global(T* address, const T* values) {
+  const auto w = to_word<N>(values);
+  TW_STORE(TW_ALWAYS, TW_ACCESS_OPERANDS("l"(address), "n"(1), kGlobal<H>));
 }
 
 template <int N, class T>
 TW_DEVICE void load_shared(T* values, u32 address, bool live) {
   constexpr Hint H = Hint::None;
   auto w = to_word<N>(values);
-  TW_LOAD(TW_ACCESS_OPERANDS("r"(address), kShared));
+  TW_LOAD(TW_IF_LIVE, "+", TW_ACCESS_OPERANDS("r"(address), "r"(u32(live)), kShared));
+  from_word<N>(values, w);
+}
+template <int N, class T>
+TW_DEVICE void load_shared(T* values, u32 address) {
+  constexpr Hint H = Hint::None;
+  Word<N * sizeof(T)> w{};
+  TW_LOAD(TW_ALWAYS, "=", TW_ACCESS_OPERANDS("r"(address), "n"(1), kShared));
   from_word<N>(values, w);
 }
 
@@ -142,7 +161,13 @@ template <int N, class T>
 TW_DEVICE void store_shared(u32 address, const T* values, bool live) {
   constexpr Hint H = Hint::None;
   const auto w = to_word<N>(values);
-  TW_STORE(TW_ACCESS_OPERANDS("r"(address), kShared));
+  TW_STORE(TW_IF_LIVE, TW_ACCESS_OPERANDS("r"(address), "r"(u32(live)), kShared));
+}
+template <int N, class T>
+TW_DEVICE void store_shared(u32 address, const T* values) {
+  constexpr Hint H = Hint::None;
+  const auto w = to_word<N>(values);
+  TW_STORE(TW_ALWAYS, TW_ACCESS_OPERANDS("r"(address), "n"(1), kShared));
 }
 
 // To save registers, ptxas sinks loads into the arithmetic that uses them, until few are in flight. It

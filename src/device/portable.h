@@ -54,7 +54,7 @@ struct ProgramQueue {
     u32 next = block_count(0);
     if (next < programs) next += Cluster * draw_ticket(counter, programs / Cluster - 1);
     if constexpr (Cluster == 1) {
-      store_shared<1>(word(at.slot), &next, true);
+      store_shared<1>(word(at.slot), &next);
       barrier_arrive(full(at.slot));
     } else {
       TW_EACH(rank, Cluster) send_word(word(at.slot), next + rank, full(at.slot), rank);
@@ -64,7 +64,7 @@ struct ProgramQueue {
   TW_DEVICE u32 peek() const {
     u32 next = 0;
     barrier_wait(full(at.slot), at.lap);
-    load_shared<1>(&next, word(at.slot), true);
+    load_shared<1>(&next, word(at.slot));
     return next;
   }
   TW_DEVICE void pop(bool arrives) {
@@ -140,13 +140,13 @@ TW_DEVICE void read_matrices(T* elements, u32 row_address) {
 template <class T>
 TW_DEVICE T read_shared(u32 address) {
   T value{};
-  load_shared<1>(&value, address, true);
+  load_shared<1>(&value, address);
   return value;
 }
 
 template <class T>
 TW_DEVICE void write_shared(u32 address, T value) {
-  store_shared<1>(address, &value, true);
+  store_shared<1>(address, &value);
 }
 
 // store_matrices, from elements of any type.

@@ -64,13 +64,14 @@ void preload_builtins(const std::filesystem::path& nvrtc) {
 }
 
 std::vector<std::string> flags_for(const AssemblyOptions& options, std::pair<int, int> version) {
-  std::vector<std::string> flags{cat("--gpu-architecture=sm_", options.sm, options.sm >= 90 ? "a" : ""),
-                                 "--std=c++20",
-                                 "--minimal",
-                                 "--device-as-default-execution-space",
-                                 "--diag-suppress=177,550",  // Unused variables.
-                                 "--ptxas-options=-v",
-                                 "--fmad=false"};  // The IR has decided what is fused.
+  std::vector<std::string> flags{
+      cat("--gpu-architecture=sm_", options.sm, options.sm >= 90 ? "a" : ""),
+      "--std=c++20",
+      "--minimal",
+      "--device-as-default-execution-space",
+      "--diag-suppress=177,186,550",  // Unused variables, and unsigned ones below 0.
+      "--ptxas-options=-v",
+      "--fmad=false"};  // The IR has decided what is fused.
   // NVRTC's own cache would start the driver, which compile workers must not do, and skip ptxas's report.
   if (version >= std::pair{12, 9}) flags.emplace_back("--no-cache");
   if (options.line_info) flags.emplace_back("--generate-line-info");

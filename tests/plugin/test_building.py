@@ -1,10 +1,12 @@
 """From emitted CUDA to a binary."""
 
 import pytest
-from plugin_kernels import compile_add_one
+from cache_tools import cache_hits, flip_a_bit, no_warning
+from plugin_kernels import compile_add_one, output_of
 
 import tilewright
 from tilewright import _C
+from tilewright._cache import survey
 
 
 @pytest.fixture
@@ -25,7 +27,39 @@ def test_configs_that_give_one_source_are_assembled_once(assembled):
     two, three = compile_add_one(num_stages=2), compile_add_one(num_stages=3)
     assert two.hash != three.hash
     assert two.asm["cubin"] == three.asm["cubin"]
+    assert two.asm["ptx"] == three.asm["ptx"]
+    assert two.metadata.tw_registers == three.metadata.tw_registers
     assert len(assembled) == 1
+
+
+def test_another_process_finds_the_assembly(assembled, tmp_path):
+    script = """
+        import tilewright
+        from plugin_kernels import compile_add_one
+
+        with tilewright.backend("native"):
+            print(compile_add_one(num_stages=2).metadata.tw_sha256)
+    """
+    theirs = output_of(tmp_path, script)
+    with cache_hits() as hits:
+        assert [compile_add_one(num_stages=3).metadata.tw_sha256] == theirs
+    assert hits == [False]
+    assert assembled == []
+
+
+def test_a_damaged_assembly_is_listed_and_made_again(assembled, cache):
+    first = compile_add_one(num_stages=2)
+    flip_a_bit(next(cache.glob("*/*.assembly")))
+    states = {entry.variant: entry.state for entry in survey.entries(cache)}
+    assert states == {"default": survey.GOOD, "assembly": survey.DAMAGED}
+    with pytest.warns(UserWarning, match="assembly does not match its checksum"):
+        assert compile_add_one(num_stages=3).asm["cubin"] == first.asm["cubin"]
+    with no_warning():
+        compile_add_one(num_stages=4)
+    assert len(assembled) == 2
+    for entry in survey.entries(cache):
+        entry.remove()
+    assert not list(cache.iterdir())
 
 
 def test_other_flags_or_always_compile_assemble_it_again(assembled, monkeypatch):

@@ -16,6 +16,8 @@ from tilewright._build_id import build_id
 
 FORMAT = 1
 SUFFIX = ".seal"
+ASSEMBLY_SUFFIX = ".assembly"
+"""Of the one file in an entry that holds no kernel, but NVRTC's products for a source."""
 
 
 class DamageError(Exception):

@@ -27,7 +27,7 @@ GOOD, OUTDATED, DAMAGED, UNFINISHED, BEING_WRITTEN = (
 )
 _FOLDER = re.compile(r"[A-Z2-7]{51}[AQ]")
 _PARTIAL_FILE = re.compile(r"tmp\.pid_\d+_[0-9a-f-]{36}")
-_OUR_SUFFIXES = (seal.SUFFIX, ".tw.cubin", ".tir", ".tileIR")
+_OUR_SUFFIXES = (seal.SUFFIX, seal.ASSEMBLY_SUFFIX, ".tw.cubin", ".tir", ".tileIR")
 _TRITON_SUFFIXES = (".source", ".ttir", ".glir", ".ttgir", ".llir", ".ptx", ".cubin", ".json")
 _SUFFIXES = (*_OUR_SUFFIXES, ".cuda", ".copy.cubin", *_TRITON_SUFFIXES)
 _LONGEST_COMPILE_SECONDS = 3600
@@ -83,11 +83,14 @@ def _entry(folder: Path) -> Entry | None:
         state, problem = BEING_WRITTEN, None
     metadata = _json_object(folder / f"{stem}.json")
     backend, denied = metadata.get("tw_backend"), metadata.get("tw_denied")
+    variant = (f"without:{denied}" if denied else "default") if metadata else None
+    if stem + seal.ASSEMBLY_SUFFIX in names:
+        backend, variant = "native", "assembly"
     return Entry(
         folder=folder,
         kernel=stem.removeprefix("@"),
         backend=backend if isinstance(backend, str) else None,
-        variant=(f"without:{denied}" if denied else "default") if metadata else None,
+        variant=variant,
         state=state,
         problem=problem,
         bytes=sum(status.st_size for status in statuses),

@@ -10,7 +10,7 @@ from triton import knobs
 from tilewright import _C, _settings
 from tilewright._build_id import toolchain_id
 from tilewright._errors import InternalError
-from tilewright._nvrtc import nvrtc
+from tilewright._plugin import assemblies
 from tilewright._plugin.checked_cache import CheckedCache
 from tilewright._plugin.options import Options
 
@@ -56,7 +56,7 @@ def build(
         return {BINARY_STAGE: _assemble(cuda, program, options).ptx.encode()}
     if options.tw_backend == "sim":
         report["name"] = name
-        return {BINARY_STAGE: _once(_C.build_for_simulator, "sim", cuda, entry)}
+        return {BINARY_STAGE: _build_for_simulator(cuda, entry)}
 
     assembly = None
     if name != entry:
@@ -79,30 +79,26 @@ def build(
     return {"ptx": assembly.ptx, BINARY_STAGE: assembly.cubin}
 
 
-def _assemble(cuda: str, program: _C.NativeProgram, options: Options) -> _C.Assembly:
+def _assemble(cuda: str, program: _C.NativeProgram, options: Options) -> assemblies.Assembly:
     unoptimized = ["--opt-level=0"] if knobs.nvidia.disable_ptxas_opt else []
-    assembly: _C.Assembly = _once(
-        _C.Nvrtc.assemble,
-        "native",
-        nvrtc(),
+    return assemblies.assemble(
         cuda,
-        f"{program.plan['entry']}.cu",
+        program.plan["entry"],
         sm=options.sm,
         line_info=not knobs.compilation.disable_line_info,
         entry_registers=program.entry_registers,
         max_registers=options.maxnreg or 0,
         ptxas_options=(*unoptimized, *(options.ptx_options or "").split()),
     )
-    return assembly
 
 
-def _once(tool: Callable[..., Any], backend: str, *arguments: object, **keywords: object) -> Any:
+def _build_for_simulator(cuda: str, entry: str) -> Any:
     """Configs often give one source, since the planner decides such things as num_stages anew."""
     if knobs.compilation.always_compile:
-        return tool(*arguments, **keywords)
-    return _recent_builds(tool, toolchain_id(backend), *arguments, **keywords)
+        return _C.build_for_simulator(cuda, entry)
+    return _recent_builds(_C.build_for_simulator, toolchain_id("sim"), cuda, entry)
 
 
 @functools.lru_cache(maxsize=32)
-def _recent_builds(tool: Callable[..., Any], _toolchain: str, *arguments: object, **keywords: object) -> Any:
-    return tool(*arguments, **keywords)
+def _recent_builds(tool: Callable[[str, str], Any], _toolchain: str, cuda: str, entry: str) -> Any:
+    return tool(cuda, entry)

@@ -222,21 +222,21 @@ void print(const char* format, Values... values) {
 // ---- memory.h ----
 
 template <int N, Hint H = Hint::None, class T>
-void load_global(T* values, const T* address, bool live, TW_SITE) {
+void load_global(T* values, const T* address, bool live = true, TW_SITE) {
   if (live) sim::hardware->load_global(site, values, address, sim::word_bytes<N, T>(), H == Hint::Volatile);
 }
 template <int N, Hint = Hint::None, class T>
-void store_global(T* address, const T* values, bool live, TW_SITE) {
+void store_global(T* address, const T* values, bool live = true, TW_SITE) {
   if (!live) return;
   sim::check_arrived(values, N, site);
   sim::hardware->store_global(site, address, values, sim::word_bytes<N, T>());
 }
 template <int N, class T>
-void load_shared(T* values, u32 address, bool live, TW_SITE) {
+void load_shared(T* values, u32 address, bool live = true, TW_SITE) {
   if (live) sim::hardware->load_shared(site, values, address, sim::word_bytes<N, T>());
 }
 template <int N, class T>
-void store_shared(u32 address, const T* values, bool live, TW_SITE) {
+void store_shared(u32 address, const T* values, bool live = true, TW_SITE) {
   if (!live) return;
   sim::check_arrived(values, N, site);
   sim::hardware->store_shared(site, address, values, sim::word_bytes<N, T>());

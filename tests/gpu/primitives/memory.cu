@@ -16,7 +16,7 @@ TW_DEVICE void move(const u8* in, u8* out, i32 way) {
 
   if (way == Loads) load_global<Bytes>(bytes, in + Bytes * lane, live);
   if (way == VolatileLoads) load_global<Bytes, Hint::Volatile>(bytes, in + Bytes * lane, live);
-  if (way <= VolatileLoads) store_shared<Bytes>(mine, bytes, true);
+  if (way <= VolatileLoads) store_shared<Bytes>(mine, bytes);
   if constexpr (Bytes >= 4) {
     if (way >= CopiesAndWait) copy_async<Bytes>(mine, live ? in + Bytes * lane : nullptr, live);
   }
@@ -27,7 +27,7 @@ TW_DEVICE void move(const u8* in, u8* out, i32 way) {
   } else {
     sync_warp();
   }
-  load_shared<Bytes>(bytes, shared_base() + Bytes * (31 - lane), true);
+  load_shared<Bytes>(bytes, shared_base() + Bytes * (31 - lane));
   store_global<Bytes>(out + Bytes * (31 - lane), bytes, lane != 0);
 }
 
