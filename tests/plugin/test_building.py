@@ -1,12 +1,16 @@
 """From emitted CUDA to a binary."""
 
+import threading
+import types
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from cache_tools import cache_hits, flip_a_bit, no_warning
 from plugin_kernels import compile_add_one, output_of
 
 import tilewright
 from tilewright import _C
-from tilewright._cache import survey
+from tilewright._cache import survey, turns
 
 
 @pytest.fixture
@@ -45,6 +49,35 @@ def test_another_process_finds_the_assembly(assembled, tmp_path):
         assert [compile_add_one(num_stages=3).metadata.tw_sha256] == theirs
     assert hits == [False]
     assert assembled == []
+
+
+def test_whoever_needs_an_assembly_that_is_being_made_waits_for_it(assembled, monkeypatch):
+    is_waiting, spy = threading.Event(), _C.Nvrtc.assemble
+
+    def held_up(*arguments, **keywords):
+        assert is_waiting.wait(60)
+        return spy(*arguments, **keywords)
+
+    def compile_with(stages):
+        with tilewright.backend("native"):
+            return compile_add_one(num_stages=stages).asm["cubin"]
+
+    monkeypatch.setattr(_C.Nvrtc, "assemble", held_up)
+    monkeypatch.setattr(turns, "_C", types.SimpleNamespace(check_for_interrupt=is_waiting.set))
+    monkeypatch.setattr(turns, "LONGEST_WAIT_SECONDS", 600)
+    with ThreadPoolExecutor(2) as pool:
+        assert len(set(pool.map(compile_with, (2, 3)))) == 1
+    assert len(assembled) == 1
+
+
+def test_nobody_waits_for_ever(assembled, cache, monkeypatch):
+    compile_add_one(num_stages=2)
+    (index,) = cache.glob("*/__grp__add_one_tw.json")
+    index.unlink()
+    monkeypatch.setattr(turns, "LONGEST_WAIT_SECONDS", 0.05)
+    with turns.turn_at(str(index.parent)):
+        compile_add_one(num_stages=3)
+    assert len(assembled) == 2
 
 
 def test_a_damaged_assembly_is_listed_and_made_again(assembled, cache):

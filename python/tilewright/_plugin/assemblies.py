@@ -15,6 +15,7 @@ from triton import knobs
 
 from tilewright._build_id import build_id, toolchain_id
 from tilewright._cache.seal import ASSEMBLY_SUFFIX
+from tilewright._cache.turns import turn_at
 from tilewright._nvrtc import nvrtc
 from tilewright._plugin.checked_cache import CheckedCache
 
@@ -47,11 +48,12 @@ def assemble(cuda: str, entry: str, **flags: Any) -> Assembly:
     cache = CheckedCache(hashlib.sha256(inputs.encode()).hexdigest())
     name = entry[:150]  # As Triton cuts a kernel's.
     group, file = f"{name}.json", name + ASSEMBLY_SUFFIX
-    if found := cache.get_group(group):
-        return Assembly.unpacked(Path(found[file]).read_bytes())
-    assembly = _by_nvrtc(cuda, entry, flags)
-    cache.put_group(group, {file: cache.put(assembly.packed(), file)})
-    return assembly
+    with turn_at(cache.folder):
+        if not (found := cache.get_group(group)):
+            assembly = _by_nvrtc(cuda, entry, flags)
+            cache.put_group(group, {file: cache.put(assembly.packed(), file)})
+            return assembly
+    return Assembly.unpacked(Path(found[file]).read_bytes())
 
 
 def _by_nvrtc(cuda: str, entry: str, flags: dict[str, Any]) -> Assembly:

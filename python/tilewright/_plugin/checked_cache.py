@@ -30,6 +30,11 @@ class CheckedCache(CacheManager):
         except OSError as error:
             self._stop_writing(error)
 
+    @property
+    def folder(self) -> str | None:
+        """None if the manager keeps its files elsewhere."""
+        return getattr(self._manager, "cache_dir", None)
+
     def get_file(self, filename: str) -> str | None:
         found: str | None = self._manager and self._manager.get_file(filename)
         spare = _spare_folder(os.getpid()) / self._key / filename
@@ -47,7 +52,7 @@ class CheckedCache(CacheManager):
         try:
             return self._whole_group(filename)
         except seal.DamageError as damage:
-            where = getattr(self._manager, "cache_dir", f"the entry {self._key}")
+            where = self.folder or f"the entry {self._key}"
             warnings.warn(
                 f"Tilewright compiles {Path(filename).stem} again, because its copy in Triton's cache "
                 f"({where}) is damaged: {damage}",
@@ -82,7 +87,7 @@ class CheckedCache(CacheManager):
     def _stop_writing(self, error: OSError) -> None:
         self._is_writable = False
         # Triton writes each file in a folder of its own, and leaves that behind if it fails.
-        if folder := getattr(self._manager, "cache_dir", None):
+        if folder := self.folder:
             for partial in Path(folder).glob(f"tmp.pid_{os.getpid()}_*"):
                 shutil.rmtree(partial, ignore_errors=True)
         warnings.warn(
