@@ -12,7 +12,7 @@ void insert_turns(Op& loop, const std::vector<bool>& passes, const Layouts& layo
   for (Op* op : all_ops(loop.region())) {
     if (op->opcode == Opcode::Barrier || scratch_bytes(*op, layouts) > 0)
       throw Unfit{kPingPong, groups_meet_at(*op)};
-    if (is_wgmma(*op) && op->enclosing() == &loop) dots.push_back(op);
+    if (is_warpgroup_dot(*op) && op->enclosing() == &loop) dots.push_back(op);
   }
   if (dots.size() != passes.size()) throw Unfit{kPingPong, {"some of its dots need not be in the loop"}};
   for (size_t i = 0; i < dots.size(); ++i) {

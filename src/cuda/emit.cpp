@@ -242,7 +242,8 @@ std::string emit_cuda(const Kernel& kernel, const Schedule& schedule, const Layo
 
   Emitter e(kernel, layouts, memory, schedule.warps(), decisions.options.line_info);
   e.persistent = schedule.grid.persistent;
-  e.uses_wgmma = std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) { return is_wgmma(*op); });
+  e.has_warpgroup_dots =
+      std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) { return is_warpgroup_dot(*op); });
   e.sm = decisions.options.sm;
   e.flushes = decisions.options.flush;
   e.register_limit = kRegistersInSm / (launch.threads * std::max(1, schedule.blocks_per_sm));
@@ -261,7 +262,7 @@ std::string emit_cuda(const Kernel& kernel, const Schedule& schedule, const Layo
   } else {
     // The remainder shows which bits are clear, which lets offsets fold into addresses.
     e.out.line("const u32 thread = u32(thread_index()) % ", launch.threads,
-               ", warp = ", e.uses_wgmma ? "warp_index()" : "thread / 32", ";");
+               ", warp = ", e.has_warpgroup_dots ? "warp_index()" : "thread / 32", ";");
     declare_areas(e, *kernel.body);
     open_tensor_memory(e, *kernel.body);
     emit_block(e, *kernel.body);

@@ -74,7 +74,7 @@ std::pair<bool, bool> readers_of_channel(const Emitter& e, const Value& channel)
     if (visit.op->opcode != Opcode::Get) continue;
     for (const auto& tile : visit.op->results)
       for (const Use& use : readers_of(*tile, e.uses))
-        (is_wgmma(*use.op) ? found.first : found.second) = true;
+        (is_warpgroup_dot(*use.op) ? found.first : found.second) = true;
   }
   return found;
 }
@@ -90,7 +90,7 @@ bool follows_wgmma(const Op& release) {
   if (release.enclosing()->attributes.contains("test")) return true;
   for (auto position = release.position; position != release.parent->ops.begin();) {
     const Op& op = **--position;
-    if (is_wgmma(op) || op.opcode == Opcode::DotWait) return true;
+    if (is_warpgroup_dot(op) || op.opcode == Opcode::DotWait) return true;
     if (op.opcode == Opcode::Get && op.operands[0] == release.operands[0]) break;
   }
   return false;

@@ -14,7 +14,7 @@ constexpr int64_t kLeastStepwiseColumns = 64;
 /// The array that holds the addend and will hold the result: the addend's own, if nothing else needs it.
 std::string accumulator(Emitter& e, const Op& dot) {
   // The first wgmma of a sum from zero ignores what the registers held.
-  if (is_wgmma(dot) && is_zero(*dot.operands[2])) return e.declare(*dot.result());
+  if (unit_of(dot) == Unit::Wgmma && is_zero(*dot.operands[2])) return e.declare(*dot.result());
   const Value& addend = *dot.operands[2];
   const std::string* stored = e.storage(addend);
   if (stored != nullptr && addend.home() == dot.parent && e.uses.of(&addend).size() == 1 &&
@@ -175,7 +175,7 @@ void emit_by_steps(Emitter& e, const Op& dot) {
 
 void emit_dot(Emitter& e, const Op& op) {
   if (is_tcgen05(op)) return emit_tensor_dot(e, op);
-  (is_wgmma(op) ? emit_wgmma : emit_by_steps)(e, op);
+  (unit_of(op) == Unit::Wgmma ? emit_wgmma : emit_by_steps)(e, op);
 }
 
 void emit_dot_wait(Emitter& e, const Op& op) {

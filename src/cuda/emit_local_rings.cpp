@@ -19,7 +19,7 @@ void emit_local_ring_op(Emitter& e, const Op& op) {
     case Opcode::Put: return e.out.line("commit_copies(); ", name, "_put.advance();");
     case Opcode::Get:
       e.out.line("wait_for_copy_groups<", ring.lead - 1, ">();",
-                 e.uses_wgmma ? " fence_shared_for_async();" : "");
+                 e.has_warpgroup_dots ? " fence_shared_for_async();" : "");
       e.sync();
       bind_tiles(e, op, name + "_get");
       return e.out.line(name, "_get.advance();");

@@ -70,7 +70,7 @@ void emit_to_shared(Emitter& e, const Op& op) {
              op.flag("alternates") ? cat(" + ", shared_layout_of(tile.type).bytes(), " * odd") : "", ";");
   store_to_shared(e, *op.operands[0], e.name(tile), shared_layout_of(tile.type).offsets);
   if (is_staging(e, std::next(op.position))) return;
-  if (e.uses_wgmma) e.out.line("fence_shared_for_async();");
+  if (e.has_warpgroup_dots) e.out.line("fence_shared_for_async();");
   e.sync();
 }
 

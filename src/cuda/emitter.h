@@ -44,7 +44,7 @@ class Emitter {
   /// Definitions that must precede the kernel.
   std::vector<std::string> declarations;
   bool persistent = false;
-  bool uses_wgmma = false;
+  bool has_warpgroup_dots = false;
   bool flushes = true;  ///< See NativeOptions::flush.
   /// What ptxas may give a thread before any trade. Each instruction must fit in that.
   int register_limit = 255;

@@ -23,7 +23,7 @@ class Waiter {
       if (op->opcode == Opcode::Release && hold_back(*op)) continue;
       if (const size_t count = flights_needed_by(*op); count > 0) retire(count, *op);
       defined_.insert(op);
-      if (!is_wgmma(*op)) continue;
+      if (!is_warpgroup_dot(*op)) continue;
       op->attributes["async"] = int64_t{1};
       flights_.push_back({op, {}});
     }
@@ -49,7 +49,8 @@ class Waiter {
 
   bool only_feeds_a_dot(const Value& sums) const {
     const std::vector<Use>& uses = uses_.of(&sums);
-    return uses.size() == 1 && is_wgmma(*uses[0].op) && uses[0].operand == 2 && uses[0].op->parent == &block_;
+    return uses.size() == 1 && is_warpgroup_dot(*uses[0].op) && uses[0].operand == 2 &&
+           uses[0].op->parent == &block_;
   }
 
   /// How many of the oldest must have finished before `op`.

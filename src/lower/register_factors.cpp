@@ -9,7 +9,9 @@ namespace tilewright {
 
 bool has_endangered_factor(const Kernel& kernel) {
   std::vector<Op*> dots = all_ops(*kernel.body);
-  std::erase_if(dots, [](const Op* op) { return !is_wgmma(*op) || !op->operands[0]->type.is_tensor(); });
+  std::erase_if(dots, [](const Op* op) {
+    return op->opcode != Opcode::Dot || unit_of(*op) != Unit::Wgmma || !op->operands[0]->type.is_tensor();
+  });
   for (const Op* dot : dots) {
     const Value& factor = *dot->operands[0];
     for (const Op* loop = dot->enclosing(); loop != nullptr && !defined_inside(factor, *loop);
@@ -20,7 +22,7 @@ bool has_endangered_factor(const Kernel& kernel) {
       const auto others = std::ranges::count_if(dots, competes);
       const bool together = loop->flag("peeled") && others == 1 &&
                             &factor == (*std::ranges::find_if(loop->region().ops, [](const auto& op) {
-                                         return is_wgmma(*op);
+                                         return is_warpgroup_dot(*op);
                                        }))->operands[0];
       if (is_loop(*loop) && others > 0 && !together) return true;
     }

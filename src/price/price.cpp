@@ -158,7 +158,7 @@ class RolePricer {
     const auto found = lowered_.work.of.find(&op);
     const Work work = found == lowered_.work.of.end() ? Work{} : found->second;
     if (op.opcode == Opcode::Dot || op.opcode == Opcode::ToShared) walk.wait_until(0);
-    occupy(work, op.opcode == Opcode::Dot && is_wgmma(op), walk);
+    occupy(work, op.opcode == Opcode::Dot && is_warpgroup_dot(op), walk);
     switch (op.opcode) {
       case Opcode::Load:
         walk.arrivals[&op] =
@@ -209,10 +209,11 @@ class RolePricer {
   }
 
   void add_dot(const Op& dot, const Work& work, Walk& walk) const {
-    const double busy = work.tensor_cycles * share_ / (is_wgmma(dot) ? rates_.wgmma_share : rates_.mma_share);
+    const double busy =
+        work.tensor_cycles * share_ / (is_warpgroup_dot(dot) ? rates_.wgmma_share : rates_.mma_share);
     walk.own.busy[kTensor] += busy;
     const double alone = busy * std::max(1.0, static_cast<double>(kSchedulers) / warps_);
-    if (!is_wgmma(dot))
+    if (!is_warpgroup_dot(dot))
       return walk.wait_until(std::max(walk.now(), walk.own.path + alone) + rates_.mma_latency);
     walk.tensor_free_at = std::max(walk.tensor_free_at, walk.own.path) +
                           std::max(alone, work.bank_rows * warps_ / rates_.bank_rows);

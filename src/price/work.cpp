@@ -276,7 +276,7 @@ class WorkCounter {
       own.barriers = 1;
       return own;
     }
-    if (is_wgmma(op)) {
+    if (unit_of(op) == Unit::Wgmma) {
       // Each group reads all of its columns of the second operand for every 64 rows.
       const double columns =
           (layouts.sums.registers.then(coordinate_map(op.result()->type.shape, 1)).reach() | 7) + 1;

@@ -50,7 +50,7 @@ std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
     add("with a block for each program", {kPersistent});
   if (std::ranges::any_of(ops, [](const Op* op) { return is_tma_store_in_loop(op) || op->flag("floats"); }))
     add("without TMA", {kTma});
-  if (!keeps_roles && std::ranges::any_of(ops, [](const Op* op) { return is_wgmma(*op); }))
+  if (!keeps_roles && std::ranges::any_of(ops, [](const Op* op) { return is_warpgroup_dot(*op); }))
     add("on mma.sync", {kSpecialize, kWgmma});
   return rivals;
 }

@@ -112,7 +112,7 @@ class LoopScheduler {
     // Waiting for any other wgmma would retire these too. And slots are released in order, so none can be
     // held across an inner block's visit to the same ring.
     return std::ranges::none_of(all_ops(body_), [&](const Op* op) {
-      return (is_wgmma(*op) && std::ranges::count(dots, op) == 0) ||
+      return (is_warpgroup_dot(*op) && std::ranges::count(dots, op) == 0) ||
              (op->opcode == Opcode::Get && op->parent != &body_ && channels.contains(op->operands[0]));
     });
   }
@@ -178,7 +178,7 @@ std::vector<Op*> accumulation_chain(const Op& loop, size_t index, const Uses& us
   for (const Value* value = loop.region().argument(index + 1); uses.of(value).size() == 1;) {
     const Use use = uses.of(value)[0];
     if (use.op == &loop.region().terminator() && use.operand == index) return chain;
-    if (!is_wgmma(*use.op) || use.operand != 2 || use.op->enclosing() != &loop) break;
+    if (!is_warpgroup_dot(*use.op) || use.operand != 2 || use.op->enclosing() != &loop) break;
     chain.push_back(use.op);
     value = use.op->result();
   }
@@ -193,7 +193,7 @@ std::vector<LoopSchedule> choose_loops(const Kernel& kernel, const Schedule& sch
   std::vector<LoopSchedule> loops;
   walk(*kernel.body, [&](const Op& op) {
     if (is_loop(op) &&
-        std::ranges::any_of(op.regions.back()->ops, [](const auto& each) { return is_wgmma(*each); }))
+        std::ranges::any_of(op.regions.back()->ops, [](const auto& each) { return is_warpgroup_dot(*each); }))
       loops.push_back(LoopScheduler(op, schedule, decisions).run());
   });
   return loops;

@@ -102,7 +102,7 @@ OrDeclined<HandOffs> operand_hand_offs(const Kernel& kernel, const std::vector<S
     const std::vector<Use> readers = readers_of(*op->result(), uses);
     Slice slice(is_stream);
     slice.add(*op);
-    if (!std::ranges::all_of(readers, [](const Use& use) { return is_wgmma(*use.op); }) ||
+    if (!std::ranges::all_of(readers, [](const Use& use) { return is_warpgroup_dot(*use.op); }) ||
         why_not_movable(slice))
       continue;
     early.add(*op);

@@ -20,7 +20,7 @@ std::vector<const Op*> with_inner(const Op& op) {
 
 Task::Kind kind_of(const Op& op) {
   using enum Task::Kind;
-  if (is_wgmma(op)) return Dot;
+  if (is_warpgroup_dot(op)) return Dot;
   if (op.opcode == Opcode::Release) return Release;
   if (op.opcode == Opcode::Get || op.opcode == Opcode::Splat || op.opcode == Opcode::Constant ||
       (op.opcode == Opcode::Transpose && is_shared(*op.result())))

@@ -53,7 +53,7 @@ DotLayouts dot_layouts(const Op& dot, int warps) {
 }
 
 bool reads_shared(const Op& dot, size_t factor, int inner_axis) {
-  if (!is_wgmma(dot) || inner_axis == depth_axis(dot, factor)) return true;
+  if (!is_warpgroup_dot(dot) || inner_axis == depth_axis(dot, factor)) return true;
   const Type& type = dot.operands[factor]->type;
   return type.element_bytes() == 2 && type.shape[inner_axis] >= 16;
 }
@@ -81,7 +81,7 @@ bool stores_accumulators(const Op& op) {
   const Type& tile = op.operands[1]->type;
   if (tile.element_bytes() != 2 && tile.element_bytes() != 4) return false;
   const Op* dot = dot_behind(*op.operands[1], true);
-  return dot != nullptr && is_wgmma(*dot) && tile.rank() == 2 &&
+  return dot != nullptr && is_warpgroup_dot(*dot) && tile.rank() == 2 &&
          tile.shape[0] == dot->result()->type.shape[0] && tile.shape[1] >= 16;
 }
 
@@ -89,7 +89,7 @@ Op* dot_loop_before(const Op& store) {
   for (auto position = store.position; position != store.parent->ops.begin();) {
     Op& op = **--position;
     if (op.opcode == Opcode::For &&
-        std::ranges::any_of(op.region().ops, [](const auto& inner) { return is_wgmma(*inner); }))
+        std::ranges::any_of(op.region().ops, [](const auto& inner) { return is_warpgroup_dot(*inner); }))
       return &op;
   }
   return nullptr;

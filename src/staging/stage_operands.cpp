@@ -170,10 +170,11 @@ class Stager {
 
   bool stays_in_registers(const Use& factor) {
     const Op& dot = *factor.op;
-    if (unit_of(dot) == Unit::Fma || (is_wgmma(dot) && factor.operand == 1)) return false;
+    if (unit_of(dot) == Unit::Fma || (is_warpgroup_dot(dot) && factor.operand == 1)) return false;
     if (is_tcgen05(dot) && value_of(factor)->type.element_bytes() != 2) return false;
     // What a loop does not change is for keep_resident to decide.
-    for (const Op* outer = dot.enclosing(); is_wgmma(dot) && outer != nullptr; outer = outer->enclosing())
+    for (const Op* outer = dot.enclosing(); is_warpgroup_dot(dot) && outer != nullptr;
+         outer = outer->enclosing())
       if (is_loop(*outer) && !defined_inside(*value_of(factor), *outer)) return false;
     if (is_free(*value_of(factor))) return true;
     const Op* source = factor.operand == 0 ? dot_behind(*value_of(factor)) : nullptr;
@@ -260,7 +261,7 @@ class Stager {
     for (Op* dot : all_ops(*kernel_.body)) {
       if (dot->opcode != Opcode::Dot) continue;
       dot->attributes["staged"] = int64_t{1};
-      if (is_wgmma(*dot)) hoist_first_factor(*dot);
+      if (is_warpgroup_dot(*dot)) hoist_first_factor(*dot);
       for (size_t operand = 0; operand < 2; ++operand) {
         const Use factor{dot, operand};
         if (!value_of(factor)->type.is_tensor() || stays_in_registers(factor)) continue;
@@ -322,7 +323,7 @@ class Stager {
   std::optional<Declined> why_not_resident(const std::vector<Use>& readers) const {
     if (decisions_.options.frugal) return Declined{"ptxas ran out of registers"};
     const Op& dot = *readers[0].op;
-    if (is_wgmma(dot) && !team_.roles) return Declined{"more resident blocks are worth more"};
+    if (is_warpgroup_dot(dot) && !team_.roles) return Declined{"more resident blocks are worth more"};
     const int words =
         dot_layouts(dot, team_.warps).a.register_count() * dot.operands[0]->type.element_bytes() / 4;
     for (const Use& use : readers)
