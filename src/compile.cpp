@@ -9,6 +9,7 @@
 #include "guarded.h"
 #include "ir/builder.h"
 #include "ir/text.h"
+#include "lower/channel_ops.h"
 #include "price/traffic.h"
 #include "search.h"
 
@@ -18,7 +19,7 @@ namespace {
 std::string describe_memory(const Compilation& c) {
   std::string text;
   for (const Op* op : all_ops(*c.kernel.body)) {
-    if (op->opcode != Opcode::MakeChannel) continue;
+    if (op->opcode != Opcode::MakeChannel || holds_accumulators(*op->result())) continue;
     std::string tiles;
     for (const Type& tile : op->result()->type.members)
       tiles += (tiles.empty() ? "" : " + ") + Type::of(tile.scalar, tile.shape).str();
@@ -97,7 +98,7 @@ PricedPlan price_first_plan(const Kernel& kernel, const NativeOptions& options) 
   const auto parts = std::make_shared<const Parts>(kernel, options);
   return {parts->c.schedule.str() + describe_memory(parts->c),
           [parts](const Rates& rates, double programs, double trips, std::optional<double> hbm_bytes) {
-            const LaunchShape shape{programs / kPricedSms, trips};
+            const LaunchShape shape{programs / parts->options.target().speeds.sms, trips};
             return ProgramPrice({parts->c.kernel, parts->c.schedule, parts->c.memory, parts->work}, trips,
                                 rates)
                 .of_launch(shape.programs_per_sm,

@@ -51,6 +51,7 @@
 #include "staging/legalize_dots.h"
 #include "staging/load_ahead.h"
 #include "staging/look_ahead.h"
+#include "staging/raise_scaled_dots.h"
 #include "staging/reorder_programs.h"
 #include "staging/stage_operands.h"
 
@@ -149,6 +150,7 @@ constexpr std::array kNative{
     Pass{"assume-zero-fill", [](Compilation& c) { assume_zero_fill(c.kernel, c.decisions.assumptions); }},
     // Who computes, and how tiles reach them.
     Pass{"choose-team", [](Compilation& c) { assign_units(c.kernel, c.team = choose_team(c.kernel, c.decisions)); }},
+    Pass{"raise-scaled-dots", [](Compilation& c) { raise_scaled_dots(c.kernel, c.decisions); }},
     Pass{"hoist-grid-waits", [](Compilation& c) { hoist_grid_waits(c.kernel, c.team.roles); }},
     Pass{"predicate-loads", [](Compilation& c) { if (!c.team.roles) predicate_loads(c.kernel, c.team.warps * kWarpSize); }},
     Pass{"hoist-above-dots", [](Compilation& c) { if (!c.team.roles) hoist_loads_above_dots(c.kernel, c.team.warps * kWarpSize, registers_in_thread(c.team)); }},

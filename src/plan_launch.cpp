@@ -20,8 +20,9 @@ ScheduledVariant schedule_variant(const Kernel& tiled, const NativeOptions& opti
   variant.launch.parameters.resize(tiled.body->arguments.size());
   c.decisions.assumptions.finish(variant.launch);
   KernelWork work = count_work(c.kernel, c.layouts, c.team.warps);
-  variant.planned = {clone(tiled),   {}, std::move(c.kernel), std::move(c.schedule), std::move(c.memory),
-                     std::move(work)};
+  variant.planned = {
+      clone(tiled),    {}, std::move(c.kernel), std::move(c.schedule), std::move(c.memory), std::move(work),
+      options.target()};
   return variant;
 }
 

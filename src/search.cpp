@@ -39,13 +39,13 @@ Search search(const Kernel& kernel, const NativeOptions& first_options, const Na
     }
   }
   const Traffic traffic(kernel);
+  const Rates rates = options.target().rates(options.rates);
   std::vector<Quote> quotes;
   for (Compilation& c : lowered)
     guarded("price", c.kernel, [&] {
       const KernelWork work = count_work(c.kernel, c.layouts, c.team.warps);
       quotes.emplace_back(quotes.empty() ? name_of(c.schedule) : c.decisions.candidate.name,
-                          Lowered{c.kernel, c.schedule, c.memory, work}, c.decisions.sums, traffic,
-                          options.rates);
+                          Lowered{c.kernel, c.schedule, c.memory, work}, c.decisions.sums, traffic, rates);
     });
   ShapeClass chosen = choose_class(kernel, quotes, options);
   chosen.prices += unmet;

@@ -32,6 +32,7 @@ class NativeOptions:
     transform: bool | None
     epilogue: bool | None
     prefetch_epilogue: bool | None
+    issuer: bool | None
     shape_classes: bool | None
     even_rounds: bool | None
     look_ahead: bool | None
@@ -163,6 +164,7 @@ def quicken_constexpr_functions(kind: type, /) -> None: ...
 class Target:
     has_tensor_memory: bool
     is_known: bool
+    rates: Rates
     def can_run(self, other: Target, /) -> bool: ...
 
 def target_of(sm: int, /) -> Target: ...

@@ -22,6 +22,7 @@ class Techniques:
     tw_transform: bool | None = None
     tw_epilogue: bool | None = None
     tw_prefetch_epilogue: bool | None = None
+    tw_issuer: bool | None = None
     tw_shape_classes: bool | None = None
     tw_even_rounds: bool | None = None
     tw_look_ahead: bool | None = None

@@ -11,6 +11,8 @@ std::optional<int> carried_axis(const Use& use, int axis) {
   if (op.has(kElementwise)) return axis;
   if (const auto axes = result_axes(op)) return (*axes)[axis];
   if (op.opcode == Opcode::Dot) {
+    if (use.operand > 2)
+      return axis == 0 ? std::optional(static_cast<int>(use.operand) - 3) : std::nullopt;  // Scales.
     const int rank = op.result()->type.rank();
     const bool contracted = (use.operand == 0 && axis == rank - 1) || (use.operand == 1 && axis == rank - 2);
     return contracted ? std::nullopt : std::optional(axis);

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "analysis/uses.h"
+#include "schedule/decisions.h"
 #include "schedule/tcgen05.h"
 
 namespace tilewright {
@@ -42,7 +43,13 @@ class ColumnAllocator {
       lifetimes_.emplace_back();
       join(*op->result());
     }
-    place();
+    for (const Op* op : ops_) {
+      if (op->opcode == Opcode::Issue) add_ring(*op);
+      if (has_scales(*op)) add_scales(*op);
+    }
+    int end = place();
+    for (; end > kTensorColumns; end = place()) give_up_a_slot(end);
+    if (end > 0) memory_.allocated = std::max(kLeastColumns, static_cast<int>(std::bit_ceil<unsigned>(end)));
     return std::move(memory_);
   }
 
@@ -72,8 +79,7 @@ class ColumnAllocator {
     std::vector<Use> sources = sources_of(value);
     if (value.is(Opcode::Dot)) {
       sources = {{value.op, 2}};
-      accumulator.mixes_kinds |=
-          dot_shape(*value.op).element_bytes != dot_shape(*accumulator.dot).element_bytes;
+      accumulator.mixes_kinds |= !are_of_one_kind(*value.op, *accumulator.dot);
     } else {
       accumulator.is_carried = true;
     }
@@ -95,9 +101,40 @@ class ColumnAllocator {
     }
   }
 
-  // First fit, the largest first.
-  void place() {
+  void add_ring(const Op& issue) {
+    const Value* channel = issue.operands[2]->op->operands[0];
+    if (std::ranges::count(memory_.rings, channel, &TensorRing::channel) > 0) return;
+    const auto depth = static_cast<int>(channel->op->integer("depth"));
+    memory_.rings.push_back({{0, depth * columns_of(issue.operands[2]->type)}, depth, channel, &issue});
+  }
+
+  void add_scales(const Op& dot) {
+    for (size_t side = 0; side < 2; ++side) {
+      const Shape& shape = dot.operands[3 + side]->type.shape;
+      int& count = memory_.scales[side].count;
+      count = std::max(count,
+                       kScaleAreas * scale_columns(shape[0]) * static_cast<int>(shape[1]) / kScalesInColumn);
+    }
+  }
+
+  void give_up_a_slot(int end) {
+    const auto spare = [](const TensorRing& ring) { return ring.depth > 1 ? ring.columns.count : 0; };
+    const auto largest = std::ranges::max_element(memory_.rings, {}, spare);
+    if (largest == memory_.rings.end() || spare(*largest) == 0)
+      throw Unfit{
+          memory_.rings.empty() ? kWgmma : kIssuer,
+          {cat("the kernel would need column ", end, " of tensor memory, which has ", kTensorColumns)}};
+    largest->columns.count -= largest->columns.count / largest->depth;
+    --largest->depth;
+  }
+
+  /// First fit, the largest first. Gives the end of the last area.
+  int place() {
+    constexpr Lifetime kAlways{0, INT_MAX};
     std::vector<std::pair<Columns*, Lifetime>> areas;
+    for (TensorRing& ring : memory_.rings) areas.emplace_back(&ring.columns, kAlways);
+    for (Columns& scales : memory_.scales)
+      if (scales.count > 0) areas.emplace_back(&scales, kAlways);
     for (size_t i = 0; i < lifetimes_.size(); ++i)
       areas.emplace_back(&memory_.accumulators[i].columns, lifetimes_[i]);
     for (const Op* op : ops_)
@@ -109,6 +146,7 @@ class ColumnAllocator {
     int end = 0;
     for (auto area = areas.begin(); area != areas.end(); ++area) {
       Columns& own = *area->first;
+      own.first = 0;
       const auto is_in_the_way = [&](const auto& other) {
         return other.second.meets(area->second) && own.first < other.first->first + other.first->count &&
                other.first->first < own.first + own.count;
@@ -116,8 +154,7 @@ class ColumnAllocator {
       while (std::any_of(areas.begin(), area, is_in_the_way)) own.first += own.count;
       end = std::max(end, own.first + own.count);
     }
-    if (end > kTensorColumns) throw OutOfResources("tensor memory", end, kTensorColumns);
-    if (end > 0) memory_.allocated = std::max(kLeastColumns, static_cast<int>(std::bit_ceil<unsigned>(end)));
+    return end;
   }
 
   const std::vector<Op*> ops_;
@@ -133,17 +170,27 @@ class ColumnAllocator {
 TensorColumns allocate_columns(const Kernel& kernel) { return ColumnAllocator(kernel).run(); }
 
 std::string describe(const TensorColumns& memory) {
-  std::set<std::tuple<int, int, int, std::string>> entries;
-  const auto add = [&](const Columns& columns, const Op& dot, const Type& tile, const char* what) {
-    entries.emplace(columns.first, columns.count, dot.location.line, cat(tile.str(), ", the ", what));
+  std::set<std::tuple<int, int, std::string>> entries;
+  const auto add = [&](const Columns& columns, const Op& dot, const std::string& tile, const char* what) {
+    entries.emplace(columns.first, columns.count,
+                    cat(tile, ", the ", what, " of the dot on line ", dot.location.line));
   };
   for (const Accumulator& each : memory.accumulators)
-    add(each.columns, *each.dot, each.dot->result()->type, "accumulator");
+    add(each.columns, *each.dot, each.dot->result()->type.str(), "accumulator");
   for (const auto& [dot, columns] : memory.operands)
-    add(columns, *dot, dot->operands[0]->type, "first operand");
+    add(columns, *dot, dot->operands[0]->type.str(), "first operand");
+  for (const TensorRing& ring : memory.rings)
+    add(ring.columns, *ring.issue,
+        cat(ring.depth, ring.depth == 1 ? " slot of " : " slots of ",
+            Type::of(Scalar::F32, ring.issue->operands[2]->type.shape).str()),
+        "accumulator");
+  for (size_t side = 0; side < 2; ++side)
+    if (const Columns& scales = memory.scales[side]; scales.count > 0)
+      entries.emplace(scales.first, scales.count,
+                      cat("the scales of ", side == 0 ? "first" : "second", " operands"));
   std::string text = cat("tensor memory: ", memory.allocated, " columns\n");
-  for (const auto& [first, count, line, what] : entries)
-    text += cat("columns ", first, "-", first + count - 1, ": ", what, " of the dot on line ", line, "\n");
+  for (const auto& [first, count, what] : entries)
+    text += cat("columns ", first, "-", first + count - 1, ": ", what, "\n");
   return text;
 }
 

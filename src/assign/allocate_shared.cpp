@@ -11,6 +11,7 @@
 #include "lower/make_persistent.h"
 #include "schedule/cost_model.h"
 #include "schedule/find_streams.h"
+#include "schedule/tcgen05.h"
 #include "schedule/tile_stores.h"
 
 namespace tilewright {
@@ -77,6 +78,11 @@ class Allocator {
     memory_.tensor = allocate_columns(kernel);
     if (memory_.tensor.allocated > 0)
       fixed_.push_back({Area::Kind::Lasting, &memory_.commits, 8 * kCommitSlots + 16});
+    for (const TensorRing& slots : memory_.tensor.rings) {  // Only their barriers are here.
+      Ring& ring = memory_.rings[slots.channel] = {.depth = slots.depth, .tiles = {0}};
+      slots.channel->op->attributes["depth"] = int64_t{slots.depth};
+      fixed_.push_back({Area::Kind::Lasting, &ring.barriers, 16 * ring.depth});
+    }
   }
 
   SharedMemory run(int limit) {
@@ -98,7 +104,7 @@ class Allocator {
   Ring& ring_of(const Demand& demand) { return memory_.rings[demand.channel->result()]; }
 
   void survey(Op& op, const Layouts& layouts) {
-    if (op.opcode == Opcode::MakeChannel) add_channel(op);
+    if (op.opcode == Opcode::MakeChannel && !holds_accumulators(*op.result())) add_channel(op);
     if (op.flag("draws")) fixed_.push_back({Area::Kind::Lasting, &memory_.program_queue, kProgramQueueBytes});
     if (op.opcode == Opcode::ToShared) {
       Area area{Area::Kind::Buffer,
@@ -288,7 +294,16 @@ int piece_count(const Type& tile, const LinearLayout& layout) {
 }
 
 SharedMemory allocate_shared(Kernel& kernel, const Layouts& layouts, const Schedule& schedule, int sm) {
-  return Allocator(kernel, layouts, schedule).run(target_of(sm).shared_bytes);
+  const int limit = target_of(sm).shared_bytes;
+  SharedMemory memory = Allocator(kernel, layouts, schedule).run(limit);
+  // The driver does not count columns. A persistent block that waited for some would run its first program
+  // only after all the others, so it asks for bytes that keep such a block out.
+  if (schedule.grid.persistent && memory.tensor.allocated > 0) {
+    const int too_many = kTensorColumns / memory.tensor.allocated + 1;
+    memory.bytes =
+        std::max(memory.bytes, round_up((limit + kReservedBytes) / too_many - kReservedBytes + 1, 16));
+  }
+  return memory;
 }
 
 }  // namespace tilewright

@@ -152,7 +152,8 @@ class Chooser {
   Wish accumulators(const Type& type, const Op& where) const {
     const Op* outermost = &where;
     while (outermost->enclosing() != nullptr) outermost = outermost->enclosing();
-    if (std::ranges::any_of(all_ops(*outermost->parent), [](const Op* op) { return is_tcgen05(*op); }))
+    if (std::ranges::any_of(all_ops(*outermost->parent),
+                            [](const Op* op) { return uses_tensor_memory(*op); }))
       return {tcgen05_layouts({1, type.shape[0], type.shape[1], 16}, warps_of(where)).sums,
               Strength::TensorCore};
     return {accumulator_layout(type.shape[0], type.shape[1], warps_of(where)), Strength::TensorCore};
@@ -312,6 +313,7 @@ class Chooser {
 
   std::optional<Wish> preference_of(const Op& op) const {
     if (op.opcode == Opcode::Dot) return for_dot(dot_layouts(op, warps_of(op)).sums);
+    if (op.opcode == Opcode::FromAccumulator) return accumulators(op.result()->type, op);
     if (op.opcode == Opcode::FromShared)
       return for_shared(op, op.operands[0]->type, op.operands[0]->type.inner_axis);
     if (is_following(op)) return Wish{settled_.at(op.result()).layout, Strength::Memory};
@@ -427,6 +429,7 @@ class Chooser {
           wishes[i] = find(settled_, group[0]);
       return wishes;
     }
+    if (op.opcode == Opcode::FromAccumulator) settle({op.result()}, accumulators(op.result()->type, op));
     if (op.opcode == Opcode::FromShared && op.result()->type.is_tensor())
       settle({op.result()}, free_choice({op.result()}, op));
     if (std::ranges::none_of(op.operands, [](const Value* value) { return value->type.is_tensor(); }))
@@ -457,7 +460,12 @@ class Chooser {
       case Opcode::Dot: {
         const DotLayouts layouts = dot_layouts(op, warps_of(op));
         settle(results, for_dot(layouts.sums));
-        return {for_dot(layouts.a), for_dot(layouts.b), for_dot(layouts.sums)};
+        wishes = {for_dot(layouts.a), for_dot(layouts.b), for_dot(layouts.sums)};
+        for (size_t i = wishes.size(); i < op.operands.size(); ++i) {
+          const Shape& scales = op.operands[i]->type.shape;
+          wishes.emplace_back(for_dot(scale_layout(scales[0], scales[1], warps_of(op))));
+        }
+        return wishes;
       }
       case Opcode::Write:
       case Opcode::ToShared: {

@@ -12,6 +12,7 @@ void bind_targets(nb::module_& module) {
   nb::class_<Target>(module, "Target")
       .def_ro("has_tensor_memory", &Target::has_tensor_memory)
       .def_ro("is_known", &Target::is_known)
+      .def_prop_ro("rates", [](const Target& target) { return target.rates(); })
       .def("can_run", &Target::can_run);
   module.def("target_of", target_of);
   module.def("has_large_dots", [](const std::string& ir, const std::string& file) {

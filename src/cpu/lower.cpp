@@ -183,6 +183,7 @@ Value* truncate_to_tf32(Builder& builder, Value* value) {
 }
 
 Value* dot(Builder& builder, const Op& op) {
+  if (op.operands.size() > 3) throw Unsupported(op.location, "only tcgen05 runs a dot that takes its scales");
   const Type& type = op.result()->type;
   const bool has_64_bits = bits_of(type.scalar) == 64 || bits_of(op.operands[0]->type.scalar) == 64;
   Scalar sum = has_64_bits ? Scalar::I64 : Scalar::I32;

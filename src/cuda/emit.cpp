@@ -6,6 +6,7 @@
 #include "analysis/effects.h"
 #include "cuda/emit_tensor_dots.h"
 #include "lower/make_persistent.h"
+#include "lower/split_roles.h"
 #include "schedule/tensor_cores.h"
 #include "schedule/tile_stores.h"
 
@@ -69,6 +70,8 @@ void emit_op(Emitter& e, const Op& op) {
     case Opcode::While:
     case Opcode::If: return emit_control_flow(e, op);
     case Opcode::Dot: return emit_dot(e, op);
+    case Opcode::Issue: return emit_issue(e, op);
+    case Opcode::FromAccumulator: return emit_from_accumulator(e, op);
     case Opcode::DotWait: return emit_dot_wait(e, op);
     case Opcode::ToShared: return emit_to_shared(e, op);
     case Opcode::FromShared: return emit_from_shared(e, op);
@@ -196,6 +199,8 @@ void emit_roles(Emitter& e, const Kernel& kernel, const Schedule& schedule) {
   if (schedule.grid.persistent) e.out.line("programs.initialize(", takers, ");");
   e.out.line("fence_barrier_init();");
   e.out.close();
+  allocate_tensor_memory(e, *kernel.body,
+                         cat("block_warp == ", compute_block(kernel).parent->integer("first_warp")));
   e.sync();
   if (schedule.grid.paired) e.out.line("sync_cluster();");
 
@@ -264,6 +269,8 @@ std::string emit_cuda(const Kernel& kernel, const Schedule& schedule, const Layo
     e.out.line("const u32 thread = u32(thread_index()) % ", launch.threads,
                ", warp = ", e.has_warpgroup_dots ? "warp_index()" : "thread / 32", ";");
     declare_areas(e, *kernel.body);
+    allocate_tensor_memory(e, *kernel.body, "warp == 0");
+    if (memory.tensor.allocated > 0) e.sync();
     open_tensor_memory(e, *kernel.body);
     emit_block(e, *kernel.body);
     close_tensor_memory(e, *kernel.body);

@@ -1,12 +1,15 @@
 // Channels, as rings guarded by mbarriers.
 //
 // Each slot has two. `full` completes when the slot's copies have landed, and `empty` when every reading
-// warp has released it: those of both blocks, if a partner may multicast into it.
+// warp has released it: those of both blocks, if a partner may multicast into it. An issuer arrives by a
+// commit, and so only once its products have finished.
 //
 // A wait tells only two phases apart, so a thread may wait only on a barrier that cannot go on without it.
 #include <algorithm>
 
 #include "cuda/emitter.h"
+#include "lower/channel_ops.h"
+#include "lower/split_roles.h"
 #include "schedule/find_streams.h"
 #include "schedule/tensor_cores.h"
 #include "schedule/tile_stores.h"
@@ -31,6 +34,7 @@ struct Filling {
 
 Filling filling_of(const Emitter& e, const Value& channel) {
   Filling filling;
+  if (holds_accumulators(channel)) return filling;
   for (const Use& visit : e.uses.of(&channel)) {
     if (visit.op->opcode != Opcode::Acquire) continue;
     filling.bulk_bytes = 0;  // It is the same in all visits to one ring.
@@ -74,7 +78,7 @@ std::pair<bool, bool> readers_of_channel(const Emitter& e, const Value& channel)
     if (visit.op->opcode != Opcode::Get) continue;
     for (const auto& tile : visit.op->results)
       for (const Use& use : readers_of(*tile, e.uses))
-        (is_warpgroup_dot(*use.op) ? found.first : found.second) = true;
+        (is_warpgroup_dot(*use.op) || use.op->opcode == Opcode::Issue ? found.first : found.second) = true;
   }
   return found;
 }
@@ -94,6 +98,30 @@ bool follows_wgmma(const Op& release) {
     if (op.opcode == Opcode::Get && op.operands[0] == release.operands[0]) break;
   }
   return false;
+}
+
+bool is_released_by_issuer(const Emitter& e, const Value& channel) {
+  return std::ranges::any_of(e.uses.of(&channel), [](const Use& visit) {
+    const Op* role = visit.op;
+    while (role->enclosing() != nullptr) role = role->enclosing();
+    return visit.op->opcode == Opcode::Release && has_job(*role, Job::Issue);
+  });
+}
+
+void visit_accumulators(Emitter& e, const Op& op) {
+  const Cursor cursor(e, *op.operands[0], cursor_of(op.opcode));
+  if (op.opcode == Opcode::Put) {
+    e.out.line("tensor_commit(", cursor.full(), ");");
+  } else if (op.opcode == Opcode::Release) {
+    e.out.line("tensor_fence_before(); sync_warp();");
+    e.out.line("if (thread % 32 == 0) barrier_arrive(", cursor.empty(), ");");
+  } else {
+    const bool fills = op.opcode == Opcode::Acquire;
+    e.out.line("barrier_wait(", fills ? cursor.empty() : cursor.full(), ", ", cursor.name,
+               fills ? ".lap ^ 1);" : ".lap);", " tensor_fence_after();");
+    bind_tiles(e, op, cursor.name);
+  }
+  if (op.opcode != Opcode::Acquire) e.out.line(cursor.name, ".advance();");
 }
 
 bool takes_turns(const Op& role) {
@@ -119,6 +147,11 @@ void declare_channel(Emitter& e, const Op& channel) {
   std::vector<std::string> tiles;
   for (const Type& tile : channel.result()->type.members)
     tiles.push_back(Type::of(tile.scalar, tile.shape).str());
+  for (const TensorRing& slots : e.memory.tensor.rings)
+    if (slots.channel == channel.result())
+      return e.out.line("const Ring<", ring.depth, ", ", slots.columns.count / ring.depth, "> ", name,
+                        "{.slots = ", slots.columns.first, ", .barriers = shared + ", ring.barriers,
+                        "};  // Of ", tiles[0], ", in columns of tensor memory");
   e.out.line("const Ring<", ring.depth, ", ", ring.slot_bytes, "> ", name, "{.slots = shared + ", ring.slots,
              channel.flag("local") ? "" : cat(", .barriers = shared + ", ring.barriers), "};  // Of ",
              join(tiles, " + "));
@@ -127,8 +160,8 @@ void declare_channel(Emitter& e, const Op& channel) {
 void initialize_channel(Emitter& e, const Op& channel) {
   const Filling filling = filling_of(e, *channel.result());
   const int64_t threads = channel.integer("writers") * kWarpSize;
-  const int64_t writers = (filling.bulk_bytes > 0 ? 1 : 0) + (filling.asynchronous ? threads : 0) +
-                          (filling.synchronous ? threads : 0);
+  const int64_t writers = (filling.bulk_bytes > 0 || holds_accumulators(*channel.result()) ? 1 : 0) +
+                          (filling.asynchronous ? threads : 0) + (filling.synchronous ? threads : 0);
   const int64_t readers = channel.integer("readers") * (channel.flag("paired") ? 2 : 1);
   e.out.line(e.name(*channel.result()), ".initialize(", writers, ", ", readers, ");");
 }
@@ -164,9 +197,10 @@ void leave_role(Emitter& e, const Op& role) {
                           [&](const Op* channel) { return filling_of(e, *channel->result()).asynchronous; }))
     e.out.line("wait_for_copies();");
   for (const Op* channel : filled) {
-    if (!channel->flag("paired")) continue;
+    if (!channel->flag("paired") && !is_released_by_issuer(e, *channel->result())) continue;
     const Cursor put(e, *channel->result(), "put");
-    e.out.line("// The block must outlive the partner's last arrivals on its barriers.");
+    e.out.line("// The block must outlive the ", channel->flag("paired") ? "partner" : "issuer",
+               "'s last arrivals on its barriers.");
     e.out.line(in_fillers(e, filling_of(e, *channel->result())), "{ TW_EACH(i, ", channel->integer("depth"),
                ") barrier_wait(", put.empty(), ", ", put.name, ".lap ^ 1), ", put.name, ".advance(); }");
   }
@@ -193,6 +227,7 @@ void emit_turn(Emitter& e, const Op& op) {
 
 void emit_channel_op(Emitter& e, const Op& op) {
   const Value& channel = *op.operands[0];
+  if (holds_accumulators(channel)) return visit_accumulators(e, op);
   const Filling filling = filling_of(e, channel);
   const auto [by_wgmma, by_threads] = readers_of_channel(e, channel);
   const Cursor cursor(e, channel, cursor_of(op.opcode));
@@ -231,7 +266,7 @@ void emit_channel_op(Emitter& e, const Op& op) {
       break;
     default:
       if (e.role->flag("one_thread")) {
-        e.out.line("barrier_arrive(", cursor.empty(), ");");
+        e.out.line(has_job(*e.role, Job::Issue) ? "tensor_commit(" : "barrier_arrive(", cursor.empty(), ");");
         break;
       }
       // One lane arrives for the warp, and TMA must not overtake any lane's reads.

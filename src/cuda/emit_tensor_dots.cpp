@@ -1,5 +1,6 @@
 // The role's warps meet at a barrier, and one thread then issues a dot for them all. Its commit stands in for
-// wgmma's groups, so a schedule's waits and releases mean the same on both units.
+// wgmma's groups, so a schedule's waits and releases mean the same on both units. An issuer needs
+// neither: it commits to the barriers of its channels.
 #include "cuda/emit_tensor_dots.h"
 
 #include <algorithm>
@@ -18,6 +19,19 @@ bool has_tensor_dots(const Block& code) {
   return std::ranges::any_of(all_ops(code), [](const Op* op) { return is_tcgen05(*op); });
 }
 
+/// Whether the code is that of the computing warps, in a kernel with tensor memory.
+bool reads_sums(const Block& code) {
+  return has_tensor_dots(code) || std::ranges::count(all_ops(code), Opcode::FromAccumulator, &Op::opcode) > 0;
+}
+
+/// Where the block's address in tensor memory is left for all.
+int address_offset(const Emitter& e) { return e.memory.commits + 8 * kCommitSlots; }
+
+/// Where the `m`th block of 128 rows begins, in a tile of that many columns from `first` on.
+std::string block_of_rows(const std::string& first, int64_t width) {
+  return cat("tensor + ", first, " + ", width, " * m");
+}
+
 void wait_for_commits(Emitter& e, int64_t pending) { e.out.line("commits.wait<", pending, ">();"); }
 
 void meet_at_tensor_memory(Emitter& e) {
@@ -30,7 +44,9 @@ void meet_at_tensor_memory(Emitter& e) {
 class TensorTile {
  public:
   TensorTile(const Emitter& e, const Value& tile, const Columns& columns)
-      : first_(columns.first),
+      : TensorTile(e, tile, cat(columns.first)) {}
+  TensorTile(const Emitter& e, const Value& tile, std::string first_column)
+      : first_(std::move(first_column)),
         width_(static_cast<int>(tile.type.shape[1]) * tile.type.element_bytes() / 4),
         bands_(e.layout(tile).registers.then(coordinate_map(tile.type.shape, 0))) {
     std::erase_if(bands_.images, [](uint32_t rows) { return rows < 16; });
@@ -39,8 +55,7 @@ class TensorTile {
   }
 
   int words() const { return width_ / 2 << bands_.bits(); }
-  /// Where the `m`th block of 128 rows begins.
-  std::string block(const std::string& m) const { return cat("tensor + ", first_, " + ", width_, " * ", m); }
+  std::string block() const { return block_of_rows(first_, width_); }
 
   /// Moves all of a thread's `words` by calls of `primitive`, which takes the address first if it `stores`.
   void move(Emitter& e, const char* primitive, bool stores, const std::string& words, int most) const {
@@ -52,8 +67,14 @@ class TensorTile {
                ");");
   }
 
+  void load(Emitter& e, const std::string& sums) const {
+    move(e, "tensor_load", false, sums, kMostSums);
+    e.out.line("tensor_wait_for_loads();");
+    e.out.line("TW_EACH(i, ", words(), ") pin(", sums, "[i]);");
+  }
+
  private:
-  int first_;
+  std::string first_;
   int width_;
   BitMap bands_;  ///< From a band to its address.
 };
@@ -81,14 +102,38 @@ void load_sums(Emitter& e, const Value& value, const Value& result) {
       !is_carried || sums.accumulator.starts_at_zero ? "0" : e.element(value, "i");
   const std::string name = e.declare(result);
   if (is_carried) e.out.open("if (", sums.flag(), ")");
-  sums.tile.move(e, "tensor_load", false, name, kMostSums);
-  e.out.line("tensor_wait_for_loads();");
-  e.out.line("TW_EACH(i, ", sums.tile.words(), ") pin(", name, "[i]);");
+  sums.tile.load(e, name);
   if (!is_carried) return;
   e.out.open_else();
   e.out.line("TW_EACH(i, ", sums.tile.words(), ") ", name, "[i] = ", first_value, ";");
   e.out.close();
   e.out.line(sums.flag(), " = false;");
+}
+
+/// The column of the scales of that operand, for the word of each row that the expression `word` counts.
+std::string scale_column(const Emitter& e, const Op& dot, size_t side, const std::string& word) {
+  const Columns& areas = e.memory.tensor.scales[side];
+  return cat(areas.first, " + ", areas.count / kScaleAreas, " * (commits.issued % ", kScaleAreas, ") + ",
+             scale_columns(dot.operands[3 + side]->type.shape[0]), " * ", word);
+}
+
+/// Each quarter of the lanes needs its own copy, which one of the first four warps writes.
+void store_scales(Emitter& e, const Op& dot) {
+  wait_for_commits(e, kScaleAreas - 1);
+  e.out.open("if (warp < ", kWarpsInGroup, ")");
+  for (size_t side = 0; side < 2; ++side) {
+    const Value& scales = *dot.operands[3 + side];
+    const int64_t rows = scales.type.shape[0] / kWarpSize;
+    const int64_t words = scales.type.shape[1] / kScalesInColumn;
+    e.out.open();
+    const std::string elements = e.array(scales);
+    e.out.line("u32 words[", rows * words, "]; memcpy(words, ", elements, ", sizeof words);");
+    e.out.line("TW_EACH(k, ", words, ") TW_EACH(i, ", rows, ") tensor_store_column(own_lanes + ",
+               scale_column(e, dot, side, "k"), " + i, words[", rows, " * k + i]);");
+    e.out.close();
+  }
+  e.out.line("tensor_wait_for_stores();");
+  e.out.close();
 }
 
 /// Writes what the dot takes from registers to tensor memory. Gives whether its accumulator holds anything.
@@ -111,10 +156,12 @@ std::string store_inputs(Emitter& e, const Op& dot, const Sums& sums) {
     tile.move(e, "tensor_store_operand", true, "words", kMostOperandWords);
     e.out.line("tensor_wait_for_stores();");
   }
+  if (has_scales(dot)) store_scales(e, dot);
   return !is_empty ? "true" : is_carried ? "k > 0 || " + sums.flag() : "k > 0";
 }
 
-void issue_products(Emitter& e, const Op& dot, const Sums& sums, const std::string& accumulates) {
+/// `sums` is a block_of_rows.
+void issue_products(Emitter& e, const Op& dot, const std::string& sums, const std::string& accumulates) {
   const Value& a = *dot.operands[0];
   const Value& b = *dot.operands[1];
   const DotShape shape = dot_shape(dot);
@@ -129,7 +176,7 @@ void issue_products(Emitter& e, const Op& dot, const Sums& sums, const std::stri
   std::string first_operand;
   bool is_transposed = false;
   if (a.type.is_tensor()) {
-    first_operand = cat(TensorTile(e, a, e.memory.tensor.operands.at(&dot)).block("m"), " + ",
+    first_operand = cat(TensorTile(e, a, e.memory.tensor.operands.at(&dot)).block(), " + ",
                         kInstructionDepthBytes / 4, " * k");
   } else {
     const Descriptor first(a, 1);
@@ -137,37 +184,75 @@ void issue_products(Emitter& e, const Op& dot, const Sums& sums, const std::stri
     first_operand = "a + " + first.moved(steps, bands, "m");
     is_transposed = first.transposed();
   }
+  const std::string each = cat("TW_EACH(k, ", 1 << steps.bits(), ") TW_EACH(m, ", 1 << bands.bits(),
+                               ") TW_EACH(n, ", 1 << blocks.bits(), ") ");
+  const std::string operands =
+      cat(sums, " + ", columns, " * n, ", first_operand, ", b + ", second.moved(steps, blocks, "n"));
+  if (const int scales = scales_in_instruction(dot); scales > 0) {
+    const auto element = [&](size_t operand) { return c_type(dot.operands[operand]->type); };
+    const std::string word = cat("(", scales, " * k / ", kScalesInColumn, ")");
+    e.out.line("constexpr u32 form = scaled_descriptor<", columns, ", ", element(0), ", ", element(1), ", ",
+               element(3), ">;");
+    return e.out.line(each, "tensor_mma_scaled<", scales, ">(", operands, ", with_first_scale(form, ", scales,
+                      " * k % ", kScalesInColumn, "), tensor + ", scale_column(e, dot, 0, word),
+                      ", tensor + ", scale_column(e, dot, 1, word), ", ", accumulates, ");");
+  }
   e.out.line("constexpr u32 form = product_descriptor<", rows, ", ", columns, ", ", name_of(a.type.scalar),
              ", ", name_of(b.type.scalar), is_transposed ? ", true" : ", false",
              second.transposed() ? ", true>;" : ", false>;");
-  e.out.line("TW_EACH(k, ", 1 << steps.bits(), ") TW_EACH(m, ", 1 << bands.bits(), ") TW_EACH(n, ",
-             1 << blocks.bits(), ") ", a.type.is_tensor() ? "tensor_mma_from_tensor_memory<" : "tensor_mma<",
-             name_of(a.type.scalar), ">(", sums.tile.block("m"), " + ", columns, " * n, ", first_operand,
-             ", b + ", second.moved(steps, blocks, "n"), ", form, ", accumulates, ");");
-  e.out.line("commits.commit();");
+  e.out.line(each, a.type.is_tensor() ? "tensor_mma_from_tensor_memory<" : "tensor_mma<",
+             name_of(a.type.scalar), ">(", operands, ", form, ", accumulates, ");");
 }
 
 }  // namespace
 
+void allocate_tensor_memory(Emitter& e, const Block& body, const std::string& is_first) {
+  if (e.memory.tensor.allocated == 0) return;
+  if (has_tensor_dots(body)) {
+    e.out.line("Commits<", kCommitSlots, "> commits{shared + ", e.memory.commits, "};");
+    e.out.line("if (thread_index() == 0) commits.initialize();");
+    e.out.line("sync_warp();");
+  }
+  e.out.line("if (", is_first, ") tensor_allocate<", e.memory.tensor.allocated, ">(shared + ",
+             address_offset(e), ");");
+  e.out.line("tensor_fence_before();");
+}
+
 void open_tensor_memory(Emitter& e, const Block& code) {
-  if (!has_tensor_dots(code)) return;
-  const int address = e.memory.commits + 8 * kCommitSlots;
-  e.out.line("Commits<", kCommitSlots, "> commits{shared + ", e.memory.commits, "};");
-  e.out.line("if (thread == 0) commits.initialize();");
-  e.out.line("sync_warp();");
-  e.out.line("if (warp == 0) tensor_allocate<", e.memory.tensor.allocated, ">(shared + ", address, ");");
-  meet_at_tensor_memory(e);
-  e.out.line("const u32 tensor = read_shared<u32>(shared + ", address, ");");
+  if (std::ranges::none_of(all_ops(code), [](const Op* op) { return uses_tensor_memory(*op); })) return;
+  e.out.line("tensor_fence_after();");
+  e.out.line("const u32 tensor = read_shared<u32>(shared + ", address_offset(e), ");");
+  if (!reads_sums(code)) return;
   e.out.line("const u32 own_lanes = tensor + ((warp % 4 * 32 + warp / 4 * 16) << 16);");
   for (size_t i = 0; i < e.memory.tensor.accumulators.size(); ++i)
     if (e.memory.tensor.accumulators[i].is_carried) e.out.line("bool ", Sums::flag(i), " = false;");
 }
 
+// An issuer's products have all finished by now, because each is followed by a put that these warps got.
 void close_tensor_memory(Emitter& e, const Block& code) {
-  if (!has_tensor_dots(code)) return;
-  wait_for_commits(e, 0);
+  if (!reads_sums(code)) return;
+  if (has_tensor_dots(code)) wait_for_commits(e, 0);
   meet_at_tensor_memory(e);
   e.out.line("if (warp == 0) tensor_free<", e.memory.tensor.allocated, ">(tensor);");
+}
+
+void emit_issue(Emitter& e, const Op& issue) {
+  const Value& slot = *issue.operands[2];
+  e.out.open();
+  issue_products(e, issue, block_of_rows(e.name(slot), slot.type.shape[1]),
+                 "k > 0 || " + e.name(*issue.operands[3]));
+  e.out.close();
+}
+
+void emit_from_accumulator(Emitter& e, const Op& op) {
+  const TensorTile tile(e, *op.result(), e.name(*op.operands[0]));
+  const std::string sums = e.declare(*op.result());
+  if (constant_integer(*op.operands[1]) == 1) return tile.load(e, sums);
+  e.out.open("if (", e.name(*op.operands[1]), ")");
+  tile.load(e, sums);
+  e.out.open_else();
+  e.out.line("TW_EACH(i, ", tile.words(), ") ", sums, "[i] = 0;");
+  e.out.close();
 }
 
 void emit_tensor_dot(Emitter& e, const Op& dot) {
@@ -179,7 +264,8 @@ void emit_tensor_dot(Emitter& e, const Op& dot) {
   wait_for_commits(e, sums.accumulator.mixes_kinds ? 0 : kCommitSlots - 1);
   meet_at_tensor_memory(e);
   e.out.open("if (warp == 0 && elect_one())");
-  issue_products(e, dot, sums, accumulates);
+  issue_products(e, dot, sums.tile.block(), accumulates);
+  e.out.line("commits.commit();");
   e.out.close();
   e.out.line("sync_warp(); ++commits.issued;",
              sums.accumulator.is_carried ? cat(" ", sums.flag(), " = true;") : "");

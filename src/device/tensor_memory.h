@@ -59,6 +59,10 @@ TW_DEVICE void tensor_store_operand(u32 address, const u32* d) {
   TW_TENSOR_STORE("r", 8, "16x128b.x4");
   TW_TENSOR_STORE("r", 16, "16x128b.x8");
 }
+// One word for each of the warp's 32 lanes.
+TW_DEVICE void tensor_store_column(u32 address, u32 word) {
+  asm volatile("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1};" ::"r"(address), "r"(word) : "memory");
+}
 TW_DEVICE void tensor_wait_for_loads() { asm volatile("tcgen05.wait::ld.sync.aligned;" ::: "memory"); }
 TW_DEVICE void tensor_wait_for_stores() { asm volatile("tcgen05.wait::st.sync.aligned;" ::: "memory"); }
 
@@ -68,6 +72,9 @@ TW_DEVICE void tensor_wait_for_stores() { asm volatile("tcgen05.wait::st.sync.al
 template <int Bytes> constexpr char kTensorKind[] = "f16";
 template <> constexpr char kTensorKind<1>[] = "f8f6f4";
 template <> constexpr char kTensorKind<4>[] = "tf32";
+template <int Scales> constexpr char kScaledKind[] = "mxf8f6f4.block_scale.scale_vec::1X";
+template <> constexpr char kScaledKind<2>[] = "mxf4.block_scale.scale_vec::2X";
+template <> constexpr char kScaledKind<4>[] = "mxf4nvf4.block_scale.scale_vec::4X";
 // clang-format on
 
 #define TW_TENSOR_MMA(a_text, a_operand)                                                               \
@@ -85,6 +92,15 @@ TW_DEVICE void tensor_mma(u32 d, u64 a, u64 b, u32 form, bool accumulate) {
 template <class T>
 TW_DEVICE void tensor_mma_from_tensor_memory(u32 d, u32 a, u64 b, u32 form, bool accumulate) {
   TW_TENSOR_MMA("[%1]", "r"(a));
+}
+// As tensor_mma, with that many scales in tensor memory for each row of a and each column of b.
+template <int Scales>
+TW_DEVICE void tensor_mma_scaled(u32 d, u64 a, u64 b, u32 form, u32 a_scales, u32 b_scales, bool accumulate) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %6, 0; tcgen05.mma.cta_group::1.kind::%7 [%0], %1, %2, %3, [%4], [%5], "
+      "p; }" ::"r"(d),
+      "l"(a), "l"(b), "r"(form), "r"(a_scales), "r"(b_scales), "r"(u32(accumulate)), "C"(kScaledKind<Scales>)
+      : "memory");
 }
 // Arrives on the mbarrier once all of this thread's earlier products have finished.
 TW_DEVICE void tensor_commit(u32 barrier) {

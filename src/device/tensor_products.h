@@ -17,6 +17,15 @@ template <int M, int N, class A, class B, bool TransposeA, bool TransposeB>
 constexpr u32 product_descriptor = 1 << 4 | kTypeCode<A> << 7 | kTypeCode<B> << 10 | TransposeA << 15 |
                                    TransposeB << 16 | N / 8 << 17 | M / 16 << 24;
 
+// Describes a product of 128 rows with scales. An operand of u8 is packed e2m1, and a scale of u8 is e8m0.
+template <class T>
+constexpr u32 kScaledTypeCode = same_type<T, f8e4m3> ? 0 : 1;
+template <int N, class A, class B, class Scale>
+constexpr u32 scaled_descriptor = kScaledTypeCode<A> << 7 | kScaledTypeCode<B> << 10 | N / 8 << 17 |
+                                  same_type<Scale, u8> << 23 | 128 / 16 << 24;
+// Adds where in their columns the scales of both operands begin.
+TW_DEVICE u32 with_first_scale(u32 form, u32 byte) { return form | byte << 4 | byte << 29; }
+
 // How all threads learn that the dots which one of them has issued are done. Each dot is committed to the
 // next of a ring of mbarriers.
 template <int Slots>

@@ -85,10 +85,11 @@ class Parser {
       in_.list_until(">", [&] { members.push_back(type()); });
       return Type::channel(std::move(members));
     }
-    const Type::Kind kind = in_.accept("view<")     ? Type::Kind::View
-                            : in_.accept("shared<") ? Type::Kind::Shared
-                            : in_.accept("queue<")  ? Type::Kind::Queue
-                                                    : Type::Kind::Tile;
+    const Type::Kind kind = in_.accept("view<")          ? Type::Kind::View
+                            : in_.accept("shared<")      ? Type::Kind::Shared
+                            : in_.accept("queue<")       ? Type::Kind::Queue
+                            : in_.accept("accumulator<") ? Type::Kind::Accumulator
+                                                         : Type::Kind::Tile;
     Type parsed = tile_type();
     parsed.kind = kind;
     if (kind == Type::Kind::Shared) {

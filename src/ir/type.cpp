@@ -46,6 +46,7 @@ std::optional<Scalar> scalar_named(std::string_view name) {
 Type Type::of(Scalar scalar, Shape shape) { return make(Kind::Tile, scalar, std::move(shape)); }
 Type Type::view(Scalar scalar) { return make(Kind::View, scalar, {}); }
 Type Type::queue(Scalar scalar, Shape shape) { return make(Kind::Queue, scalar, std::move(shape)); }
+Type Type::accumulator(Shape shape) { return make(Kind::Accumulator, Scalar::F32, std::move(shape)); }
 
 Type Type::pointer_to(Scalar scalar, Shape shape) {
   Type type = of(scalar, std::move(shape));
@@ -87,6 +88,7 @@ std::string Type::str() const {
     case Kind::View: return "view<" + tile + ">";
     case Kind::Shared: return cat("shared<", tile, ", ", inner_axis, ">");
     case Kind::Queue: return "queue<" + tile + ">";
+    case Kind::Accumulator: return "accumulator<" + tile + ">";
     case Kind::Channel: break;
   }
   std::string list;

@@ -24,11 +24,12 @@ using Shape = std::vector<int64_t>;
 
 struct Type {
   enum class Kind : uint8_t {
-    Tile,     ///< Numbers or pointers: `128x64xf16`, `64xptr<f32>`. Without a shape, a scalar: `i32`.
-    View,     ///< A strided window on global memory: `view<f16>`.
-    Shared,   ///< A matrix in swizzled shared memory, dense along `inner_axis`: `shared<128x64xf16, 1>`.
-    Channel,  ///< A ring whose slots each hold `members`: `channel<shared<...>, shared<...>>`.
-    Queue,    ///< Registers in which a finished tile waits for its store: `queue<128x256xf16>`.
+    Tile,         ///< Numbers or pointers: `128x64xf16`, `64xptr<f32>`. Without a shape, a scalar: `i32`.
+    View,         ///< A strided window on global memory: `view<f16>`.
+    Shared,       ///< A matrix in swizzled shared memory, dense along `inner_axis`: `shared<128x64xf16, 1>`.
+    Channel,      ///< A ring whose slots each hold `members`: `channel<shared<...>, shared<...>>`.
+    Queue,        ///< Registers in which a finished tile waits for its store: `queue<128x256xf16>`.
+    Accumulator,  ///< Sums in tensor memory, as a channel's member: `accumulator<128x256xf32>`.
   };
 
   Kind kind = Kind::Tile;
@@ -44,6 +45,7 @@ struct Type {
   static Type shared(Scalar scalar, Shape shape, int inner_axis);
   static Type channel(std::vector<Type> members);
   static Type queue(Scalar scalar, Shape shape);
+  static Type accumulator(Shape shape);
 
   bool is_scalar() const { return kind == Kind::Tile && shape.empty(); }
   bool is_tensor() const { return kind == Kind::Tile && !shape.empty(); }

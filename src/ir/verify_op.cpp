@@ -167,7 +167,11 @@ class Rules {
   // ---- Whole tiles ----
 
   void dot() const {
+    const bool has_scales = op_.operands.size() == 5 && op_.attributes.contains("scaled");
+    if (!has_scales && op_.operands.size() != 3)
+      throw BrokenRule{cat("needs 3 operands, but has ", op_.operands.size())};
     const Type &a = in(0), &b = in(1), &c = in(2);
+    if (has_scales) scales(c);
     const int rank = c.rank();
     for (const Type* factor : {&a, &b})
       require(is_number(*factor) || factor->kind == Kind::Shared, "the factors must be numbers or shared");
@@ -178,11 +182,28 @@ class Rules {
                 (rank == 2 || (a.shape[0] == c.shape[0] && b.shape[0] == c.shape[0])),
             "the shapes do not form a product");
     const auto is_fp8 = [](const Type& type) { return is_float(type.scalar) && bits_of(type.scalar) == 8; };
-    require((a.scalar == b.scalar || (is_fp8(a) && is_fp8(b))) && is_float(a.scalar) == is_float(c.scalar),
+    require((a.scalar == b.scalar || (is_fp8(a) && is_fp8(b))) &&
+                (has_scales || is_float(a.scalar)) == is_float(c.scalar),
             "the element types do not go together");
     optionally_one_of("precision", "tf32 tf32x3 bf16x3 bf16x6 ieee");
     optional_integer("async");
     gives(c);
+  }
+
+  void scales(const Type& sums) const {
+    one_of("unit", "tcgen05");
+    for (size_t side = 0; side < 2; ++side)
+      require(sums.rank() == 2 && is_number(in(3 + side)) && in(3 + side).rank() == 2 &&
+                  in(3 + side).shape[0] == sums.shape[side] && in(3 + side).shape[1] == in(3).shape[1],
+              "needs equally many scales for each row and each column");
+  }
+
+  void issue() const {
+    for (size_t side = 0; side < 2; ++side)
+      require(in(side).kind == Kind::Shared && in(side).rank() == 2, "needs matrices in shared memory");
+    require(in(0).shape[1] == in(1).shape[0], "the shapes do not form a product");
+    require_type(in(2), Type::accumulator({in(0).shape[0], in(1).shape[1]}), "the accumulator");
+    require_type(in(3), Type::of(Scalar::I1), "the flag");
   }
 
   void async_uses() const {
@@ -478,6 +499,11 @@ void Rules::check() const {
       const Type words = out().with_scalar(Scalar::I32);
       return require_types(types_of(op_.operands), {words, words, out()}, "the operands");
     }
+    case Issue: return issue();
+    case FromAccumulator:
+      takes(0, Kind::Accumulator, "needs an accumulator");
+      require_type(in(1), i1, "the flag");
+      return gives(Type::of(in(0).scalar, in(0).shape));
     case Lead: takes(0, Kind::Channel, "needs a channel"); return gives(i32);
     case GridWait:
     case GridSignal:

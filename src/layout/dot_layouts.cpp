@@ -148,6 +148,15 @@ DotLayouts tcgen05_layouts(const DotShape& shape, int warps) {
   return layouts;
 }
 
+LinearLayout scale_layout(int64_t rows, int64_t groups, int warps) {
+  Product product({1, rows, groups, 1});
+  const Moves word = product.low(kColumn, 2);
+  const Moves lanes = product.low(kRow, log2_of(kWarpSize));
+  const Moves later_rows = product.rest(kRow);
+  return product.layout(kRow, kColumn, word + later_rows + product.rest(kColumn), lanes,
+                        Moves(log2_of(warps)));
+}
+
 DotLayouts mma_layouts(const DotShape& shape, int warps, bool whole_rows) {
   Product product(shape);
   const Instruction unit(product, shape.element_bytes);

@@ -42,6 +42,9 @@ DotLayouts wgmma_layouts(const DotShape& shape, int warps);
 /// For 4 or 8 warps. From 128 rows on, a warp has the 32 that its lanes of tensor memory hold, or 16 of
 /// those.
 DotLayouts tcgen05_layouts(const DotShape& shape, int warps);
+/// Of the scales of a tcgen05 operand, with a row for each of its rows or columns. Each warp holds them all:
+/// a lane has every 32nd row, and four neighbours fill a word.
+LinearLayout scale_layout(int64_t rows, int64_t groups, int warps);
 /// mma.sync, in fragments of 16x8. With `whole_rows`, warps split columns only once the rows have run out.
 DotLayouts mma_layouts(const DotShape& shape, int warps, bool whole_rows);
 /// Plain arithmetic: each thread takes a small block, and a step is up to 16 bytes deep.

@@ -21,6 +21,11 @@ inline Op* get_behind(Value* operand) {
 /// Whether the threads that read this channel also fill it.
 inline bool is_local(const Value& channel) { return channel.op->flag("local"); }
 
+/// Whether its slots are in tensor memory.
+inline bool holds_accumulators(const Value& channel) {
+  return channel.type.members[0].kind == Type::Kind::Accumulator;
+}
+
 template <class Range>
 std::vector<Type> types_of(const Range& values) {
   std::vector<Type> types;

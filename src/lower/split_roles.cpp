@@ -5,6 +5,7 @@
 
 #include "lower/channel_ops.h"
 #include "lower/general_copies.h"
+#include "lower/issue_dots.h"
 #include "passes/remove_dead_code.h"
 
 namespace tilewright {
@@ -50,6 +51,8 @@ class RoleSplitter {
       if (ring == nullptr) ring = add_ring(channel);
       if (channel.payloads[0].transport == Payload::Transport::Signal)
         send_signal(channel, ring);
+      else if (channel.payloads[0].transport == Payload::Transport::Accumulated)
+        send_sums(channel.payloads[0], ring);
       else if (ops_[channel.payloads[0].source].opcode == Opcode::ToShared)
         replace_buffers(channel, ring);
       else
@@ -128,6 +131,13 @@ class RoleSplitter {
     for (const OpId reader : payload.readers) std::ranges::replace(ops_[reader].operands, value, received);
   }
 
+  void send_sums(const Payload& payload, Value* ring) const {
+    const auto accumulation = trace_accumulation(*ops_[payload.source].result(payload.result));
+    if (!accumulation) throw InternalError("the schedule sends a sum that is no accumulation");
+    ring->name = "sums";
+    issue_dots(*accumulation, ring);
+  }
+
   /// Whether a role runs `op` even if none of its other ops needs it.
   bool belongs_to(const Op& op, Job job) const {
     switch (op.opcode) {
@@ -170,7 +180,9 @@ class RoleSplitter {
         needed.add(*op);
     keep_only(frame.region(), needed);
 
-    const bool is_alone = role.job == Job::Load && std::ranges::none_of(all_ops(frame.region()), needs_warps);
+    const bool is_alone =
+        role.job == Job::Issue ||
+        (role.job == Job::Load && std::ranges::none_of(all_ops(frame.region()), needs_warps));
     if (is_alone) frame.attributes["one_thread"] = int64_t{1};
     for (Op* ring : read)
       ring->attributes["readers"] = ring->integer("readers") + (is_alone ? 1 : role.warps);

@@ -7,7 +7,7 @@
 #include "analysis/slice.h"
 #include "analysis/uses.h"
 #include "schedule/cost_model.h"
-#include "schedule/tensor_cores.h"
+#include "schedule/tcgen05.h"
 
 namespace tilewright {
 namespace {
@@ -46,7 +46,10 @@ class RolePricer {
         warps_(warps / groups_),
         share_(static_cast<double>(warps_) / warps) {}
 
-  Stretch of_program(const Block& block) { return of_block(block).all; }
+  Stretch of_program(const Block& block) {
+    issues_ = std::ranges::count(all_ops(block), Opcode::Issue, &Op::opcode) > 0;
+    return of_block(block).all;
+  }
 
  private:
   struct Walk {
@@ -80,8 +83,9 @@ class RolePricer {
     follow(block, walk);
     walk.wait_until(0);
     // A dot that is still in flight runs beside the next iteration's start.
-    walk.own.path = std::max(
-        walk.own.path, walk.own.busy[kTensor] * std::max(1.0, static_cast<double>(kSchedulers) / warps_));
+    walk.own.path =
+        std::max(walk.own.path, walk.own.busy[kTensor] *
+                                    (issues_ ? 1 : std::max(1.0, static_cast<double>(kSchedulers) / warps_)));
     Body body{beside(walk.own, walk.own, groups_ - 1, rates_.overlap_of_groups), walk.rings};
     body.all.add(walk.loops);
     return body;
@@ -142,9 +146,9 @@ class RolePricer {
     for (const Value* channel : step.rings) {
       // A slot comes round again once it has been read, released and filled.
       const Ring& ring = lowered_.memory.rings.at(channel);
-      const double held = channel->op->flag("local") ? ring.depth - ring.lead
-                          : loop.flag("in_flight")   ? 1.5
-                                                     : 1;
+      const double held = channel->op->flag("local")          ? ring.depth - ring.lead
+                          : loop.flag("in_flight") || issues_ ? 1.5
+                                                              : 1;
       const double period = (latency_of(*channel) + held * step.all.path) / ring.depth;
       const double refilled =
           lowered_.schedule.grid.persistent ? trips : std::max(0.0, trips - ring.depth + held);
@@ -158,7 +162,7 @@ class RolePricer {
     const auto found = lowered_.work.of.find(&op);
     const Work work = found == lowered_.work.of.end() ? Work{} : found->second;
     if (op.opcode == Opcode::Dot || op.opcode == Opcode::ToShared) walk.wait_until(0);
-    occupy(work, op.opcode == Opcode::Dot && is_warpgroup_dot(op), walk);
+    occupy(work, op.opcode == Opcode::Issue || is_warpgroup_dot(op), walk);
     switch (op.opcode) {
       case Opcode::Load:
         walk.arrivals[&op] =
@@ -169,6 +173,7 @@ class RolePricer {
         if (work.exchanges > 0) walk.stall(miss_ + rates_.load_latency);  // Through registers.
         return;
       case Opcode::Dot: return add_dot(op, work, walk);
+      case Opcode::Issue: walk.own.busy[kTensor] += work.tensor_cycles / rates_.wgmma_share; return;
       case Opcode::DotWait:
         for (; std::ssize(walk.dots) > op.integer("pending"); walk.dots.pop_front())
           walk.wait_until(walk.dots.front());
@@ -178,7 +183,10 @@ class RolePricer {
         return walk.stall(op.operands[0]->op->flag("local")               ? rates_.barrier
                           : lowered_.work.by_tma.contains(op.operands[0]) ? rates_.slot_wait
                                                                           : rates_.copied_slot_wait);
-      case Opcode::Acquire: return walk.stall(lowered_.schedule.team.roles ? rates_.slot_wait : 0);
+      case Opcode::Acquire:
+        // The tensor cores stand idle while an only accumulator goes to the consumers and back.
+        if (issues_ && op.operands[0]->op->integer("depth") == 1) walk.loops.path += 2 * rates_.hand_off;
+        return walk.stall(lowered_.schedule.team.roles ? rates_.slot_wait : 0);
       case Opcode::ToShared: return walk.stall(rates_.shared_latency + 2 * rates_.barrier);
       // The other roles start on the next tile only now that they have its number.
       case Opcode::Write:
@@ -215,6 +223,7 @@ class RolePricer {
     const double alone = busy * std::max(1.0, static_cast<double>(kSchedulers) / warps_);
     if (!is_warpgroup_dot(dot))
       return walk.wait_until(std::max(walk.now(), walk.own.path + alone) + rates_.mma_latency);
+    if (work.barriers > 0) walk.stall(work.barriers * rates_.barrier);
     walk.tensor_free_at = std::max(walk.tensor_free_at, walk.own.path) +
                           std::max(alone, work.bank_rows * warps_ / rates_.bank_rows);
     walk.dots.push_back(walk.tensor_free_at + rates_.wgmma_latency);
@@ -229,15 +238,16 @@ class RolePricer {
   double miss_;  ///< What each access to a tile waits beyond L2's latency.
   const Rates& rates_;
   int groups_;
-  int warps_;     ///< In each of them.
-  double share_;  ///< Of the role's work.
+  int warps_;            ///< In each of them.
+  double share_;         ///< Of the role's work.
+  bool issues_ = false;  ///< Its one thread keeps all of the tensor cores busy.
 };
 
 double wanted_registers(const KernelWork& work, const Rates& rates) {
   return rates.index_registers + rates.address_registers * work.addresses + work.live_registers;
 }
 
-/// How many blocks fit an SM, by their shared memory and their likely registers.
+/// How many blocks fit an SM, by their shared and tensor memory and their likely registers.
 int resident_blocks(const Lowered& lowered, const Rates& rates) {
   const Schedule& schedule = lowered.schedule;
   const double registers = std::min(kMostRegistersInThread, wanted_registers(lowered.work, rates));
@@ -245,7 +255,8 @@ int resident_blocks(const Lowered& lowered, const Rates& rates) {
       schedule.team.roles ? schedule.blocks_per_sm
                           : static_cast<int>(kRegistersInSm / (registers * schedule.warps() * kWarpSize));
   return std::max(1, std::min({by_registers, kSharedBytesInSm / (lowered.memory.bytes + kReservedBytes),
-                               kMostResidentWarps / schedule.warps()}));
+                               kMostResidentWarps / schedule.warps(),
+                               kTensorColumns / std::max(1, lowered.memory.tensor.allocated)}));
 }
 
 Stretch of_all_roles(const Lowered& lowered, double trips, double miss, const Rates& rates) {

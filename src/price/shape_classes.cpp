@@ -63,7 +63,8 @@ class Classifier {
       const bool is_bold =
           best && (quotes_[i].has_helper ||
                    (quotes_[*best].has_roles && !quotes_[*best].has_helper && !quotes_[i].has_roles));
-      const double margin = is_bold ? kLeastGainOverRoles : kLeastGain;
+      // An issuer takes nothing from the other roles, so it needs no margin.
+      const double margin = is_bold ? kLeastGainOverRoles : quotes_[i].has_issuer ? 1 : kLeastGain;
       if (!best ||
           margin * mean_price(quotes_[i], region, frugal) < mean_price(quotes_[*best], region, frugal))
         best = i;
@@ -104,6 +105,7 @@ Quote::Quote(std::string name, const Lowered& lowered, const SumOrder& sums, con
     : name(std::move(name)),
       has_roles(lowered.schedule.team.roles),
       has_helper(lowered.schedule.team.transforms || lowered.schedule.team.epilogue),
+      has_issuer(lowered.schedule.team.issuer),
       sums(sums) {
   for (size_t trips = 0; trips < kPricedTrips.size(); ++trips) {
     const ProgramPrice program(lowered, kPricedTrips[trips], rates);

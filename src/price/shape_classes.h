@@ -24,6 +24,7 @@ struct Quote {
   std::string name;
   bool has_roles;
   bool has_helper;
+  bool has_issuer;
   SumOrder sums;
   /// The logarithm of its cycles, by trips and then by programs. A frugal plan with roles gives up a second
   /// block for more registers.

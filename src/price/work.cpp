@@ -76,6 +76,7 @@ class WorkCounter {
       mark(*op);
       if (op->opcode == Opcode::CopyView) work.by_tma.insert(op->operands[0]->op->operands[0]);
       if (op->opcode == Opcode::Write) work.computed.insert(op->operands[0]->op->operands[0]);
+      if (op->opcode == Opcode::Issue) work.computed.insert(op->operands[2]->op->operands[0]);
       if (op->enclosing() != nullptr && is_combiner(*op->enclosing())) continue;
       if (const std::optional<Work> own = work_of(*op)) work.of.emplace(op, *own);
     }
@@ -93,7 +94,8 @@ class WorkCounter {
 
   /// Notes whether the results are data, and not indices; and the innermost loop in which they change.
   void mark(const Op& op) {
-    const bool reads = op.has(kReads) || op.opcode == Opcode::FromShared;
+    const bool reads =
+        op.has(kReads) || op.opcode == Opcode::FromShared || op.opcode == Opcode::FromAccumulator;
     bool is_data = reads || is_control_flow(op) || op.opcode == Opcode::Dot;
     int depth = reads || has_effect(op) || !op.regions.empty() ? depth_of(op) : 0;
     for (const Value* operand : op.operands) {
@@ -151,6 +153,8 @@ class WorkCounter {
       case Opcode::Write: return shared_access(*op.operands[1], op.operands[0]->type);
       case Opcode::ConvertLayout: return conversion(op);
       case Opcode::Dot: return dot(op);
+      case Opcode::Issue: return on_tcgen05(op);
+      case Opcode::FromAccumulator: return Work{.instructions = registers(*op.result()) / 32, .exchanges = 1};
       case Opcode::Reduce:
       case Opcode::Scan: return reduction(op);
       default: break;
@@ -253,7 +257,24 @@ class WorkCounter {
                 .barriers = 2 * plan.rounds};
   }
 
+  /// It reads each operand once for all warps. Only a dot needs them to meet, and an issue has just one.
+  Work on_tcgen05(const Op& op) const {
+    const DotShape shape = dot_shape(op);
+    const bool meets = op.opcode == Opcode::Dot;
+    const auto depth_bytes = static_cast<double>(shape.depth * shape.element_bytes);
+    const double bands = std::max(1.0, static_cast<double>(shape.rows) / kTensorLanes);
+    const double rows = bands * shape.columns + (op.operands[0]->type.is_tensor() ? 0 : shape.rows);
+    Work own{.instructions = 4 * bands * depth_bytes / kInstructionDepthBytes,
+             .bank_rows = rows * depth_bytes / kBankRowBytes / (meets ? warps_ : 1),
+             .barriers = meets ? 1 : 0,
+             .tensor_cycles = static_cast<double>(cycles_of(op).tensor)};
+    if (has_scales(op))
+      own.instructions += (registers(*op.operands[3]) + registers(*op.operands[4])) / kScalesInColumn;
+    return own;
+  }
+
   Work dot(const Op& op) const {
+    if (is_tcgen05(op)) return on_tcgen05(op);
     const DotShape shape = dot_shape(op);
     const DotLayouts layouts = dot_layouts(op, warps_);
     const double sums = layouts.sums.register_count();
@@ -266,16 +287,6 @@ class WorkCounter {
     if (unit_of(op) == Unit::Mma && op.operands[0]->type.element_bytes() == 1 &&
         is_float(op.operands[0]->type.scalar))
       own.tensor_cycles *= 4;
-    if (is_tcgen05(op)) {
-      // An instruction takes as long for 64 rows as for 128, and reads each operand once for all warps.
-      const double bands = std::max(1.0, static_cast<double>(shape.rows) / kTensorLanes);
-      const double rows = bands * shape.columns + (op.operands[0]->type.is_tensor() ? 0 : shape.rows);
-      own.tensor_cycles = bands * kWgmmaRows * shape.columns * depth_bytes / kTensorBytes;
-      own.bank_rows = rows * depth_bytes / kBankRowBytes / warps_;
-      own.instructions = 4 * steps * bands;
-      own.barriers = 1;
-      return own;
-    }
     if (unit_of(op) == Unit::Wgmma) {
       // Each group reads all of its columns of the second operand for every 64 rows.
       const double columns =

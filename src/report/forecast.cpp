@@ -194,28 +194,29 @@ Forecast forecast(const PlannedLaunch& planned, const Census& census, double pro
                   const LaunchData& data) {
   annotate_trips(planned, census);
   const Demand demand = demand_of(planned.tiled, planned.launch.grid, census, programs, data);
-  const double busy_sms = std::min<double>(programs, kPricedSms);
+  const int sms = planned.target.speeds.sms;
+  const double busy_sms = std::min<double>(programs, sms);
   const Lowered lowered{planned.lowered, planned.schedule, planned.memory, planned.work};
   const auto cycles = [&](const Rates& rates) {
     const double priced =
-        ProgramPrice(lowered, 1, rates).of_launch(programs / kPricedSms, demand.hbm_bytes / programs);
+        ProgramPrice(lowered, 1, rates).of_launch(programs / sms, demand.hbm_bytes / programs);
     const double in_f64 = demand.f64_instructions / kLanesOfSm * Rates{}.instructions / rates.instructions;
     return std::max(priced, rates.launch + std::max({demand.l2_bytes / rates.l2_bytes / busy_sms,
                                                      in_f64 / busy_sms, demand.atomic_cycles}));
   };
 
-  Rates rates;
+  Rates rates = planned.target.rates();
   rates.hbm_bytes *= kBestMemoryShare;
-  if (kFewSms * programs <= kPricedSms) {
+  if (kFewSms * programs <= sms) {
     rates.l2_bytes *= kUncontended;
     for (const auto delay : {&Rates::copy_latency, &Rates::tma_latency, &Rates::hbm_latency})
       rates.*delay /= kUncontended;
   }
   const double total = cycles(rates);
-  Forecast result{.microseconds = total / kCyclesInMicrosecond, .programs = programs};
-  const double floor =
-      std::max(demand.useful_bytes / rates.hbm_bytes, demand.tensor_cycles / rates.wgmma_share);
-  result.roofline_microseconds = std::min(total, floor / kPricedSms) / kCyclesInMicrosecond;
+  Forecast result{.microseconds = total / kCyclesInMicrosecond, .programs = programs, .sms = sms};
+  const double floor = std::max(demand.useful_bytes / rates.hbm_bytes,
+                                demand.tensor_cycles / planned.target.speeds.tensor_peak / rates.wgmma_share);
+  result.roofline_microseconds = std::min(total, floor / sms) / kCyclesInMicrosecond;
   result.is_guess = std::ranges::any_of(census.loops, [](const auto& loop) { return loop.second.is_guess; });
 
   double least = INFINITY;
@@ -227,7 +228,7 @@ Forecast forecast(const PlannedLaunch& planned, const Census& census, double pro
   }
   if (demand.atomic_cycles > rates.launch && rates.launch + demand.atomic_cycles >= total)
     result.bound = "atomics";
-  else if (2 * programs <= kPricedSms && result.bound != "launch" && result.bound != "memory")
+  else if (2 * programs <= sms && result.bound != "launch" && result.bound != "memory")
     result.bound = "programs";
   return result;
 }

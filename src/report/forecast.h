@@ -17,6 +17,7 @@ struct PlannedLaunch {
   Schedule schedule;
   SharedMemory memory;
   KernelWork work;
+  Target target;
 };
 
 /// What a kernel's IR and its arguments' bits do not say of a launch.

@@ -62,6 +62,8 @@ const char* kind_of_work(const Op& op) {
     case Opcode::AtomicRmw:
     case Opcode::AtomicCas: return "atomics";
     case Opcode::Dot: return "dots";
+    case Opcode::Issue: return "issues dots";
+    case Opcode::FromAccumulator: return "reads the issuer's sums";
     case Opcode::Reduce: return "reductions";
     case Opcode::Scan: return "scans";
     default: return op.has(kElementwise) && op.result()->type.is_float() ? "arithmetic" : nullptr;
@@ -140,9 +142,10 @@ class MemoryMapper {
     const auto fill = std::ranges::find(uses, Opcode::Acquire, [](const Use& use) { return use.op->opcode; });
     const Location& where =
         fill == uses.end() ? channel.location : uses_.of(fill->op->result()).at(0).op->location;
-    regions_.push_back({"ring", ring.slots, ring.depth * ring.slot_bytes, ring.depth,
-                        cat("a ring with ", ring.depth, ring.depth == 1 ? " slot of " : " slots of ", tiles),
-                        where});
+    if (!holds_accumulators(*channel.result()))
+      regions_.push_back(
+          {"ring", ring.slots, ring.depth * ring.slot_bytes, ring.depth,
+           cat("a ring with ", ring.depth, ring.depth == 1 ? " slot of " : " slots of ", tiles), where});
     if (!is_local(*channel.result()))
       regions_.push_back({"barriers", ring.barriers, kBarrierPairBytes * ring.depth, 1,
                           cat("barriers for the ring of ", tiles), where});

@@ -52,7 +52,7 @@ class PassReader {
         synchronize({Await, static_cast<int>(op->integer("pending"))});
       else if (op->opcode == Opcode::TakeTurn || op->opcode == Opcode::PassTurn)
         synchronize({op->opcode == Opcode::TakeTurn ? TakeTurn : PassTurn});
-      else if (op->opcode == Opcode::Dot)
+      else if (op->opcode == Opcode::Dot || op->opcode == Opcode::Issue)
         add_dot(*op);
       else if (total(cycles_of(*op)) > 0)
         arithmetic_.push_back(op.get());
@@ -210,8 +210,9 @@ class PassPlayer {
 };
 
 bool is_loop_with_dot(const Op* op) {
-  return is_loop(*op) && std::ranges::any_of(all_ops(*op->regions.back()),
-                                             [](const Op* inner) { return inner->opcode == Opcode::Dot; });
+  return is_loop(*op) && std::ranges::any_of(all_ops(*op->regions.back()), [](const Op* inner) {
+           return inner->opcode == Opcode::Dot || inner->opcode == Opcode::Issue;
+         });
 }
 
 }  // namespace
@@ -222,8 +223,12 @@ std::vector<Timeline> model_dot_loops(const Kernel& kernel, int compute_warps) {
     if (!is_loop_with_dot(loop) || std::ranges::any_of(all_ops(*loop->regions.back()), is_loop_with_dot))
       continue;
     Timeline& timeline = timelines.emplace_back(Timeline{loop->location});
-    PassReader reader(*loop, compute_warps, timeline);
-    PassPlayer(std::move(reader.instructions), std::max(1, compute_warps / kWarpsInGroup), timeline).play();
+    // An issuer has all of the tensor cores, as a single group would.
+    const bool issues = std::ranges::count(all_ops(*loop->regions.back()), Opcode::Issue, &Op::opcode) > 0;
+    const int warps = issues ? kWarpsInGroup : compute_warps;
+    PassReader reader(*loop, warps, timeline);
+    PassPlayer(std::move(reader.instructions), std::max(1, warps / kWarpsInGroup), timeline).play();
+    if (issues) timeline.lanes.at(0).name = "issuer, tensor cores";
   }
   return timelines;
 }

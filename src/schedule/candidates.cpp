@@ -45,6 +45,8 @@ std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
   add_helper("with an epilogue role", kEpilogue, std::ranges::any_of(ops, is_tma_store_in_loop));
   add_helper("with its epilogue's tiles prefetched", kPrefetchEpilogue,
              std::ranges::any_of(ops, is_epilogue_tile));
+  add_helper("with an issuer", kIssuer,
+             std::ranges::any_of(ops, [](const Op* op) { return is_tcgen05(*op); }));
   if (has_roles && !keeps_roles) add("without a producer", {kSpecialize});
   if (schedule.grid.persistent && schedule.grid.lengths_are_loaded)
     add("with a block for each program", {kPersistent});
@@ -56,11 +58,12 @@ std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
 }
 
 bool use_less_memory(Candidate& candidate, const Team& team) {
-  if (team.prefetches_epilogue || team.epilogue || team.transforms)
+  if (team.prefetches_epilogue || team.epilogue || team.transforms || team.issuer)
     return candidate.without
         .emplace((team.prefetches_epilogue ? kPrefetchEpilogue
                   : team.epilogue          ? kEpilogue
-                                           : kTransform)
+                  : team.transforms        ? kTransform
+                                           : kIssuer)
                      .name,
                  Declined{"its ring does not fit in shared memory"})
         .second;
@@ -71,6 +74,9 @@ bool use_less_memory(Candidate& candidate, const Team& team) {
   return true;
 }
 
-const char* name_of(const Schedule& first) { return first.team.roles ? "with a producer" : "on wgmma"; }
+const char* name_of(const Schedule& first) {
+  if (first.team.roles) return "with a producer";
+  return std::ranges::count(first.team.units, Unit::Tcgen05, &DotUnit::unit) > 0 ? "on tcgen05" : "on wgmma";
+}
 
 }  // namespace tilewright

@@ -40,6 +40,7 @@ bool can_wait_with_pointers(const Op& store, const Kernel& kernel, const Schedul
 
 OrDeclined<std::vector<Guard>> guards_for_deferring(const Kernel& kernel, const Schedule& schedule,
                                                     const Assumptions& host) {
+  if (schedule.team.issuer) return Declined{"the issuer's next dots hide the store already"};
   const Effects effects(kernel);
   const Op* store = store_after_dots(*kernel.body);
   if (store == nullptr || !(schedule.grid.persistent || in_loop(*store)))

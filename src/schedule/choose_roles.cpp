@@ -13,6 +13,7 @@ constexpr int64_t kMostCopiesInHalf = 4;
 constexpr int kRegisterStep = 8;
 constexpr int kLeastRegisters = 24;
 constexpr int kTmaRegisters = 40;
+constexpr int kIssuerRegisters = 40;
 constexpr int kRegistersForCopy = 3;  ///< Its pointer and mask.
 constexpr int kFewestForCopies = 56;
 constexpr int kMostForCopies = 152;
@@ -65,10 +66,16 @@ int producer_needs(const Kernel& kernel, const Schedule& schedule, int pressure)
     return std::ranges::any_of(
         ops, [&](const Op* op) { return op->opcode == Opcode::LoadView && op->flag(flag); });
   };
+  if (copies == 0 && schedule.team.issuer) return std::max(kTmaRegisters, kIssuerRegisters);
   if (copies == 0) return pressure > kCrowded && !some_view_is("floats") ? kLeastRegisters : kTmaRegisters;
   const int fixed = some_view_is("tested") ? kTmaRegisters : kLeastRegisters;
   const int64_t pairs_of_steps = (fixed + kRegistersForCopy * copies - 1) / (2 * kRegisterStep) + 1;
   return static_cast<int>(std::min<int64_t>((2 * pairs_of_steps + 1) * kRegisterStep, kMostForCopies));
+}
+
+/// Whether it is in the producer's warpgroup, all of whose warps have the same registers.
+bool is_in_first_group(const Role& role) {
+  return role.job < Job::Issue || (role.job == Job::Issue && role.warps < kWarpsInGroup);
 }
 
 /// Gives the consumers what the other roles leave of `blocks` blocks' share, and tells how much that is.
@@ -77,7 +84,8 @@ int share_among(int blocks, const Kernel& kernel, int pressure, Schedule& schedu
   const int even_share = round_down(kRegistersInSm / (blocks * schedule.warps() * kWarpSize));
   int pool = even_share * schedule.warps() / kWarpsInGroup;
   for (const Role& role : schedule.roles)
-    if (role.job > Job::Compute) pool -= role.registers * role.warps / kWarpsInGroup;
+    if (role.job != Job::Compute && !is_in_first_group(role))
+      pool -= role.registers * role.warps / kWarpsInGroup;
   int producer = producer_needs(kernel, schedule, pressure);
   const auto consumer = [&] { return std::min(kMostTraded, round_down((pool - producer) / groups)); };
   while (producer > kFewestForCopies && consumer() < pressure + 2 * kRegisterStep)
@@ -85,9 +93,11 @@ int share_among(int blocks, const Kernel& kernel, int pressure, Schedule& schedu
 
   schedule.blocks_per_sm = blocks;
   schedule.entry_registers =
-      producer < even_share || schedule.roles.back().job > Job::Compute ? even_share : 0;
+      producer < even_share || schedule.roles.back().job > Job::Compute || schedule.team.issuer ? even_share
+                                                                                                : 0;
   for (Role& role : schedule.roles)
-    if (role.job <= Job::Compute) role.registers = role.job == Job::Compute ? consumer() : producer;
+    if (role.job == Job::Compute || is_in_first_group(role))
+      role.registers = role.job == Job::Compute ? consumer() : producer;
   // What a helper computes on the way to its tile is not counted, so it gets half of what the consumers can
   // spare.
   if (Role& helper = schedule.roles.back(); helper.job > Job::Compute) {
@@ -100,10 +110,12 @@ int share_among(int blocks, const Kernel& kernel, int pressure, Schedule& schedu
   return consumer();
 }
 
-// A single group of consumers leaves half the SM to a second block, whose dots hide its epilogue.
+// A single group of consumers leaves half the SM to a second block, whose dots hide its epilogue. An
+// issuer hides it without one.
 void share_registers(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
   const int pressure = register_pressure(kernel, schedule.team.warps);
-  const bool may_pair = schedule.team.warps == kWarpsInGroup && !decisions.options.frugal;
+  const bool may_pair =
+      schedule.team.warps == kWarpsInGroup && !decisions.options.frugal && !schedule.team.issuer;
   if (may_pair && share_among(2, kernel, pressure, schedule) >= pressure) {
     decisions.spends_registers = true;
   } else if (schedule.warps() == kProducerWarps + kWarpsInGroup) {
@@ -148,6 +160,23 @@ void add_helper(const Kernel& kernel, Role role, const Technique& technique, con
   add_channels(std::move(hand_offs.channels), schedule);
 }
 
+// It is one thread, so it takes half of a producer that only starts TMA. Otherwise it needs a warpgroup.
+void add_issuer(const Kernel& kernel, OrDeclined<HandOffs> found, Schedule& schedule, Decisions& decisions) {
+  if (const auto* why = std::get_if<Declined>(&found)) throw Unfit{kIssuer, *why};
+  auto& hand_offs = std::get<HandOffs>(found);
+  const OpTable ops(*kernel.body);
+  for (Guard& guard : hand_offs.guards) decisions.assumptions.add(std::move(guard));
+  for (const OpId dot : hand_offs.effects) {
+    schedule.owners[dot] = Job::Issue;
+    decisions.note(ops[dot].location, "roles", "a thread of its own issues this dot, ahead of the consumers");
+  }
+  Role issuer{Job::Issue, kWarpsInGroup, kIssuerRegisters};
+  if (copies_in_thread(schedule, kProducerWarps) == 0)
+    issuer.warps = schedule.roles[0].warps = kProducerWarps / 2;
+  schedule.roles.insert(std::ranges::find(schedule.roles, Job::Compute, &Role::job), issuer);
+  add_channels(std::move(hand_offs.channels), schedule);
+}
+
 }  // namespace
 
 void choose_roles(const Kernel& kernel, const std::vector<Stream>& streams, Schedule& schedule,
@@ -170,6 +199,8 @@ void choose_roles(const Kernel& kernel, const std::vector<Stream>& streams, Sche
   if (team.epilogue)
     add_helper(kernel, {Job::Epilogue, kWarpsInGroup}, kEpilogue, "warps of their own store the results",
                result_hand_offs(kernel, streams, host), schedule, decisions);
+  if (team.issuer)
+    add_issuer(kernel, accumulator_hand_offs(kernel, streams, schedule, host), schedule, decisions);
   HandOffs tickets = ticket_hand_offs(kernel, team, host);
   for (Guard& guard : tickets.guards) decisions.assumptions.add(std::move(guard));
   for (const OpId op : tickets.effects) schedule.owners[op] = Job::Load;

@@ -134,6 +134,7 @@ Team choose_team(const Kernel& kernel, Decisions& decisions) {
   team.epilogue = has_helper(kEpilogue);
   team.prefetches_epilogue =
       std::ranges::any_of(all_ops(*kernel.body), is_epilogue_tile) && has_helper(kPrefetchEpilogue);
+  team.issuer = has_helper(kIssuer);
 
   const bool may_wait = !team.roles && (decisions.options.cooperative || needs_own_block(kernel));
   const bool whole_rows = needs_whole_rows(kernel);

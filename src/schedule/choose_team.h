@@ -16,8 +16,9 @@ struct Team {
   int warps = 4;            ///< Those that compute. Their layouts partition each tile among them.
   bool roles = false;       ///< A further warpgroup only fetches.
   int blocks_per_sm = 0;    ///< Without roles, what registers must leave room for; 0 leaves it to ptxas.
-  bool transforms = false;  ///< These two are further roles.
+  bool transforms = false;  ///< These three are further roles.
   bool epilogue = false;
+  bool issuer = false;
   bool prefetches_epilogue = false;
   std::vector<DotUnit> units;
   /// With roles, the ops that the producer does not pass: draws from the kernel's own counter, and stores

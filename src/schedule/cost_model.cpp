@@ -43,6 +43,12 @@ Cycles& Cycles::operator+=(const Cycles& other) {
 }
 
 Cycles cycles_of(const Op& op) {
+  if (op.opcode == Opcode::Issue || (op.attributes.contains("unit") && is_tcgen05(op))) {
+    // Twice as fast as wgmma, but an instruction takes as long for 64 rows as for 128.
+    const DotShape shape = dot_shape(op);
+    return {.tensor = std::max<int64_t>(shape.rows / 2, kWgmmaRows) * shape.columns * shape.depth *
+                      shape.element_bytes / kTensorBytes};
+  }
   if (op.opcode == Opcode::Dot) {
     const DotShape shape = dot_shape(op);
     const int64_t products = shape.batch * shape.rows * shape.columns * shape.depth;

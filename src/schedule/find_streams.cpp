@@ -22,7 +22,8 @@ class StreamFinder {
           hold_loops_.insert(outer);
       if (op.opcode != Opcode::Dot) return;
       hold_dots_.insert(op.parent);
-      for (size_t factor = 0; factor < 2; ++factor) feeds_dots_.add(*op.operands[factor]);
+      for (size_t operand = 0; operand < op.operands.size(); ++operand)
+        if (operand != 2) feeds_dots_.add(*op.operands[operand]);
     });
   }
 

@@ -20,6 +20,10 @@ OrDeclined<HandOffs> operand_hand_offs(const Kernel& kernel, const std::vector<S
 OrDeclined<HandOffs> result_hand_offs(const Kernel& kernel, const std::vector<Stream>& streams,
                                       const Assumptions& host);
 
+/// From a role that issues dots: each accumulation whose operands all come through the schedule's channels.
+OrDeclined<HandOffs> accumulator_hand_offs(const Kernel& kernel, const std::vector<Stream>& streams,
+                                           const Schedule& schedule, const Assumptions& host);
+
 /// To all roles: the numbers that the kernel draws from a counter. The producer draws them if that orders no
 /// memory, and can then fetch across tiles.
 HandOffs ticket_hand_offs(const Kernel& kernel, const Team& team, const Assumptions& host);

@@ -3,7 +3,7 @@
 namespace tilewright {
 
 const char* name_of(Job job) {
-  constexpr std::array kNames{"producer", "copiers", "consumers", "transformers", "epilogue"};
+  constexpr std::array kNames{"producer", "copiers", "issuer", "consumers", "transformers", "epilogue"};
   return kNames.at(static_cast<size_t>(job));
 }
 
@@ -31,6 +31,7 @@ std::string Schedule::str() const {
   text += cat("grid: ", grid.persistent ? "persistent" : "one block a program",
               grid.paired ? ", in pairs that share tiles by multicast" : "", "\n");
   if (role(Job::Epilogue) != nullptr) return text;
+  if (role(Job::Issue) != nullptr) return text + "epilogue: beside the issuer's next dots\n";
   return cat(text,
              "epilogue: ", defers_store ? "deferred under the next tile's dots" : "after the tile's last dot",
              "\n");

@@ -25,6 +25,7 @@ constexpr int kProducerWarps = 4;
 enum class Job : uint8_t {
   Load,       ///< Fills rings from global memory.
   Copy,       ///< Likewise, but only those that TMA cannot fill.
+  Issue,      ///< Starts dots on tcgen05, and leaves their sums in tensor memory.
   Compute,    ///< Runs the dots, and whatever no other role does.
   Transform,  ///< Computes operands that the dots read from shared memory, such as dequantized weights.
   Epilogue,   ///< Finishes the dots' results and stores them.
@@ -40,9 +41,10 @@ struct Role {
 /// One tile of a channel's slots.
 struct Payload {
   /// A signal carries no value. The producer sends it before `source`, and the consumers after.
-  enum class Transport : uint8_t { Tma, CpAsync, Loads, Computed, Signal };
+  enum class Transport : uint8_t { Tma, CpAsync, Loads, Computed, Signal, Accumulated };
 
-  /// A to_shared, whose tile the slot replaces. Or any other op, whose `result` is sent to `readers`.
+  /// A to_shared, whose tile the slot replaces. Or any other op, whose `result` is sent to `readers`; or to
+  /// all, if it is the total of an accumulation.
   OpId source{};
   Type tile;
   Transport transport = Transport::Computed;

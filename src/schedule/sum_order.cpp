@@ -13,7 +13,7 @@ bool has_sums(const Kernel& kernel) {
 }
 
 bool give_same_bits(const Kernel& kernel, const SumOrder& a, const SumOrder& b) {
-  return a.layouts == b.layouts && a.chunk_width == b.chunk_width &&
+  return a.layouts == b.layouts && a.chunk_width == b.chunk_width && a.scaled_dots == b.scaled_dots &&
          (a.on_wgmma == b.on_wgmma || std::ranges::none_of(all_ops(*kernel.body), is_fp8_dot));
 }
 

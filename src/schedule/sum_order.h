@@ -20,6 +20,7 @@ struct SumOrder {
   int64_t chunk_width = 0;  ///< 0 if rows are not taken in chunks.
   SumLayouts layouts;
   bool on_wgmma = false;  ///< Some dot is. Its sums of fp8 products are narrower than mma.sync's.
+  int scaled_dots = 0;    ///< Those whose scales tcgen05 applies, where no product overflows 16 bits.
 };
 
 /// Whether two schedules of `kernel` that keep these orders agree in every bit.

@@ -9,7 +9,10 @@
 namespace tilewright {
 namespace {
 
-bool is_shared(const Value& value) { return value.type.kind == Type::Kind::Shared; }
+/// Whether it stays in a slot or a buffer, and not in registers.
+bool is_shared(const Value& value) {
+  return value.type.kind == Type::Kind::Shared || value.type.kind == Type::Kind::Accumulator;
+}
 
 /// `op` and all ops in its regions.
 std::vector<const Op*> with_inner(const Op& op) {
@@ -29,7 +32,7 @@ Task::Kind kind_of(const Op& op) {
                           [](const Op* each) { return has_effect(*each) || each->has(kReads); }))
     return Pinned;
   const bool is_plain = op.regions.empty() && op.opcode != Opcode::Dot && op.opcode != Opcode::FromShared &&
-                        op.opcode != Opcode::ToShared;
+                        op.opcode != Opcode::ToShared && op.opcode != Opcode::FromAccumulator;
   return is_plain ? Pure : Shared;
 }
 
@@ -72,6 +75,8 @@ class GraphBuilder {
     std::vector<Edge> inputs;
     for (const Op* each : with_inner(op)) {
       task.cycles += cycles_of(*each);
+      if (each->opcode == Opcode::FromAccumulator)
+        graph_.single_stage = {"the issuer runs ahead of it already"};
       if (each != &op && (each->opcode == Opcode::Dot || each->opcode == Opcode::Get))
         graph_.single_stage = {"its dots are not all in one block"};
       for (Value* operand : each->operands) {

@@ -12,6 +12,16 @@ int columns_of(const Type& tile) {
                           tile.element_bytes() / 4);
 }
 
+int scales_in_instruction(const Op& dot) {
+  if (!has_scales(dot)) return 0;
+  return static_cast<int>(dot.operands[3]->type.shape[1] * kInstructionDepthBytes / dot_shape(dot).depth);
+}
+
+bool are_of_one_kind(const Op& dot, const Op& other) {
+  return dot_shape(dot).element_bytes == dot_shape(other).element_bytes &&
+         scales_in_instruction(dot) == scales_in_instruction(other);
+}
+
 std::optional<Declined> why_not_tcgen05(const Op& dot) {
   if (!dot.operands[0]->type.is_float())
     return Declined{"not every GPU with tensor memory multiplies integers there"};

@@ -38,7 +38,7 @@ void set_unit(Op& dot, Unit unit) {
 DotShape dot_shape(const Op& dot) {
   const Type& a = dot.operands[0]->type;
   const int rank = a.rank();
-  return {rank == 3 ? a.shape[0] : 1, a.shape[rank - 2], dot.result()->type.shape[rank - 1],
+  return {rank == 3 ? a.shape[0] : 1, a.shape[rank - 2], dot.operands[1]->type.shape[rank - 1],
           a.shape[rank - 1], a.element_bytes()};
 }
 

@@ -12,9 +12,13 @@ enum class Unit : uint8_t { Fma, Mma, Wgmma, Tcgen05 };
 Unit unit_of(const Op& dot);
 void set_unit(Op& dot, Unit unit);
 inline bool is_tcgen05(const Op& op) { return op.opcode == Opcode::Dot && unit_of(op) == Unit::Tcgen05; }
+inline bool uses_tensor_memory(const Op& op) {
+  return is_tcgen05(op) || op.opcode == Opcode::Issue || op.opcode == Opcode::FromAccumulator;
+}
 /// On wgmma or tcgen05, which are alike to a schedule: they read shared memory, and run until a wait.
 inline bool is_warpgroup_dot(const Op& op) { return op.opcode == Opcode::Dot && unit_of(op) >= Unit::Wgmma; }
 
+/// Of a dot or an issue.
 DotShape dot_shape(const Op& dot);
 DotLayouts dot_layouts(const Op& dot, int warps);
 

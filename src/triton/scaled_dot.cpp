@@ -107,7 +107,10 @@ Value* read_scaled_dot(Source& source) {
   const Scalar wide = has_f16 ? Scalar::F16 : Scalar::BF16;
   Value* left = scaled_factor(source, true, left_scales, wide);
   Value* right = scaled_factor(source, false, right_scales, wide);
-  return source.builder.value(Opcode::Dot, {left, right, source.operand(2)}, source.result_type());
+  const std::string formats = cat(left_scales == nullptr ? "plain" : format_of(source, true), " ",
+                                  right_scales == nullptr ? "plain" : format_of(source, false));
+  return source.builder.value(Opcode::Dot, {left, right, source.operand(2)}, source.result_type(),
+                              {{"scaled", formats}});
 }
 
 }  // namespace tilewright::ttir

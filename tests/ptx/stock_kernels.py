@@ -47,8 +47,10 @@ def by_descriptor(
 
 
 @triton.jit
-def scaled(a, b, c, K, a_scales, b_scales, N: tl.constexpr, BK: tl.constexpr, TYPE: tl.constexpr):
-    PACK: tl.constexpr = 2 if TYPE == "e2m1" else 1
+def scaled(
+    a, b, c, K, a_scales, b_scales, N: tl.constexpr, BK: tl.constexpr, A: tl.constexpr, B: tl.constexpr
+):
+    PACK: tl.constexpr = 2 if A == "e2m1" else 1
     GROUP: tl.constexpr = 16 if a_scales.dtype.element_ty == tl.float8e4nv else 32
     m, n = tl.arange(0, 128)[:, None], tl.arange(0, N)
     k, group = tl.arange(0, BK // PACK), tl.arange(0, BK // GROUP)[None, :]
@@ -58,7 +60,7 @@ def scaled(a, b, c, K, a_scales, b_scales, N: tl.constexpr, BK: tl.constexpr, TY
         y = tl.load(b + n[None, :] * (K // PACK) + i // PACK + k[:, None])
         x_scales = tl.load(a_scales + m * (K // GROUP) + i // GROUP + group)
         y_scales = tl.load(b_scales + n[:, None] * (K // GROUP) + i // GROUP + group)
-        acc = tl.dot_scaled(x, x_scales, TYPE, y, y_scales, TYPE, acc)
+        acc = tl.dot_scaled(x, x_scales, A, y, y_scales, B, acc)
     tl.store(c + m * N + n[None, :], acc)
 
 
@@ -178,22 +180,22 @@ def descriptors(dtype, M, N, BK, b_by_k=True, roles=False, **options):
     return Launch(by_descriptor, arguments, keywords, c, a.double() @ b.double(), grid=(2, 1, 1))
 
 
-def with_scales(kind, N, BK, scale_type=torch.uint8):
-    K, group = 2 * BK, 32 if scale_type == torch.uint8 else 16
+def with_scales(kind, N, BK, scale_type=torch.uint8, b_kind=None, steps=2, **options):
+    K, group, b_kind = steps * BK, 32 if scale_type == torch.uint8 else 16, b_kind or kind
 
-    def operand(rows):
+    def operand(rows, kind):
         if kind == "e2m1":
             codes = torch.randint(0, 16, (rows, K))
             values = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes % 8] * (1 - codes // 8 * 2)
             stored = (codes[:, ::2] | codes[:, 1::2] << 4).to(torch.uint8)
         else:
-            values = stored = small_integers(rows, K, torch.float8_e4m3fn)
+            values = stored = small_integers(rows, K, e4m3 if kind == "e4m3" else e5m2)
         powers = torch.randint(-1, 2, (rows, K // group))
         scales = powers + 127 if scale_type == torch.uint8 else 2.0**powers
         return stored, scales.to(scale_type), values.double() * 2.0 ** powers.repeat_interleave(group, 1)
 
-    (a, a_scales, a_values), (b, b_scales, b_values), c = operand(128), operand(N), unwritten(128, N)
-    keywords = dict(N=N, BK=BK, TYPE=kind, num_stages=2)
+    (a, a_scales, a_values), (b, b_scales, b_values) = operand(128, kind), operand(N, b_kind)
+    c, keywords = unwritten(128, N), dict(N=N, BK=BK, A=kind, B=b_kind, num_stages=2, **options)
     return Launch(scaled, (a, b, c, K, a_scales, b_scales), keywords, c, a_values @ b_values.T)
 
 
@@ -249,6 +251,7 @@ CORPUS = {
     (100, "256-columns"): case(descriptors, bf16, 128, 256, 16, b_by_k=False, num_warps=8),
     (100, "roles"): case(descriptors, f16, 128, 32, 32, roles=True),
     (100, "mxfp8"): case(with_scales, "e4m3", 64, 128),
+    (100, "mxfp8-256-columns"): case(with_scales, "e5m2", 256, 128, num_warps=8),
     (100, "mxfp4"): case(with_scales, "e2m1", 32, 128),
     (100, "nvfp4"): case(with_scales, "e2m1", 32, 128, e4m3),
     (100, "attention"): case(attending, 128, 32, 32),

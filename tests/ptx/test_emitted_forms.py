@@ -7,7 +7,7 @@ import pytest
 import torch
 import triton
 from stock import compiled
-from stock_kernels import CORPUS, attending, pointers
+from stock_kernels import CORPUS, attending, pointers, with_scales
 
 import tilewright
 from tilewright import _C, _testing
@@ -19,6 +19,9 @@ def forms_in(ptx):
     """Each tcgen05 instruction, and for a product what it says of each operand."""
     for name, operands in re.findall(r"(tcgen05\.[\w.:]+)([^;]*);", ptx):
         name = re.sub(r"\.x\d+|\.shared::cluster", "", name)
+        name = re.sub(
+            r"\.(block\d+|scale_vec::\dX)", "", name
+        )  # Two spellings. The simulator allows one size a kind.
         yield name
         if name.startswith("tcgen05.mma"):
             _, a, _, register, *_ = (operand.strip() for operand in operands.split(","))
@@ -28,6 +31,9 @@ def forms_in(ptx):
             yield f"{name} of {rows} rows, B transposed {form >> 16 & 1}"
             yield f"{name} with A of type {form >> 7 & 7}"
             yield f"{name} with B of type {form >> 10 & 7}"
+            if "block_scale" in name:
+                yield f"{name} with scales of type {form >> 23 & 1}"
+                yield f"{name} with scales from bytes {form >> 29 & 3} and {form >> 4 & 3}"
 
 
 def test_the_corpus_covers_each_form_that_we_emit(monkeypatch):
@@ -39,6 +45,10 @@ def test_the_corpus_covers_each_form_that_we_emit(monkeypatch):
     launches += [
         pointers(torch.float16, 64, 32, 32, False, False),
         pointers(torch.int8, 64, 32, 32, sums=torch.int32),
+        pointers(torch.float16, 128, 32, 32, tw_issuer=True),
+        with_scales("e4m3", 32, 128, b_kind="e5m2"),
+        with_scales("e2m1", 32, 128),
+        with_scales("e2m1", 32, 64, torch.float8_e4m3fn),
     ]
     ours = set()
     for launch in launches:

@@ -8,6 +8,7 @@ from products import assert_exact, by_tma, ints, matmul_kernel, poisoned, produc
 from triton.compiler import compiler
 
 import tilewright
+from tilewright import _C
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def multiply(M, N, K, tile, device="cpu", dtype=torch.float16, **options):
 @pytest.mark.parametrize(
     ("tile", "options", "columns"),
     [
-        ((128, 256, 32), dict(tw_specialize=True, num_warps=8), 256),
+        ((128, 256, 32), dict(tw_specialize=True, tw_issuer=False, num_warps=8), 256),
         ((256, 64, 32), dict(tw_specialize=True, tw_multicast=True), 128),
         ((128, 32, 32), dict(tw_specialize=False, num_stages=2), 32),
         ((64, 16, 32), dict(tw_specialize=False, tw_overlap=False), 32),
@@ -102,6 +103,107 @@ def test_products_of_two_kinds_wait_for_each_other(target):
 def test_what_tcgen05_cannot_take_is_declined_with_its_reason(target, tile, options, reason):
     with pytest.raises(tilewright.UserError, match=f"tw_wgmma=True cannot be met, because {reason}"):
         multiply(64, 32, 32, tile, tw_wgmma=True, **options)
+
+
+@on("sm_100")
+@pytest.mark.parametrize(
+    ("tile", "options", "producer", "columns"),
+    [
+        ((128, 256, 32), {}, 2, "0-511: 2 slots of 128x256xf32"),
+        ((256, 256, 16), {}, 2, "0-511: 1 slot of 256x256xf32"),
+        ((64, 32, 32), dict(tw_tma=False), 4, "0-63: 2 slots of 64x32xf32"),
+    ],
+    ids=str,
+)
+def test_an_issuer_sums_the_next_tile_beside_the_epilogue(target, tile, options, producer, columns):
+    kernel = multiply(4 * tile[0] + 16, tile[1], 80, tile, tw_issuer=True, **options)
+    schedule = kernel.metadata.tw_schedule
+    assert schedule.startswith(f"producer: {producer} warps") and f"issuer: {producer} warps" in schedule
+    assert f"columns {columns}, the accumulator" in schedule
+    assert "commits" not in kernel.asm["cuda"].split("TW_KERNEL(")[-1]
+
+
+def skipping_kernel(a, b, c, lengths):
+    side, program = tl.arange(0, 64), tl.program_id(0)
+    at = side[:, None] * 64 + side[None, :]
+    length = tl.load(lengths + program)
+    acc = tl.zeros((64, 64), tl.float32)
+    for step in range(length):
+        if step != program % 2:
+            acc = tl.dot(tl.load(a + step * 4096 + at), tl.load(b + step * 4096 + at), acc)
+    while length > 3:
+        length -= 1
+        acc = tl.dot(tl.load(b + length * 4096 + at), tl.load(a + length * 4096 + at), acc)
+    tl.store(c + program * 4096 + at, acc)
+
+
+@on("sm_100")
+def test_an_issuer_follows_loops_and_branches_that_may_have_no_dot(target):
+    a, b, c = ints("cpu", 6, 64, 64), ints("cpu", 6, 64, 64), poisoned("cpu", 8, 64, 64)
+    lengths = torch.tensor([6, 0, 1, 1, 0, 5, 2, 0], dtype=torch.int32)
+    kernel = triton.jit(skipping_kernel)[(8,)](a, b, c, lengths, tw_issuer=True)
+    assert sum("issues this dot" in text for text in remarks(kernel, "roles")) == 2
+    for program, n in enumerate(lengths.tolist()):
+        steps = [step for step in range(n) if step != program % 2]
+        assert_exact(c[program], product(a[steps], b[steps]).sum(0) + product(b[3:n], a[3:n]).sum(0))
+
+
+def chained_kernel(q, k, v, c, steps):
+    side, program = tl.arange(0, 64), tl.program_id(0)
+    at = side[:, None] * 64 + side[None, :]
+    queries, acc = tl.load(q + program * 4096 + at), tl.zeros((64, 64), tl.float32)
+    for step in range(steps):
+        scores = tl.dot(queries, tl.load(k + step * 4096 + at).T)
+        acc = tl.dot(tl.maximum(scores, 0).to(tl.float16), tl.load(v + step * 4096 + at), acc)
+    tl.store(c + program * 4096 + at, acc)
+
+
+@on("sm_100")
+def test_the_consumers_keep_the_dots_that_need_their_operands(target):
+    (q, k, v), c = ints("cpu", 3, 5, 64, 64), poisoned("cpu", 5, 64, 64)
+    kernel = triton.jit(chained_kernel)[(5,)](q, k, v, c, 5, tw_issuer=True)
+    assert_exact(c, (product(q[:, None], k.mT).relu() @ v.double()).sum(1))
+    assert (
+        "2 slots of 64x64xf32" in kernel.metadata.tw_schedule
+        and "first operand" in kernel.metadata.tw_schedule
+    )
+
+
+@on("sm_100")
+def test_a_sum_that_starts_in_registers_has_no_issuer(target):
+    a, bias = ints("cpu", 64, 64), ints("cpu", 64, 64, dtype=torch.float32)
+    with pytest.raises(tilewright.UserError, match="tw_issuer=True cannot be met, because each dot needs"):
+        triton.jit(biased_kernel)[(1,)](a, a, bias, bias.clone(), torch.ones(1).int(), tw_issuer=True)
+
+
+def large_product(**options):
+    """The tile IR of a product in tiles of 128x256x64, and options for sm_100."""
+    a = torch.empty(4096, 4096, dtype=torch.float16)
+    with tilewright.backend("cpu"):
+        arguments = (a, a, a, *[4096] * 3, *a.stride() * 3, 128, 256, 64)
+        ir = triton.jit(matmul_kernel.fn).warmup(*arguments, grid=(32, 16)).asm["tir"]
+    native = _C.NativeOptions()
+    for name, value in dict(sm=100, num_warps=8, **options).items():
+        setattr(native, name, value)
+    return ir, native
+
+
+def test_a_large_product_gets_an_issuer_by_its_price():
+    ir, options = large_product()
+    assert "issuer: 2 warps" in _C.compile_native(ir, "k", options).schedule
+
+
+def test_only_memory_keeps_an_issuer_from_the_tensor_cores_peak():
+    """An instruction of 128x256x16 takes 128 cycles."""
+    plan, rates = _C.PricedPlan(*large_product(issuer=True)), _C.target_of(100).rates
+    waves, trips = 28, 128
+
+    def share():
+        return waves * trips * 512 / plan.cycles(rates, 148 * waves, trips, 0)
+
+    assert 0.5 < share() < rates.l2_bytes / 96
+    rates.l2_bytes *= 10
+    assert 0.9 < share() < 1
 
 
 @on("sm_120", "sm_121")

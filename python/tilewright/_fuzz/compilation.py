@@ -89,6 +89,7 @@ def optimizations(plan: Mapping[str, Any], ir: str, is_later_variant: bool) -> l
         "copiers": "copiers" in words,
         "an epilogue role": "epilogue" in words,
         "a transforming role": "transformers" in words,
+        "an issuer": "issuer" in words,
         "chunks": "chunks" in words,
         "loading ahead": "batched" in words,
         "constant offsets": "unwrapped" in words,

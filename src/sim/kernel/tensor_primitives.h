@@ -45,6 +45,9 @@ template <int Count>
 void tensor_store_operand(u32 address, const u32* d, TW_SITE) {
   sim::move_tensor<Count, 4>(site, true, sim::TensorShape::Bits128, address, d);
 }
+inline void tensor_store_column(u32 address, u32 word, TW_SITE) {
+  sim::move_tensor<1, 1>(site, true, sim::TensorShape::Rows, address, &word);
+}
 inline void tensor_wait_for_loads(TW_SITE) { sim::hardware->tensor_wait(site, false); }
 inline void tensor_wait_for_stores(TW_SITE) { sim::hardware->tensor_wait(site, true); }
 
@@ -55,6 +58,13 @@ void tensor_mma(u32 d, u64 a, u64 b, u32 form, bool accumulate, TW_SITE) {
 template <class T>
 void tensor_mma_from_tensor_memory(u32 d, u32 a, u64 b, u32 form, bool accumulate, TW_SITE) {
   sim::hardware->tensor_mma(site, {sim::kTensorKind<T>, d, a, b, form, accumulate, true});
+}
+template <int Scales>
+void tensor_mma_scaled(u32 d, u64 a, u64 b, u32 form, u32 a_scales, u32 b_scales, bool accumulate, TW_SITE) {
+  constexpr sim::TensorKind kind = Scales == 1   ? sim::TensorKind::ScaledF8
+                                   : Scales == 2 ? sim::TensorKind::ScaledF4By32
+                                                 : sim::TensorKind::ScaledF4By16;
+  sim::hardware->tensor_mma(site, {kind, d, a, b, form, accumulate, false, 1, a_scales, b_scales});
 }
 inline void tensor_commit(u32 barrier, TW_SITE) { sim::hardware->tensor_commit(site, barrier, nullptr); }
 

@@ -1,0 +1,20 @@
+// issue_dots.h: moves an accumulation from registers into a slot of a channel in tensor memory.
+//
+//     sum = for (partial = zero) {            becomes    slot = acquire channel
+//       yield dot a, b, partial                          any = for (begun = false) {
+//     }                                                    issue a, b, slot, begun; yield true
+//                                                        }
+//                                                        put channel
+//                                                        sum = from_accumulator (get channel), any
+//                                                        release channel
+//
+// Control flow then carries only whether the sum has begun. Each dot keeps its id.
+#pragma once
+
+#include "schedule/accumulations.h"
+
+namespace tilewright {
+
+void issue_dots(const Accumulation& accumulation, Value* channel);
+
+}  // namespace tilewright
