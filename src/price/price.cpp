@@ -120,8 +120,19 @@ class RolePricer {
                                       [](const auto& region) { return all_ops(*region).size(); });
   }
 
+  /// A loop over tiles looks innermost to consumers whose loop of dots has gone to an issuer.
+  const Op& with_inner_loops(const Op& loop) const {
+    if (!lowered_.schedule.team.issuer || !loop.flag("site") || loop.attributes.contains("trips"))
+      return loop;
+    for (const Op* copy : all_ops(*lowered_.kernel.body))
+      if (is_loop(*copy) && copy->flag("site") && copy->integer("site") == loop.integer("site") &&
+          !is_innermost_loop(*copy))
+        return *copy;
+    return loop;
+  }
+
   double trips_of(const Op& loop) const {
-    return std::max(0.0, likely_trips(loop, trips_) -
+    return std::max(0.0, likely_trips(with_inner_loops(loop), trips_) -
                              static_cast<double>(loop.flag("peeled") ? loop.integer("peeled") : 0));
   }
 

@@ -7,6 +7,7 @@ import triton.language as tl
 from stock_kernels import e4m3, small_integers, with_scales
 
 import tilewright
+from tilewright import _C
 
 
 @pytest.fixture(autouse=True)
@@ -31,8 +32,8 @@ def run(launch):
 @pytest.mark.parametrize(
     ("form", "options", "kind"),
     [
-        (("e4m3", 256, 128), dict(b_kind="e5m2", tw_specialize=True), "mxf8f6f4"),
-        (("e2m1", 32, 256), dict(tw_specialize=False), "mxf4"),
+        (("e4m3", 128, 128), dict(b_kind="e5m2", tw_specialize=True), "mxf8f6f4"),
+        (("e2m1", 32, 128), dict(tw_specialize=False), "mxf4"),
         (("e2m1", 64, 128, e4m3), dict(tw_specialize=True), "mxf4nvf4"),
     ],
     ids=["mxfp8", "mxfp4", "nvfp4"],
@@ -48,8 +49,12 @@ def test_the_tensor_cores_apply_the_scales(form, options, kind):
     ("form", "reason"),
     [(("e4m3", 16, 128), "128 rows and 32 to 256 columns"), (("e2m1", 32, 64), "fewer than 4 scales")],
 )
-def test_other_forms_are_scaled_in_registers(form, reason):
-    assert reason in remarks_on_dots(run(with_scales(*form, tw_wgmma=True)))
+def test_other_forms_are_declined(form, reason):
+    launch, options = with_scales(*form), _C.NativeOptions()
+    with tilewright.backend("cpu"):
+        ir = triton.jit(launch.kernel.fn).warmup(*launch.arguments, **launch.keywords, grid=(1,)).asm["tir"]
+    options.sm, options.wgmma = 100, True
+    assert any(reason in remark["text"] for remark in _C.compile_native(ir, "k", options).remarks)
 
 
 def wrapping_kernel(a, b, c, a_scales, b_scales, columns, steps, FORMAT: tl.constexpr):

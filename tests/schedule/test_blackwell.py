@@ -9,6 +9,7 @@ from triton.compiler import compiler
 
 import tilewright
 from tilewright import _C
+from tilewright._bench.suites import yardstick
 
 
 @pytest.fixture
@@ -176,26 +177,27 @@ def test_a_sum_that_starts_in_registers_has_no_issuer(target):
         triton.jit(biased_kernel)[(1,)](a, a, bias, bias.clone(), torch.ones(1).int(), tw_issuer=True)
 
 
-def large_product(**options):
-    """The tile IR of a product in tiles of 128x256x64, and options for sm_100."""
-    a = torch.empty(4096, 4096, dtype=torch.float16)
+def for_sm_100(issuer=None):
+    options = _C.NativeOptions()
+    options.sm, options.num_warps, options.issuer = 100, 8, issuer
+    return options
+
+
+def tile_ir(name):
+    """Of a product of the yardstick, in tiles of 128x256x64."""
+    workload = yardstick.CASES[name].workload(small=True, device="cpu")
     with tilewright.backend("cpu"):
-        arguments = (a, a, a, *[4096] * 3, *a.stride() * 3, 128, 256, 64)
-        ir = triton.jit(matmul_kernel.fn).warmup(*arguments, grid=(32, 16)).asm["tir"]
-    native = _C.NativeOptions()
-    for name, value in dict(sm=100, num_warps=8, **options).items():
-        setattr(native, name, value)
-    return ir, native
+        return workload.launch(**workload.configs[0]).asm["tir"]
 
 
-def test_a_large_product_gets_an_issuer_by_its_price():
-    ir, options = large_product()
-    assert "issuer: 2 warps" in _C.compile_native(ir, "k", options).schedule
+@pytest.mark.parametrize("name", ["matmul_4k", "matmul_descriptors"])
+def test_a_large_product_gets_an_issuer_by_its_price(name):
+    assert "issuer: 2 warps" in _C.compile_native(tile_ir(name), "k", for_sm_100()).schedule
 
 
 def test_only_memory_keeps_an_issuer_from_the_tensor_cores_peak():
-    """An instruction of 128x256x16 takes 128 cycles."""
-    plan, rates = _C.PricedPlan(*large_product(issuer=True)), _C.target_of(100).rates
+    """A step takes 512 cycles of the tensor cores, and 96 bytes from L2 for each."""
+    plan, rates = _C.PricedPlan(tile_ir("matmul_4k"), for_sm_100(issuer=True)), _C.target_of(100).rates
     waves, trips = 28, 128
 
     def share():
