@@ -38,7 +38,7 @@ std::string carry_out(const TilingStep& step, const Tiling& tiling, TiledKernel&
       return cat("takes each iteration's dots in ", n, " shallower steps");
     case StepKind::Jam:
       jam_loads(tiled, n, tiling.factor(StepKind::Stages));
-      return cat("jams ", n, " iterations, whose loads start together");
+      return cat("jams ", n, " iterations, so that their loads are in flight together");
     case StepKind::Stages:
       if (!tiling.has(StepKind::Jam)) jam_loads(tiled, 1, n);
       return cat("prefetches its loops without dots in ", n, " stages");

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kKiB = 1024;
 
-// From published figures, and fitted to nothing. docs/blackwell.md names the sources.
+// Fitted to nothing. docs/blackwell.md says which are published, and which is assumed.
 constexpr Speeds kB200{.sms = 148, .tensor_peak = 2, .l2 = 1.25, .hbm = 1.49};
 constexpr Speeds kB300{.sms = 148, .tensor_peak = 2, .special = 2, .l2 = 1.25, .hbm = 1.49};
 

@@ -189,4 +189,5 @@ def normalize_kernel(x, rounds):
 
 def test_a_reduction_in_a_run_takes_one_barrier():
     ptx = instructions(normalize_kernel, torch.float32, 5)
-    assert ptx[: ptx.rindex("div.full")].count("bar.sync") == 2
+    iterations = ptx.count("div.full") // 8  # NVRTC may unroll the loop.
+    assert ptx[: ptx.rindex("div.full")].count("bar.sync") == 2 * iterations

@@ -51,6 +51,7 @@ NOT_RUN = {
     "tilewright explain example.py --measure": "needs a GPU",
     "tilewright bench -o": "needs a GPU",
     "tilewright bench sweep": "needs a GPU",
+    "tilewright bench serving": "needs a GPU, vLLM and SGLang",
     "tilewright bench mine.py": "needs a GPU. tests/bench runs that file on the CPU",
     "tilewright study": "takes minutes. tests/study runs parts of it",
     "TILEWRIGHT_TILE_RECORD=1 tilewright study": "takes minutes",
