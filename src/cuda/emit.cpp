@@ -100,8 +100,9 @@ void emit_op(Emitter& e, const Op& op) {
 
 TensorMapRecipe recipe_for(const Op& access, const Op& view, Assumptions& host) {
   const auto evaluated = [&](size_t operand) {
-    const Value& value = *view.operands[operand];
-    const auto range = host.range_of(value.is(Opcode::Bitcast) ? *value.op->operands[0] : value);
+    const Value* value = view.operands[operand];
+    while (value->is(Opcode::Bitcast)) value = value->op->operands[0];
+    const auto range = host.range_of(*value);
     internal_check(range.has_value(), "a view depends on a value that the host cannot compute");
     return range.value_or(-1);
   };

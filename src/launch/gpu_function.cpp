@@ -7,6 +7,11 @@
 namespace tilewright {
 namespace {
 
+/// Bit 85 of a tensor map. The notes to driver 595.71.05 say that on Blackwell it causes faults where less
+/// than 128 KB are allocated. Our extents may reach far beyond the allocation, so no driver could set it
+/// rightly.
+constexpr uint64_t kLargeTensorBit = uint64_t{1} << 21;
+
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // Copies only move bits, so the type's size is all that matters.
@@ -61,10 +66,15 @@ GpuFunction::GpuFunction(const Driver& driver, CUfunction function, int ordinal,
       cluster_(plan.cluster),
       even_rounds_(plan.even_rounds),
       attributes_(attributes) {
-  if (!plan.persistent) return;
+  if (!plan.persistent && plan.tensor_maps.empty()) return;
   driver.ensure_context(ordinal);
   CUdevice device = 0;
   driver.check(driver.device(&device, ordinal), "finding the GPU");
+  int major = 0;
+  driver.check(driver.device_attribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device),
+               "asking for the GPU's architecture");
+  is_blackwell_ = major >= 10 && major <= 12;
+  if (!plan.persistent) return;
   driver.check(driver.device_attribute(&sms_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device),
                "counting SMs");
   counters_ = &ProgramCounters::of(function);
@@ -127,6 +137,7 @@ void GpuFunction::prepare(const Launch& launch, std::span<const TensorMapFields>
   encoded.resize(tensor_maps.size());
   for (size_t i = 0; i < tensor_maps.size(); ++i) {
     encode(*driver_, tensor_maps[i], encoded[i]);
+    if (is_blackwell_) encoded[i].opaque[1] &= ~kLargeTensorBit;
     parameters.push_back(&encoded[i]);
   }
   if (is_persistent())

@@ -45,13 +45,16 @@ void land_box(SharedMemory& shared, const std::vector<Chunk>& chunks, Stamp stam
   }
 }
 
-std::vector<Chunk> place_box(const SharedMemory& shared, uint32_t address, const TensorMapFields& map,
-                             const int32_t* at) {
+std::vector<Chunk> place_box(const GlobalMemory& global, const SharedMemory& shared, uint32_t address,
+                             const TensorMapFields& map, const int32_t* at) {
   std::vector<Chunk> chunks =
       chunks_of_box(map, at, shared.offset_of(address, box_bytes(map), kBoxAlignment));
   // A swizzle can carry the chunks of a partial line past the end of the box.
   shared.offset_of(shared.base() + std::ranges::max(chunks, {}, &Chunk::offset).offset, kChunkBytes,
                    kChunkBytes);
+  // The card still asks for something if no element exists, and faults if the map's own address is not
+  // mapped.
+  if (std::ranges::max(chunks, {}, &Chunk::inside).inside == 0) global.check(map.address, 1, 1, false);
   return chunks;
 }
 
@@ -111,7 +114,7 @@ void Machine::bulk_load(Site site, uint32_t to, const tw::TensorMap& handle, con
                         uint32_t barrier_address, const uint16_t* blocks) {
   const Thread& thread = enter(Primitive::BulkLoad, site);
   const TensorMapFields& map = find_tensor_map(handle, rank);
-  const std::vector<Chunk> chunks = place_box(*thread.block->shared, to, map, at);
+  const std::vector<Chunk> chunks = place_box(global_, *thread.block->shared, to, map, at);
   for (const Chunk& chunk : chunks)
     if (chunk.inside != 0) global_.check(chunk.address, chunk.inside, kChunkBytes, false);
   idle_polls_ = 0;
@@ -144,7 +147,7 @@ void Machine::bulk_store(Site site, const tw::TensorMap& handle, const int32_t* 
   SharedMemory& shared = *thread.block->shared;
   const Access access{thread.call, thread.block->cluster->with_actor(thread.store_group)};
   const auto store = std::make_shared<BulkStore>(BulkStore{thread.call, access.stamp.time});
-  for (const Chunk& chunk : place_box(shared, from, map, at)) {
+  for (const Chunk& chunk : place_box(global_, shared, from, map, at)) {
     if (chunk.inside == 0) continue;
     // The card writes whole chunks, even where a row of the tensor ends inside one.
     global_.check(chunk.address, kChunkBytes, kChunkBytes, true);

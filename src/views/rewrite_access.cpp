@@ -9,8 +9,6 @@ namespace {
 
 constexpr int kLowShift = 4;
 constexpr int kHighShift = 34;
-/// The address of a map whose base is loaded. Any multiple of 16 would do.
-constexpr int64_t kOrigin = int64_t{1} << 20;
 /// A test covers a whole loop if that is no longer than this.
 constexpr int64_t kMostSweptTrips = int64_t{1} << 30;
 
@@ -42,7 +40,7 @@ class Rewriter {
       distance = op(Opcode::Sub, distance,
                     op(Opcode::Mul, wide(starts.back()), build(axis.stride * Polynomial(bytes_))));
     }
-    if (view_.floats) add_far_axes(distance, description, starts);
+    if (view_.floats) add_far_axes(conditions.anchor, distance, description, starts);
 
     Values operands{builder_.value(Opcode::MakeView, description, Type::view(view_.base->type.scalar))};
     operands[0]->name = view_.base->name;
@@ -120,9 +118,10 @@ class Rewriter {
     return builder_.value(Opcode::Select, {starts_inside, cut_above, cut_below}, cut_above->type);
   }
 
-  void add_far_axes(Value* distance, Values& description, Values& starts) {
-    if (!is_parameter(*view_.base)) {
-      Value* origin = builder_.i64(kOrigin);
+  void add_far_axes(Value* anchor, Value* distance, Values& description, Values& starts) {
+    if (anchor != view_.base) {
+      // By way of an integer, so that the view is not taken to reach only the anchor's storage.
+      Value* origin = builder_.value(Opcode::Bitcast, {anchor}, Type::of(Scalar::I64));
       description[0] = builder_.value(Opcode::Bitcast, {origin}, view_.base->type);
       distance =
           op(Opcode::Add,

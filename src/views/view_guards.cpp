@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "analysis/slice.h"
+
 namespace tilewright {
 namespace {
 
@@ -71,15 +73,33 @@ class GuardWriter {
 
   void check_base() {
     if (view_.floats) aligned(view_.offset * bytes_);
-    if (!is_parameter(*view_.base)) {
-      if (alignment_.of(*view_.base, 0).divisor < kAlignment) decline(kUnaligned);
-      return;
-    }
-    const auto address = host_.range_of(*view_.base);
+    if (!is_parameter(*view_.base) && alignment_.of(*view_.base, 0).divisor < kAlignment)
+      return decline(kUnaligned);
+    Value* anchor = is_parameter(*view_.base) ? view_.base : parameter_behind(*view_.base);
+    if (anchor == nullptr) return decline("its base is computed from no pointer argument");
+    const auto address = host_.range_of(*anchor);
     const auto offset = range_of(view_.floats ? Polynomial() : view_.offset * bytes_);
-    if (address && offset)
-      add(Guard::Kind::Multiple, host_.combine(Kind::Add, *address, *offset), kAlignment, 0,
-          "the base is 16-byte aligned");
+    if (!address || !offset) return;
+    add(Guard::Kind::Multiple, host_.combine(Kind::Add, *address, *offset), kAlignment, 0,
+        anchor == view_.base ? "the base is 16-byte aligned" : "the table of its bases is 16-byte aligned");
+    if (!view_.floats) return;
+    add(Guard::Kind::Within, *address, 1, INT64_MAX, "its tensor is not empty");
+    found_.anchor = anchor;
+  }
+
+  /// A pointer that `base` is loaded through or computed from. One that is known to be aligned comes first.
+  Value* parameter_behind(const Value& base) const {
+    Slice slice;
+    slice.add(base);
+    const Op* outermost = &access_;
+    while (outermost->enclosing() != nullptr) outermost = outermost->enclosing();
+    Value* found = nullptr;
+    for (const auto& parameter : outermost->parent->arguments) {
+      if (!parameter->type.pointer || !slice.contains(*parameter)) continue;
+      if (alignment_.of(*parameter, 0).divisor >= kAlignment) return parameter.get();
+      if (found == nullptr) found = parameter.get();
+    }
+    return found;
   }
 
   void check_fixed(const ViewAxis& axis) {

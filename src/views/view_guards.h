@@ -23,6 +23,9 @@ struct ViewConditions {
   std::vector<KernelTest> tests;  ///< Only a floating view has any.
   /// Floating axes whose start may be negative. TMA can cut only one end off a box along them.
   std::vector<int> open_below;
+  /// For a floating view, the parameter that gives its tensor map an address. A box that lies wholly outside
+  /// a map faults unless there is memory at that address.
+  Value* anchor = nullptr;
 };
 
 /// Declines if a condition is false already, or if neither the host nor the kernel can check it.

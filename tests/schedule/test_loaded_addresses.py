@@ -202,6 +202,32 @@ def test_loaded_pointers_get_wide_copies_and_are_right_when_unaligned(device, ro
     assert ("producer" in kernel.metadata.tw_schedule) == roles
 
 
+@triton.jit
+def tabled_kernel(pointers, b, c, lengths, K):
+    group, side = tl.program_id(0), tl.arange(0, 64)
+    a = tl.multiple_of(tl.load(pointers + group).to(tl.pointer_type(tl.float16)), 16)
+    acc = summed(a + side * 128, b + side * 128, K, side < tl.load(lengths + group))
+    tl.store(c + group * 4096 + side[:, None] * 64 + side[None, :], acc)
+
+
+@pytest.mark.parametrize("skew", [0, 1])
+def test_a_box_of_no_rows_behind_a_loaded_pointer(device, skew):
+    a, b, c = ints(device, 40, 128), ints(device, 64, 128), poisoned(device, 2, 64, 64)
+    pointers = table(device, *[0] * skew, a.data_ptr(), 0, dtype=torch.int64)[skew:]
+    kernel = tabled_kernel[(2,)](pointers, b, c, table(device, 40, 0), 128, **ROLES)
+    wanted = torch.zeros_like(c)
+    wanted[0, :40] = product(a, b.T)
+    assert_exact(c, wanted)
+    assert by_tma(kernel)[0]
+
+
+def test_sequences_of_a_tensor_without_memory(device):
+    a, b = torch.empty(0, dtype=torch.float16, device=device), ints(device, 64, 128)
+    c, zero = poisoned(device, 64, 64, dtype=torch.float16), table(device, 0)
+    ragged_kernel[(1, 1)](a, b, c, zero, zero, zero, 128, 128, **ROLES)
+    assert_exact(c, torch.full_like(c, POISON))
+
+
 @pytest.mark.parametrize("descriptors", [False, True])
 def test_a_producer_waits_for_a_store_that_its_next_loads_may_read(device, descriptors):
     layers, b = ints(device, 4, 64, 128), ints(device, 64, 128)
