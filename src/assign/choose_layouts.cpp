@@ -404,7 +404,11 @@ class Chooser {
     for (const Use& use : handed) {
       const Values group = destinations_of(use);
       if (group.empty() || !group[0]->type.is_tensor()) continue;
-      Wish wish = free_choice(group, op);
+      // What follows a loop converts a dot's sums once, and not in every iteration.
+      Values voters = group;
+      if (const auto own = strongest_preference(group); own && own->strength == Strength::TensorCore)
+        std::erase_if(voters, [&](const Value* value) { return is_loop(op) && value->op == &op; });
+      Wish wish = free_choice(voters, op);
       // A tile that is loaded ahead is carried as it comes, since a conversion would wait for it.
       const Value* next = op.flag("batched") ? op.region().terminator().operands[group[1]->index] : nullptr;
       if (next != nullptr && next->is(Opcode::Load)) wish = for_access(*next->op, wish);

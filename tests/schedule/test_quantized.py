@@ -1,5 +1,7 @@
 """Packed weights, in the formats that servers use. Every plan gives the bits of the plain conversion."""
 
+import re
+
 import pytest
 import torch
 import triton
@@ -7,6 +9,7 @@ import triton.language as tl
 from products import assert_exact, ints, poisoned, product, remarks
 
 import tilewright
+from tilewright._bench.suites.layers import int4_matmul_kernel
 
 
 @triton.jit
@@ -167,3 +170,16 @@ def test_groups_take_turns_after_they_have_unpacked(device):
     )
     assert_exact(y, product(x, -8 * scales.repeat_interleave(64, 0)))
     assert "the two groups take turns at the tensor cores" in remarks(kernel, "loop")
+
+
+def test_transposed_sums_are_converted_once_for_their_store(device):
+    x, scales = ints(device, 128, 256), ints(device, 2, 128)
+    w = torch.randint(-(2**31), 2**31, (32, 128), device=device).int()
+    zeros, y = torch.zeros((2, 16), device=device).int(), torch.zeros((128, 128), device=device).half()
+    forced = dict(tw_specialize=True, tw_transpose=True, tw_jam=True, num_warps=8)
+    sizes, strides, blocks = (128, 128, 256), (256, 128, 128, 16, 128), (128, 128, 128, 64)
+    kernel = int4_matmul_kernel[(1, 1)](x, w, scales, zeros, y, *sizes, *strides, *blocks, **forced)
+    levels = (w[:, None] >> 4 * torch.arange(8, device=device)[:, None] & 15).flatten(0, 1)
+    assert_exact(y, product(x, levels * scales.repeat_interleave(128, 0)).half())
+    assert "128x128xf16 stored by TMA" in remarks(kernel, "store")
+    assert len(re.findall(r"convert_layout \S+ : 128x128xf32", kernel.asm["tir"])) <= 1
