@@ -15,10 +15,11 @@ TEST(Tidy, ALoopOfOneTripIsItsBody) {
   EXPECT_EQ(tidied("TW_EACH(box, 1) load(tile + 8192 * box, at[box]);"), "load(tile, at[0]);");
   EXPECT_EQ(tidied("TW_EACH(k, 4) TW_EACH(m, 1) f(k + (m << 6));"), "TW_EACH(k, 4) f(k);");
   EXPECT_EQ(tidied("TW_EACH_STEP(i, 2, 2) { f(i); g(x.i); } h(i);"), "{ f(0); g(x.i); } h(i);");
+  EXPECT_EQ(tidied("TW_EACH(i, 1) if (x) f(i); else g(i);"), "if (x) f(0); else g(0);");
 }
 
 TEST(Tidy, LeavesWhatWouldChangeItsMeaning) {
-  for (const char* text : {"TW_EACH(i, 1) TW_EACH(i, 4) f(i);", "TW_EACH(i, 1) if (x) f(i); else g(i);",
+  for (const char* text : {"TW_EACH(i, 1) TW_EACH(i, 4) f(i);", "TW_EACH(i, 1) while (x) f(i);",
                            "TW_EACH(i, 1) { if (x) break; }", "f(a + 0 * b, a ^ 0 + b, 1.0 + 0.5, f(0));",
                            "f((a, b)); asm(\"x + 0;\" : \"r\"(0), \"r\"(y));  // a + 0;"})
     EXPECT_EQ(tidied(text), text);
