@@ -40,7 +40,8 @@ LaunchPlan compile(const Kernel& kernel, NativeOptions& options) {
       return {};
     } catch (const UserError& error) {
       const auto* unmet = std::ranges::find_if(kTechniques, [&](const Technique& technique) {
-        return std::string_view(error.what()).find(cat(technique.name, "=True")) != std::string_view::npos;
+        return std::string_view(error.what()).find(cat("tw_", technique.name, "=True")) !=
+               std::string_view::npos;
       });
       if (unmet == kTechniques.end()) throw;
       (options.*unmet->option).reset();
