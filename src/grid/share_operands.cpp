@@ -194,10 +194,10 @@ void share_operands(TiledKernel& tiled, const Group& group, int coordinate) {
   Values left = sharing->bounds;
   while (!left.empty()) {
     Op& loop = *left[0]->op->enclosing();
-    const auto others = std::ranges::stable_partition(
-        left, [&](const Value* bound) { return bound->op->enclosing() == &loop; });
-    divide_at_bounds(tiled.kernel, loop, {left.begin(), others.begin()}, group);
-    left.erase(left.begin(), others.begin());
+    const auto others = std::stable_partition(
+        left.begin(), left.end(), [&](const Value* bound) { return bound->op->enclosing() == &loop; });
+    divide_at_bounds(tiled.kernel, loop, {left.begin(), others}, group);
+    left.erase(left.begin(), others);
   }
 }
 

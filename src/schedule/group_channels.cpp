@@ -60,9 +60,9 @@ void join_channels(std::vector<Channel>& channels, const Kernel& kernel) {
     into->first_use = first->id;
     into->last_use = last->id;
     into->payloads.insert(into->payloads.end(), channel.payloads.begin(), channel.payloads.end());
-    std::ranges::sort(into->payloads, {}, [&](const Payload& each) {
-      return std::distance(first->parent->ops.begin(), ops[each.source].position);
-    });
+    const auto start = first->parent->ops.begin();
+    std::ranges::sort(into->payloads, {},
+                      [&](const Payload& each) { return std::distance(start, ops[each.source].position); });
   }
   channels = std::move(joined);
 }

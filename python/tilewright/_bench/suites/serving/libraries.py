@@ -164,9 +164,8 @@ def card_for(device: str) -> Iterator[None]:
                 get_device_properties=properties,
                 device=mock.MagicMock(),
             )
-            stack.enter_context(
-                mock.patch.multiple(torch.cuda, **{name: _answer(x) for name, x in answers.items()})
-            )
+            for name, answer in answers.items():
+                stack.enter_context(mock.patch.object(torch.cuda, name, _answer(answer)))
             stack.enter_context(
                 mock.patch.object(torch.accelerator, "device_index", _answer(mock.MagicMock()))
             )
