@@ -54,6 +54,8 @@ Values destinations_of(const Use& use) {
   }
 }
 
+const Op& outermost(const Op& op) { return op.enclosing() == nullptr ? op : outermost(*op.enclosing()); }
+
 const Op* loop_around(const Op& op) {
   const Op* outer = op.enclosing();
   while (outer != nullptr && !is_loop(*outer)) outer = outer->enclosing();

@@ -39,6 +39,8 @@ inline bool is_control_flow(const Op& op) { return is_loop(op) || op.opcode == O
 bool in_loop(const Op& op);
 /// The innermost loop that holds `op`, or null.
 const Op* loop_around(const Op& op);
+/// `op` or the op that holds it, whichever is directly in the kernel's body.
+const Op& outermost(const Op& op);
 bool is_innermost_loop(const Op& loop);
 /// `op` or the op that holds it, whichever is directly in `block`; null if neither is.
 Op* ancestor_in(const Block& block, Op& op);

@@ -150,9 +150,7 @@ class Chooser {
     return {fixed->second, std::max(wish.strength, Strength::Memory)};
   }
   Wish accumulators(const Type& type, const Op& where) const {
-    const Op* outermost = &where;
-    while (outermost->enclosing() != nullptr) outermost = outermost->enclosing();
-    if (std::ranges::any_of(all_ops(*outermost->parent),
+    if (std::ranges::any_of(all_ops(*outermost(where).parent),
                             [](const Op* op) { return uses_tensor_memory(*op); }))
       return {tcgen05_layouts({1, type.shape[0], type.shape[1], 16}, warps_of(where)).sums,
               Strength::TensorCore};

@@ -102,9 +102,7 @@ bool follows_wgmma(const Op& release) {
 
 bool is_released_by_issuer(const Emitter& e, const Value& channel) {
   return std::ranges::any_of(e.uses.of(&channel), [](const Use& visit) {
-    const Op* role = visit.op;
-    while (role->enclosing() != nullptr) role = role->enclosing();
-    return visit.op->opcode == Opcode::Release && has_job(*role, Job::Issue);
+    return visit.op->opcode == Opcode::Release && has_job(outermost(*visit.op), Job::Issue);
   });
 }
 

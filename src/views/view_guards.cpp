@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "analysis/slice.h"
+#include "analysis/uses.h"
 
 namespace tilewright {
 namespace {
@@ -91,10 +92,8 @@ class GuardWriter {
   Value* parameter_behind(const Value& base) const {
     Slice slice;
     slice.add(base);
-    const Op* outermost = &access_;
-    while (outermost->enclosing() != nullptr) outermost = outermost->enclosing();
     Value* found = nullptr;
-    for (const auto& parameter : outermost->parent->arguments) {
+    for (const auto& parameter : outermost(access_).parent->arguments) {
       if (!parameter->type.pointer || !slice.contains(*parameter)) continue;
       if (alignment_.of(*parameter, 0).divisor >= kAlignment) return parameter.get();
       if (found == nullptr) found = parameter.get();
