@@ -19,6 +19,7 @@ namespace {
 
 /// The period of the widest swizzle.
 constexpr int kTileAlignment = 1024;
+constexpr int kTensorMapBytes = 128;
 constexpr int kLargeSlotBytes = 64 << 10;
 
 int round_up(int bytes, int alignment) { return (bytes + alignment - 1) / alignment * alignment; }
@@ -75,6 +76,8 @@ class Allocator {
       for (const Op* outer = op; outer != nullptr; outer = outer->enclosing()) ends_[outer] = position;
     }
     for (Op* op : ops) survey(*op, layouts);
+    if (std::ranges::any_of(ops, [](const Op* op) { return op->flag("built"); }))
+      fixed_.push_back({Area::Kind::Lasting, &memory_.map_draft, kTensorMapBytes});
     memory_.tensor = allocate_columns(kernel);
     if (memory_.tensor.allocated > 0)
       fixed_.push_back({Area::Kind::Lasting, &memory_.commits, 8 * kCommitSlots + 16});

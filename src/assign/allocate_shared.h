@@ -37,6 +37,7 @@ struct SharedMemory {
   int store_slots = 0;  ///< For each compute warp.
   int store_staging = 0;
   int program_queue = 0;  ///< Of a persistent grid.
+  int map_draft = 0;      ///< Where the producer puts a tensor map together.
   int commits =
       0;  ///< With tcgen05: the offset of kCommitSlots mbarriers, which the address of `tensor` follows.
   int bytes = 0;

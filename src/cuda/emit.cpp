@@ -5,6 +5,7 @@
 
 #include "analysis/effects.h"
 #include "cuda/emit_tensor_dots.h"
+#include "cuda/emit_tensor_maps.h"
 #include "lower/make_persistent.h"
 #include "lower/split_roles.h"
 #include "schedule/tensor_cores.h"
@@ -76,6 +77,7 @@ void emit_op(Emitter& e, const Op& op) {
     case Opcode::ToShared: return emit_to_shared(e, op);
     case Opcode::FromShared: return emit_from_shared(e, op);
     case Opcode::Write: return emit_write(e, op);
+    case Opcode::MakeView: return emit_built_view(e, op);
     case Opcode::WriteAt:
     case Opcode::CopyView:
     case Opcode::Copy: return emit_copy(e, op);
@@ -98,31 +100,6 @@ void emit_op(Emitter& e, const Op& op) {
   }
 }
 
-TensorMapRecipe recipe_for(const Op& access, const Op& view, Assumptions& host) {
-  const auto evaluated = [&](size_t operand) {
-    const Value* value = view.operands[operand];
-    while (value->is(Opcode::Bitcast)) value = value->op->operands[0];
-    const auto range = host.range_of(*value);
-    internal_check(range.has_value(), "a view depends on a value that the host cannot compute");
-    return range.value_or(-1);
-  };
-  TensorMapRecipe map;
-  map.element_bytes = view.result()->type.element_bytes();
-  const auto in_bytes = [&](size_t operand) {
-    return host.combine(HostExpr::Kind::Mul, evaluated(operand), host.constant(map.element_bytes));
-  };
-  map.address = host.combine(HostExpr::Kind::Add, evaluated(0), in_bytes(1));
-  for (size_t stride = 2; stride < view.operands.size(); stride += 2) {
-    if (stride > 2) map.strides.push_back(in_bytes(stride));
-    map.extents.push_back(evaluated(stride + 1));
-  }
-  const std::array<int, 2> box = box_of(access);
-  map.box.assign(box.begin(), box.end());
-  map.box.resize(map.extents.size(), 1);
-  map.swizzle_bytes = box[0] * map.element_bytes;
-  return map;
-}
-
 std::vector<std::string> declare_parameters(Emitter& e, const Kernel& kernel, Assumptions& host,
                                             LaunchPlan& launch) {
   std::vector<std::string> parameters;
@@ -131,14 +108,8 @@ std::vector<std::string> declare_parameters(Emitter& e, const Kernel& kernel, As
     parameters.push_back(cat(c_type(parameter->type), " ", e.name(*parameter)));
     launch.parameters.emplace_back(parameter->type.pointer ? "ptr" : name_of(parameter->type.scalar));
   }
-  walk(*kernel.body, [&](const Op& op) {
-    const auto view =
-        std::ranges::find_if(op.operands, [](const Value* value) { return value->is(Opcode::MakeView); });
-    if (view == op.operands.end()) return;
-    e.tensor_maps[&op] = e.fresh_name(**view) + "_map";
-    parameters.push_back("TW_GRID_CONSTANT TensorMap " + e.tensor_maps[&op]);
-    launch.tensor_maps.push_back(recipe_for(op, *(*view)->op, host));
-  });
+  for (const std::string& map : name_tensor_maps(e, kernel, host, launch))
+    parameters.push_back("TW_GRID_CONSTANT TensorMap " + map);
   if (e.persistent)
     parameters.insert(parameters.end(),
                       {"u32 programs_x", "u32 programs_y", "u32 programs_z", "u32 counter"});
@@ -171,7 +142,9 @@ void emit_role(Emitter& e, const Op& role) {
   declare_areas(e, role.region());
   enter_role(e, role);
   open_tensor_memory(e, role.region());
+  lease_tensor_maps(e, role);
   emit_block(e, role.region());
+  return_tensor_maps(e, role);
   close_tensor_memory(e, role.region());
   leave_role(e, role);
   if (e.persistent && first == 0) e.out.line(e.once(), "programs.close();");
@@ -191,9 +164,7 @@ void emit_roles(Emitter& e, const Kernel& kernel, const Schedule& schedule) {
     e.out.line("ProgramQueue<", kProgramSlots, ", ", schedule.grid.paired ? 2 : 1, "> programs{shared + ",
                e.memory.program_queue, "};");
   e.out.open("if (block_warp == 0 && elect_one())");
-  walk(*kernel.body, [&](const Op& op) {
-    if (e.tensor_maps.contains(&op)) e.out.line("prefetch_tensor_map(", e.tensor_maps[&op], ");");
-  });
+  prefetch_tensor_maps(e, kernel);
   for (const Op* channel : channels) initialize_channel(e, *channel);
   int64_t takers = 0;
   for (const Op* role : roles) takers += role->flag("one_thread") ? 1 : role->integer("warps");

@@ -37,7 +37,10 @@ Emitter::Emitter(const Kernel& kernel, const Layouts& layouts, const SharedMemor
       alignment(kernel),
       steps(kernel, alignment),
       uses(*kernel.body),
-      live(live_code(*kernel.body, [](const Value& value) { return value.type.kind == Type::Kind::View; })),
+      live(live_code(*kernel.body,
+                     [](const Value& value) {
+                       return value.type.kind == Type::Kind::View && !value.op->flag("built");
+                     })),
       scratch_halves(deal_scratch_halves(kernel, layouts, live)),
       warps(warps) {}
 

@@ -39,8 +39,10 @@ class Emitter {
   /// Without what only the host needs, in order to make tensor maps.
   const Slice live;
   const ScratchHalves scratch_halves;
-  /// The parameter that holds the tensor map of each op that uses TMA.
+  /// The tensor map of each op that uses TMA.
   std::unordered_map<const Op*, std::string> tensor_maps;
+  /// The copies whose maps the kernel writes, each with the parameter that it starts from.
+  std::vector<std::pair<const Op*, std::string>> built_maps;
   /// Definitions that must precede the kernel.
   std::vector<std::string> declarations;
   bool persistent = false;

@@ -87,6 +87,31 @@ TW_DEVICE void prefetch_tensor_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
+// These three change a tensor map of two axes that lies in shared memory, on 128 bytes.
+TW_DEVICE void replace_map_address(u32 map, const void* address) {
+  asm volatile("tensormap.replace.tile.global_address.shared::cta.b1024.b64 [%0], %1;" ::"r"(map),
+               "l"(address)
+               : "memory");
+}
+template <int Axis>
+TW_DEVICE void replace_map_extent(u32 map, u32 extent) {
+  asm volatile("tensormap.replace.tile.global_dim.shared::cta.b1024.b32 [%0], %1, %2;" ::"r"(map), "n"(Axis),
+               "r"(extent)
+               : "memory");
+}
+TW_DEVICE void replace_map_stride(u32 map, u64 bytes) {
+  asm volatile("tensormap.replace.tile.global_stride.shared::cta.b1024.b64 [%0], 0, %1;" ::"r"(map),
+               "l"(bytes)
+               : "memory");
+}
+// TMA sees a map that a thread has stored to global memory only after both of these.
+TW_DEVICE void release_tensor_maps() {
+  asm volatile("fence.proxy.tensormap::generic.release.gpu;" ::: "memory");
+}
+TW_DEVICE void acquire_tensor_map(const TensorMap& map) {
+  asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(&map) : "memory");
+}
+
 // The operands %0 to %4 are the coordinates, of which an instruction names the first `Rank`.
 #define TW_BY_RANK(head, before, after, ...)                                               \
   const i32 c[5] = {at[0], at[1], at[2 % Rank], at[3 % Rank], at[4 % Rank]};               \
@@ -123,7 +148,7 @@ TW_DEVICE void bulk_store(const TensorMap& map, const i32 (&at)[Rank], u32 from)
              "r"(from));
 }
 TW_DEVICE void bulk_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
-// Waits until all but the last `Pending` of this thread's groups have read their shared memory.
+// Waits until all but the last `Pending` of this thread's groups have read their shared memory and maps.
 template <int Pending>
 TW_DEVICE void bulk_wait_read() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");

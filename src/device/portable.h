@@ -95,6 +95,61 @@ struct ProgramQueue {
   }
 };
 
+// Tensor maps that one thread writes and uses. TMA reads maps only from global memory, and launches may
+// overlap, so each block leases a place there. A block that finds all taken waits for another to end.
+template <int Maps>
+struct OwnMaps {
+  static constexpr u32 kPlaces = 512;
+  struct alignas(128) Pool {
+    TensorMap maps[kPlaces][Maps];
+    u32 taken[kPlaces];
+  };
+
+  u32 draft;  // 128 bytes of shared memory.
+  u32 place =
+      (block_index(0) + block_count(0) * (block_index(1) + u32(block_count(1)) * block_index(2))) % kPlaces;
+  u32 is_refused = 0;
+
+  TW_DEVICE TensorMap& at(int map) const { return module_memory<Pool>()->maps[place][map]; }
+  TW_DEVICE u32* lock() const { return &module_memory<Pool>()->taken[place]; }
+
+  // It is relaxed, so that the first loads need not wait for it. No store passes the branch on its answer.
+  TW_DEVICE void ask() {
+    is_refused = atomic_rmw<Atomic::Exchange, Order::Relaxed, Scope::Gpu>(lock(), 1U, true);
+  }
+  // Returns when the block has a place, and no load still reads its maps.
+  TW_DEVICE void open() {
+    while (is_refused != 0) place = (place + 1) % kPlaces, ask();
+    bulk_commit(), bulk_wait_read<0>();
+  }
+  template <class T>
+  TW_DEVICE void write(int map, const TensorMap& pattern, const T* address, u32 columns, u32 rows,
+                       u64 pitch) const {
+    TW_EACH_STEP(i, 16, 2) {
+      const u64 words[2] = {pattern.opaque[i], pattern.opaque[i + 1]};
+      store_shared<2>(draft + 8 * i, words);
+    }
+    replace_map_address(draft, address);
+    replace_map_extent<0>(draft, columns);
+    replace_map_extent<1>(draft, rows);
+    replace_map_stride(draft, pitch * sizeof(T));
+    TW_EACH_STEP(i, 16, 2) {
+      u64 words[2] = {};
+      load_shared<2>(words, draft + 8 * i);
+      store_global<2>(&at(map).opaque[i], words);
+    }
+  }
+  TW_DEVICE void publish() const {
+    release_tensor_maps();
+    TW_EACH(map, Maps) acquire_tensor_map(at(map));
+    bulk_commit(), bulk_wait_read<0>();  // ptxas may otherwise let a load pass the fence.
+  }
+  TW_DEVICE void give_back() {
+    open();
+    atomic_store<Order::Release, Scope::Gpu>(lock(), 0U, true);
+  }
+};
+
 // The same value in every lane, in a form that lets ptxas see so.
 TW_DEVICE i32 warp_index() { return shuffle_from(thread_index() / 32, 0); }
 

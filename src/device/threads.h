@@ -103,6 +103,14 @@ TW_DEVICE u32 draw_ticket(u32 counter, u32 last) {
   return ticket;
 }
 
+template <class T>
+__device__ T module_variable;
+// Global memory that all launches of the kernel share. It is zero when the kernel is loaded.
+template <class T>
+TW_DEVICE T* module_memory() {
+  return &module_variable<T>;
+}
+
 // Hides a value's origin from the optimizer, and keeps its uses below the asm statements above.
 TW_DEVICE void pin(f32& value) { asm volatile("" : "+f"(value)); }
 TW_DEVICE void pin(u32& value) { asm volatile("" : "+r"(value)); }

@@ -127,7 +127,7 @@ void hoist_scalars(Kernel& kernel) {
   for (Op* op : all_ops(*kernel.body)) {
     const auto is_scalar = [](const auto& value) { return !value->type.is_tensor(); };
     if (!can_speculate(*op) || !std::ranges::all_of(op->operands, is_scalar) ||
-        !op->result()->type.is_scalar())
+        (!op->result()->type.is_scalar() && !op->flag("built")))
       continue;
     for (Op* outer = op->enclosing(); outer != nullptr && is_control_flow(*outer);
          outer = outer->enclosing()) {

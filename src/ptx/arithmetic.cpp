@@ -26,13 +26,19 @@ double float_of(const Instruction& instruction, const Type& type, uint64_t bits)
   return type.format->decode(static_cast<unsigned>(bits));
 }
 
+/// ptxas expands div.full so, and emitted code mixes it with a reciprocal of its own.
+float times_reciprocal(double a, double b) {
+  const double scale = std::abs(b) > 0x1p126 ? 0.25 : std::abs(b) < 0x1p-126 ? 0x1p24 : 1;
+  return static_cast<float>(a * scale) * (1 / static_cast<float>(b * scale));
+}
+
 double compute_float(const Instruction& instruction, double a, double b, double c) {
   const bool gives_nan = instruction.has(kKeepNaN) && std::isunordered(a, b);
   switch (instruction.mnemonic) {
     case Mnemonic::Add: return a + b;
     case Mnemonic::Sub: return a - b;
     case Mnemonic::Mul: return a * b;
-    case Mnemonic::Div: return a / b;
+    case Mnemonic::Div: return instruction.has(kFullRange) ? times_reciprocal(a, b) : a / b;
     case Mnemonic::Abs: return std::abs(a);
     case Mnemonic::Neg: return -a;
     case Mnemonic::Min: return gives_nan ? a + b : std::fmin(a, b);

@@ -67,7 +67,7 @@ uint32_t modifier_named(std::string_view name) {
       {"rz", kTowardZero}, {"rm", kDown}, {"rp", kUp}, {"rna", kTiesAway}, {"rni", kToWhole},
       {"rzi", kToWhole | kTowardZero}, {"rmi", kToWhole | kDown}, {"rpi", kToWhole | kUp}, {"ftz", kFlush},
       {"sat", kSaturate}, {"satfinite", kFinite}, {"relu", kRelu}, {"NaN", kKeepNaN}, {"hi", kHigh},
-      {"l", kLeft}, {"clamp", kClamp}, {"shiftamt", kShiftAmount}, {"cc", kCarryOut},
+      {"l", kLeft}, {"clamp", kClamp}, {"shiftamt", kShiftAmount}, {"cc", kCarryOut}, {"full", kFullRange},
   };
   // clang-format on
   for (const auto& [known, modifier] : kModifiers)
@@ -105,7 +105,7 @@ bool add_suffix(Instruction& instruction, std::string_view suffix, int& types) {
     return mnemonic == Mnemonic::Fence || mnemonic == Mnemonic::Nop || suffix.starts_with("L1::") ||
            suffix.starts_with("L2::") ||
            is_one_of(suffix,
-                     "rn lo wide r wrap approx full noftz uni to global v2 v4 v8 nc ca cg cs cv lu wb wt "
+                     "rn lo wide r wrap approx noftz uni to global v2 v4 v8 nc ca cg cs cv lu wb wt "
                      "weak volatile "
                      "relaxed acquire release acq_rel cta cluster gpu sys");
   }

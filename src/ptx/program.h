@@ -58,6 +58,7 @@ enum Modifier : uint32_t {
   kShiftAmount = 1 << 13,
   kCarryIn = 1 << 14,
   kCarryOut = 1 << 15,
+  kFullRange = 1 << 16,
 };
 
 /// A comparison is the set of outcomes for which it holds.

@@ -50,7 +50,9 @@ std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
   if (has_roles && !keeps_roles) add("without a producer", {kSpecialize});
   if (schedule.grid.persistent && schedule.grid.lengths_are_loaded)
     add("with a block for each program", {kPersistent});
-  if (std::ranges::any_of(ops, [](const Op* op) { return is_tma_store_in_loop(op) || op->flag("floats"); }))
+  if (std::ranges::any_of(ops, [](const Op* op) {
+        return is_tma_store_in_loop(op) || op->flag("floats") || op->flag("built");
+      }))
     add("without TMA", {kTma});
   if (!keeps_roles && std::ranges::any_of(ops, [](const Op* op) { return is_warpgroup_dot(*op); }))
     add("on mma.sync", {kSpecialize, kWgmma});

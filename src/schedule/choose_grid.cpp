@@ -55,6 +55,7 @@ std::optional<Declined> why_not_paired(const std::vector<Stream>& streams, const
     if (stream.copy_bytes != 0) continue;
     any_by_tma = true;
     if (stream.load().flag("tested")) return Declined{"a tile may take a general path"};
+    if (stream.load().operands[0]->op->flag("built")) return Declined{"the kernel writes a tensor map"};
     Slice starts;
     starts.add(stream.load());
     if (starts.find([&](const Op& op) { return op.has(kReads) && &op != &stream.load(); }) != nullptr)

@@ -67,7 +67,9 @@ int producer_needs(const Kernel& kernel, const Schedule& schedule, int pressure)
         ops, [&](const Op* op) { return op->opcode == Opcode::LoadView && op->flag(flag); });
   };
   if (copies == 0 && schedule.team.issuer) return std::max(kTmaRegisters, kIssuerRegisters);
-  if (copies == 0) return pressure > kCrowded && !some_view_is("floats") ? kLeastRegisters : kTmaRegisters;
+  const bool computes_places =
+      some_view_is("floats") || std::ranges::any_of(ops, [](const Op* op) { return op->flag("built"); });
+  if (copies == 0) return pressure > kCrowded && !computes_places ? kLeastRegisters : kTmaRegisters;
   const int fixed = some_view_is("tested") ? kTmaRegisters : kLeastRegisters;
   const int64_t pairs_of_steps = (fixed + kRegistersForCopy * copies - 1) / (2 * kRegisterStep) + 1;
   return static_cast<int>(std::min<int64_t>((2 * pairs_of_steps + 1) * kRegisterStep, kMostForCopies));

@@ -20,10 +20,11 @@ void describe_accesses(const Kernel& kernel, const std::vector<Stream>& streams,
       decisions.decline(load.location, "load", cat(text, " and not TMA, because ", why->second.reason));
     else
       decisions.note(load.location, "load", text);
-    if (load.flag("floats"))
-      decisions.note(load.location, "view",
-                     cat("the kernel places its box",
-                         load.flag("tested") ? ", and copies it by elements if an offset overflows" : ""));
+    if (load.flag("floats") || (load.opcode == Opcode::LoadView && load.operands[0]->op->flag("built")))
+      decisions.note(
+          load.location, "view",
+          cat(load.flag("floats") ? "the kernel places its box" : "the kernel writes its tensor map",
+              load.flag("tested") ? ", and copies it by elements if an offset overflows" : ""));
   }
   walk(*kernel.body, [&](const Op& op) {
     if (op.opcode == Opcode::StoreView)

@@ -99,10 +99,13 @@ struct Thread {
   Stamp copy_group{-1, 1};  ///< These two stamp the next operation. They get an actor on first use.
   Stamp store_group{-1, 1};
   std::vector<Copy> copies;
-  std::vector<Stamp> committed_copies;             ///< The groups that it has not waited for.
-  std::vector<std::shared_ptr<BulkStore>> stores;  ///< Those not known to have been written.
-  int32_t stores_read = 0;                         ///< The last group known to have been read.
-  std::shared_ptr<ptx::Interpreter> interpreter;   ///< Of its PTX, or its latest inline piece.
+  std::vector<Stamp> committed_copies;                          ///< The groups that it has not waited for.
+  std::vector<std::shared_ptr<BulkStore>> stores;               ///< Those not known to have been written.
+  int32_t stores_read = 0;                                      ///< The last group known to have been read.
+  bool has_released_maps = false;                               ///< Since its last store to global memory.
+  std::map<const tw::TensorMap*, tw::TensorMap> acquired_maps;  ///< Each as it was then.
+  std::map<uint64_t, int32_t> maps_in_use;                      ///< By address, the last group to read each.
+  std::shared_ptr<ptx::Interpreter> interpreter;                ///< Of its PTX, or its latest inline piece.
 
   int lane() const { return index % kLanes; }
   template <class T>

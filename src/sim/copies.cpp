@@ -15,7 +15,6 @@ namespace {
 
 constexpr uint32_t kChunkBytes = SharedMemory::kGranule;
 constexpr uint32_t kBoxAlignment = 128;
-constexpr tw::u64 kTensorMapMagic = 0x7477'5f73'696d'5f74;
 
 void land(const Copy& copy) {
   if (copy.live > 0) std::memcpy(copy.to, copy.from, copy.live);
@@ -52,8 +51,7 @@ std::vector<Chunk> place_box(const GlobalMemory& global, const SharedMemory& sha
   // A swizzle can carry the chunks of a partial line past the end of the box.
   shared.offset_of(shared.base() + std::ranges::max(chunks, {}, &Chunk::offset).offset, kChunkBytes,
                    kChunkBytes);
-  // The card still asks for something if no element exists, and faults if the map's own address is not
-  // mapped.
+  // One fault on a card suggests that a box with no element still needs the map's own address mapped.
   if (std::ranges::max(chunks, {}, &Chunk::inside).inside == 0) global.check(map.address, 1, 1, false);
   return chunks;
 }
@@ -100,20 +98,10 @@ void Machine::barrier_arrive_after_copies(Site site, uint32_t address) {
 
 // ---- TMA ----
 
-tw::TensorMap tensor_map_handle(int index) { return {{kTensorMapMagic, static_cast<tw::u64>(index)}}; }
-
-const TensorMapFields& Machine::find_tensor_map(const tw::TensorMap& handle, int rank) const {
-  if (handle.opaque[0] != kTensorMapMagic || handle.opaque[1] >= job_.tensor_maps.size())
-    misuse("is given something other than one of the launch's tensor maps");
-  const TensorMapFields& map = job_.tensor_maps[handle.opaque[1]];
-  if (map.rank != rank) misuse("gives ", rank, " coordinates for a tensor map with ", map.rank, " axes");
-  return map;
-}
-
 void Machine::bulk_load(Site site, uint32_t to, const tw::TensorMap& handle, const int32_t* at, int rank,
                         uint32_t barrier_address, const uint16_t* blocks) {
   const Thread& thread = enter(Primitive::BulkLoad, site);
-  const TensorMapFields& map = find_tensor_map(handle, rank);
+  const TensorMapFields map = use_tensor_map(handle, rank);
   const std::vector<Chunk> chunks = place_box(global_, *thread.block->shared, to, map, at);
   for (const Chunk& chunk : chunks)
     if (chunk.inside != 0) global_.check(chunk.address, chunk.inside, kChunkBytes, false);
@@ -141,7 +129,7 @@ void Machine::bulk_load(Site site, uint32_t to, const tw::TensorMap& handle, con
 
 void Machine::bulk_store(Site site, const tw::TensorMap& handle, const int32_t* at, int rank, uint32_t from) {
   Thread& thread = enter(Primitive::BulkStore, site);
-  const TensorMapFields& map = find_tensor_map(handle, rank);
+  const TensorMapFields map = use_tensor_map(handle, rank);
   if (std::any_of(at, at + rank, [](int32_t coordinate) { return coordinate < 0; }))
     misuse("has a negative coordinate, which only loads may have");
   SharedMemory& shared = *thread.block->shared;
@@ -170,6 +158,7 @@ void Machine::bulk_commit() { ++running_->store_group.time; }
 void Machine::bulk_wait(int pending, bool written) {
   Thread& thread = *running_;
   thread.stores_read = std::max(thread.stores_read, thread.store_group.time - 1 - pending);
+  finish_reading_maps();
   if (thread.store_group.actor < 0) return;
   thread.clock.add({thread.store_group.actor, thread.stores_read});
   for (const auto& store : thread.stores)

@@ -1,8 +1,9 @@
 // machine.h: the simulated GPU, for the length of one launch.
 //
-// machine.cpp starts and ends blocks. threads.cpp, memory.cpp, barriers.cpp, copies.cpp, matrices.cpp,
-// tensor_cores.cpp and inline_ptx.cpp implement the primitives. Those run on the calling thread's fiber, and
-// a fault abandons all fibers, so a primitive must own nothing on the heap while it waits.
+// machine.cpp starts and ends blocks. threads.cpp, memory.cpp, barriers.cpp, copies.cpp, written_maps.cpp,
+// matrices.cpp, tensor_cores.cpp and inline_ptx.cpp implement the primitives. Those run on the calling
+// thread's fiber, and a fault abandons all fibers, so a primitive must own nothing on the heap while it
+// waits.
 #pragma once
 
 #include <chrono>
@@ -42,6 +43,11 @@ struct Job {
   uint64_t globals = 0;            ///< The address of its global variables.
 };
 
+/// Room for a module's global variables, as aligned as any may ask.
+struct alignas(1024) Page {
+  std::array<std::byte, 1024> bytes;
+};
+
 /// What a kernel gets as its `index`th tensor map.
 tw::TensorMap tensor_map_handle(int index);
 
@@ -66,6 +72,7 @@ class Machine final : public tw::sim::Hardware {
   void grow_registers(Site site, int registers) override;
   void next_trip() override;
   uint32_t draw_ticket(Site site, uint32_t counter, uint32_t last) override;
+  void* module_memory(tw::u64 bytes) override;
   void fail_assert(Site site, const char* message) override;
   void fail_division(Site site, const char* what) override;
   void run_asm(Site site, const char* code, tw::u64* registers, int count) override;
@@ -90,6 +97,10 @@ class Machine final : public tw::sim::Hardware {
   void commit_copies() override;
   void wait_for_copy_groups(int pending) override;
   void barrier_arrive_after_copies(Site site, uint32_t address) override;
+  void replace_in_map(Site site, uint32_t map, tw::sim::MapField field, uint32_t axis,
+                      tw::u64 value) override;
+  void release_tensor_maps() override;
+  void acquire_tensor_map(Site site, const tw::TensorMap& handle) override;
   void bulk_load(Site site, uint32_t to, const tw::TensorMap& handle, const int32_t* at, int rank,
                  uint32_t barrier_address, const uint16_t* blocks) override;
   void bulk_store(Site site, const tw::TensorMap& handle, const int32_t* at, int rank,
@@ -128,6 +139,7 @@ class Machine final : public tw::sim::Hardware {
   uint64_t update_shared(Site site, uint32_t address, int bytes, const Change& change);
   /// A string in global memory, checked to its end.
   const char* checked_text(const char* text) const;
+  const tw::TensorMap& tensor_map_at(uint64_t global_address) const;
   void barrier_invalidate(Site site, uint32_t address);
   /// The addresses of these two may be in any block of the cluster.
   void barrier_arrive_anywhere(Site site, uint32_t address, uint32_t expected_bytes);
@@ -194,8 +206,15 @@ class Machine final : public tw::sim::Hardware {
 
   // ---- copies.cpp ----
 
-  const TensorMapFields& find_tensor_map(const tw::TensorMap& handle, int rank) const;
   void write_back(BulkStore& store);
+
+  // ---- written_maps.cpp ----
+
+  /// For a copy that the running thread starts.
+  TensorMapFields use_tensor_map(const tw::TensorMap& handle, int rank);
+  void note_store_to_maps(const void* address);
+  /// After a bulk_wait.
+  void finish_reading_maps();
 
   // ---- tensor_cores.cpp ----
 
@@ -212,6 +231,9 @@ class Machine final : public tw::sim::Hardware {
   int64_t started_clusters_ = 0;
   bool has_free_seat_ = true;
   uint32_t next_ticket_ = 0;  ///< The launch's counter of programs.
+  std::vector<Page> module_memory_;
+  /// The maps in global memory that a copy may still be reading, and the latest such copy.
+  std::map<uint64_t, Call> maps_in_use_;
 
   std::map<const char*, ptx::Program> ptx_programs_;  ///< By the address of their text.
 

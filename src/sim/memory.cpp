@@ -19,8 +19,18 @@ void Machine::load_global(Site site, void* values, const void* address, int byte
 void Machine::store_global(Site site, void* address, const void* values, int bytes) {
   enter(Primitive::StoreGlobal, site);
   global_.check(address, bytes, true);
+  note_store_to_maps(address);
   idle_polls_ = 0;
   std::memcpy(address, values, bytes);
+}
+
+void* Machine::module_memory(tw::u64 bytes) {
+  if (module_memory_.empty()) {
+    module_memory_.resize(bytes / sizeof(Page) + 1);
+    const auto start = reinterpret_cast<uint64_t>(module_memory_.data());
+    global_.allow({start, start + bytes});
+  }
+  return module_memory_.data();
 }
 
 tw::u64 Machine::atomic(Site site, void* address, int bytes, tw::sim::Update update, tw::u64 value,

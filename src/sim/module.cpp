@@ -73,11 +73,6 @@ std::vector<const void*> in_order(const LaunchPlan& plan, const tw::sim::Entry& 
   return all;
 }
 
-/// Room for a PTX module's global variables, as aligned as any may ask.
-struct alignas(1024) Page {
-  std::array<std::byte, 1024> bytes;
-};
-
 }  // namespace
 
 struct Module::Library {

@@ -108,13 +108,17 @@ Step decode_conversion_of_address(Name& name) {
 
 /// The operand `[map, {x, y}]`.
 struct Box {
-  tw::TensorMap map{};
+  tw::TensorMap parameter{};
+  const tw::TensorMap* map = &parameter;
   std::array<int32_t, 5> at{};
   int rank;
 
   Box(const Execution& e, size_t operand) : rank(static_cast<int>(e.count(operand)) - 1) {
     e.require(rank <= std::ssize(at), "has too many coordinates");
-    std::memcpy(&map, e.private_memory(e.address(operand), sizeof map), sizeof map);
+    if (space_at(Space::Generic, e.address(operand)) == Space::Global)
+      map = &e.machine.tensor_map_at(e.address(operand));
+    else
+      std::memcpy(&parameter, e.private_memory(e.address(operand), sizeof parameter), sizeof parameter);
     for (int axis = 0; axis < rank; ++axis) at[axis] = static_cast<int32_t>(e.word(operand, axis + 1));
   }
 };
@@ -125,13 +129,13 @@ Step decode_tensor_copy(Name& name) {
   if (name.has("bulk_group"))
     return [](const Execution& e) {
       const Box box(e, 0);
-      e.machine.bulk_store(e.site, box.map, box.at.data(), box.rank, e.short_address(1));
+      e.machine.bulk_store(e.site, *box.map, box.at.data(), box.rank, e.short_address(1));
     };
   if (!name.has("mbarrier::complete_tx::bytes")) return {};
   return [multicasts = name.has("multicast::cluster")](const Execution& e) {
     const Box box(e, 1);
     const uint16_t blocks = multicasts ? e.word(3) : 0;
-    e.machine.bulk_load(e.site, e.short_address(0), box.map, box.at.data(), box.rank, e.short_address(2),
+    e.machine.bulk_load(e.site, e.short_address(0), *box.map, box.at.data(), box.rank, e.short_address(2),
                         multicasts ? &blocks : nullptr);
   };
 }
@@ -165,9 +169,24 @@ Step decode_copy(Name& name) {
   };
 }
 
+Step decode_replacement(Name& name) {
+  using enum tw::sim::MapField;
+  const std::string_view field = name.take("global_address global_dim global_stride");
+  name.ignore("b1024 b32 b64");
+  if (field.empty() || !name.has("shared::cta")) return {};
+  if (field == "global_address")
+    return
+        [](const Execution& e) { e.machine.replace_in_map(e.site, e.short_address(0), Address, 0, e.at(1)); };
+  return [is_stride = field == "global_stride"](const Execution& e) {
+    e.machine.replace_in_map(e.site, e.short_address(0), is_stride ? Stride : Extent, e.word(1),
+                             is_stride ? e.at(2) : e.word(2));
+  };
+}
+
 }  // namespace
 
 Step decode_memory(Name& name) {
+  if (name.begins("tensormap.replace.tile")) return decode_replacement(name);
   if (name.begins("st.async")) {
     name.ignore("weak shared::cluster mbarrier::complete_tx::bytes b32 u32 s32 f32");
     return [](const Execution& e) {

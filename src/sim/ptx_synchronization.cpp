@@ -122,6 +122,12 @@ Step decode_fence(Name& name) {
     name.ignore("shared::cta shared::cluster");
     return [](const Execution& e) { e.machine.fence_for_async(); };
   }
+  if (name.begins("proxy.tensormap::generic.release.gpu"))
+    return [](const Execution& e) { e.machine.release_tensor_maps(); };
+  if (name.begins("proxy.tensormap::generic.acquire.gpu"))
+    return [](const Execution& e) {
+      e.machine.acquire_tensor_map(e.site, e.machine.tensor_map_at(e.address(0)));
+    };
   name.ignore("sc acq_rel acquire release cta cluster gpu sys");
   return [](const Execution& /*e*/) {};  // Global memory is sequentially consistent here.
 }

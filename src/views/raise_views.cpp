@@ -52,6 +52,8 @@ DeclinedAccesses raise_views(Kernel& kernel, const AccessFilter& wanted, Assumpt
     OrDeclined<Raised> found = checked(find_view(op, forms, uses));
     if (may_float && std::holds_alternative<Declined>(found))
       found = checked(find_floating_view(op, forms, uses, assumptions));
+    if (may_float && std::holds_alternative<Declined>(found))
+      if (const auto built = find_built_view(op, forms, uses)) found = checked(*built);
     if (const auto* why = std::get_if<Declined>(&found)) {
       declined[&op] = *why;
       return;

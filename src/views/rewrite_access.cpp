@@ -44,6 +44,7 @@ class Rewriter {
 
     Values operands{builder_.value(Opcode::MakeView, description, Type::view(view_.base->type.scalar))};
     operands[0]->name = view_.base->name;
+    if (view_.is_built) operands[0]->op->attributes["built"] = int64_t{1};
     operands.insert(operands.end(), starts.begin(), starts.end());
     access_.attributes = {{"axes", std::move(axes)}};
     if (view_.floats) access_.attributes["floats"] = int64_t{1};
@@ -165,6 +166,7 @@ class Rewriter {
                     op(Opcode::Mul, op(extreme, step, builder_.i64(0)), last_of(forms_.unknown(id))));
       }
       require(builder_.compare("ule", corner, builder_.i64(test.fit.high - test.fit.low)));
+      if (test.swept.empty()) return;
     }
   }
 

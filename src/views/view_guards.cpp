@@ -49,6 +49,10 @@ class GuardWriter {
 
     check_base();
     for (const ViewAxis& axis : view_.axes) {
+      if (view_.is_built) {
+        check_built(axis);
+        continue;
+      }
       if (!is_dense(axis)) {
         within({axis.stride * bytes_, 1, kMaxStrideBytes}, "each stride is positive");
         multiple(axis.stride * bytes_, kAlignment, "each stride is a multiple of 16 bytes");
@@ -56,9 +60,9 @@ class GuardWriter {
       axis.floats ? check_floating(axis) : check_fixed(axis);
     }
     for (const Fit& fit : view_.fits) check(fit, "indices neither overflow nor wrap around");
-    // Addresses wrap around 2^64 in a floating view as they do in the source.
+    // Where the kernel computes addresses, they wrap around 2^64 as they do in the source.
     for (const Fit& fit : view_.address_fits)
-      if (!view_.floats || fit.low != INT64_MIN) check(fit, "offsets do not overflow", true);
+      if (view_.is_fixed() || fit.low != INT64_MIN) check(fit, "offsets do not overflow", true);
     if (declined_) return *declined_;
     return found_;
   }
@@ -73,13 +77,14 @@ class GuardWriter {
   bool host_bounds(const Polynomial& value) { return forms_.range_of(value, shape_, host_).has_value(); }
 
   void check_base() {
-    if (view_.floats) aligned(view_.offset * bytes_);
+    if (!view_.is_fixed()) aligned(view_.offset * bytes_);
     if (!is_parameter(*view_.base) && alignment_.of(*view_.base, 0).divisor < kAlignment)
       return decline(kUnaligned);
+    if (view_.is_built && !is_parameter(*view_.base)) return;
     Value* anchor = is_parameter(*view_.base) ? view_.base : parameter_behind(*view_.base);
     if (anchor == nullptr) return decline("its base is computed from no pointer argument");
     const auto address = host_.range_of(*anchor);
-    const auto offset = range_of(view_.floats ? Polynomial() : view_.offset * bytes_);
+    const auto offset = range_of(view_.is_fixed() ? view_.offset * bytes_ : Polynomial());
     if (!address || !offset) return;
     add(Guard::Kind::Multiple, host_.combine(Kind::Add, *address, *offset), kAlignment, 0,
         anchor == view_.base ? "the base is 16-byte aligned" : "the table of its bases is 16-byte aligned");
@@ -130,6 +135,14 @@ class GuardWriter {
     if (is_dense(axis)) aligned(axis.start * bytes_);
   }
 
+  void check_built(const ViewAxis& axis) {
+    check({axis.start, -kUnboundedExtent, kUnboundedExtent}, "tiles start within 2^30 of the origin");
+    for (const Polynomial& bound : axis.bounds) check({bound, 1, INT32_MAX}, "each bound is positive");
+    if (is_dense(axis)) return;
+    aligned(axis.stride * bytes_);
+    check({axis.stride * bytes_, 1, kMaxStrideBytes}, "each stride is positive");
+  }
+
   // ---- Alignment ----
 
   /// The part of 16 that is known to divide `value`.
@@ -159,14 +172,18 @@ class GuardWriter {
   // ---- Ranges ----
 
   void check(Fit fit, const char* claim, bool existing_only = false) {
-    if (!view_.floats) return within(fit, claim, existing_only);
+    if (view_.is_fixed()) return within(fit, claim, existing_only);
     const bool is_wrap = fit.high < 0;
     fit = {fit.value, std::max(fit.low, -kLargestTested), std::min(fit.high, kLargestTested)};
     if (greatest_size(fit.value) <= static_cast<double>(std::min(-fit.low, fit.high))) return;
-    if (host_bounds(fit.value)) return within(fit, claim, existing_only);
+    if (host_bounds(fit.value)) return within(fit, claim, existing_only && view_.floats);
     // Every edge tile would fail that test.
     if (is_wrap) return decline("the lanes that wrap around may be read");
     require_known(fit.value);
+    const auto implies_it = [&](const KernelTest& test) {
+      return test.fit.value == fit.value && test.fit.low >= fit.low && test.fit.high <= fit.high;
+    };
+    if (std::ranges::any_of(found_.tests, implies_it)) return;
     KernelTest& test = found_.tests.emplace_back(KernelTest{fit});
     for (int axis = 0; axis < std::ssize(shape_); ++axis) sweep(forms_.lane(axis), test);
     if (const Op* loop = loop_around(access_); loop != nullptr && loop->opcode == Opcode::For)

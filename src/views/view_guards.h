@@ -20,11 +20,11 @@ struct KernelTest {
 
 struct ViewConditions {
   std::vector<Guard> guards;
-  std::vector<KernelTest> tests;  ///< Only a floating view has any.
+  std::vector<KernelTest> tests;  ///< A fixed view has none.
   /// Floating axes whose start may be negative. TMA can cut only one end off a box along them.
   std::vector<int> open_below;
   /// For a floating view, the parameter that gives its tensor map an address. A box that lies wholly outside
-  /// a map faults unless there is memory at that address.
+  /// a map seems to fault unless there is memory at that address.
   Value* anchor = nullptr;
 };
 

@@ -19,17 +19,30 @@ bool walks_backwards(const Polynomial& start) {
 
 class ViewFinder {
  public:
-  /// With a `host`, the view floats.
-  ViewFinder(const Op& access, IndexForms& forms, const Uses& uses, Assumptions* host)
-      : access_(access), forms_(forms), uses_(uses), host_(host), shape_(access.operands[0]->type.shape) {
+  /// With a `host`, the view floats. With a `loop`, it is built before that.
+  ViewFinder(const Op& access, IndexForms& forms, const Uses& uses, Assumptions* host,
+             const Op* loop = nullptr)
+      : access_(access),
+        forms_(forms),
+        uses_(uses),
+        host_(host),
+        loop_(loop),
+        shape_(access.operands[0]->type.shape) {
     view_.floats = host != nullptr;
+    view_.is_built = loop != nullptr;
+  }
+
+  bool is_masked_at_all_edges() const {
+    return view_.axes.size() == 2 && std::ranges::all_of(view_.axes, [](const ViewAxis& axis) {
+             return axis.masks_negative && !axis.bounds.empty();
+           });
   }
 
   OrDeclined<View> run() {
     const bool is_load = access_.opcode == Opcode::Load;
     const auto pointers = forms_.pointers(access_.operands[0]);
     if (!pointers) return Declined{"its pointers are not a base plus a stride along each axis"};
-    if (!view_.floats && !is_parameter(*pointers->base))
+    if (view_.is_fixed() && !is_parameter(*pointers->base))
       return Declined{"its base pointer is not a kernel argument"};
     if (is_load && !is_zero(*access_.operands[2]))
       return Declined{"masked elements are not filled with zero"};
@@ -42,10 +55,12 @@ class ViewFinder {
     if (auto declined = read_mask()) return *declined;
     for (const Wrap& wrap : wraps_) remove_wrap(wrap);
     if (auto declined = place_bounds()) return *declined;
-    if (view_.floats)
-      place_corner(pointers->offset.value);
-    else
+    if (view_.is_fixed())
       place_remainder(pointers->offset.value);
+    else
+      place_corner(pointers->offset.value);
+    if (view_.is_built && (varies(view_.offset) || defined_inside(*view_.base, *loop_)))
+      return Declined{"its array changes within its loop"};
     if (!view_.offset.valid()) return Declined{"its address has too many terms"};
 
     const auto dense = std::ranges::find_if(
@@ -57,7 +72,12 @@ class ViewFinder {
 
  private:
   bool varies(const Polynomial& polynomial) const {
-    return polynomial.mentions([&](int id) { return forms_.varies(id); });
+    return polynomial.mentions([&](int id) {
+      if (loop_ == nullptr) return forms_.varies(id);
+      const Unknown& unknown = forms_.unknown(id);
+      return forms_.is_lane(id) || unknown.kind == Unknown::Kind::Vector ||
+             defined_inside(*unknown.value, *loop_);
+    });
   }
   Polynomial varying_part(const Polynomial& polynomial) const {
     return polynomial.terms_with([&](int id) { return forms_.varies(id); });
@@ -197,6 +217,7 @@ class ViewFinder {
   IndexForms& forms_;
   const Uses& uses_;
   Assumptions* host_;
+  const Op* loop_;
   const Shape& shape_;
   MaskForm mask_;
   std::vector<Wrap> wraps_;
@@ -226,6 +247,15 @@ OrDeclined<View> find_view(const Op& access, IndexForms& forms, const Uses& uses
 OrDeclined<View> find_floating_view(const Op& access, IndexForms& forms, const Uses& uses,
                                     Assumptions& host) {
   return ViewFinder(access, forms, uses, &host).run();
+}
+
+std::optional<OrDeclined<View>> find_built_view(const Op& access, IndexForms& forms, const Uses& uses) {
+  const Op* loop = loop_around(access);
+  if (access.opcode != Opcode::Load || loop == nullptr) return std::nullopt;
+  ViewFinder finder(access, forms, uses, nullptr, loop);
+  OrDeclined<View> view = finder.run();
+  if (!finder.is_masked_at_all_edges()) return std::nullopt;
+  return view;
 }
 
 }  // namespace tilewright

@@ -243,6 +243,50 @@ def test_a_producer_waits_for_a_store_that_its_next_loads_may_read(device, descr
 
 
 @triton.jit
+def pitched_kernel(pointers, shapes, c, groups):
+    """Each program takes every group, so that it writes its maps again while older loads are in flight."""
+    side, first = tl.arange(0, 64), tl.program_id(0) % 2 * 64
+    for group in range(groups):
+        a = tl.load(pointers + 2 * group).to(tl.pointer_type(tl.float16))
+        b = tl.load(pointers + 2 * group + 1).to(tl.pointer_type(tl.float16))
+        M, K, pitch = (
+            tl.load(shapes + 3 * group),
+            tl.load(shapes + 3 * group + 1),
+            tl.load(shapes + 3 * group + 2),
+        )
+        left = tl.make_tensor_descriptor(a, [M, K], [pitch, 1], [64, 64])
+        right = tl.make_tensor_descriptor(b, [K, 64], [64, 1], [64, 64])
+        acc = tl.zeros((64, 64), tl.float32)
+        for k in range(0, K, 64):
+            acc += tl.dot(left.load([first - 3, k]), right.load([k, 0]))
+        tl.store(c + (tl.program_id(0) * groups + group) * 4096 + side[:, None] * 64 + side[None, :], acc)
+
+
+@pytest.mark.parametrize(("persistent", "as_ptx"), [(True, False), (False, True)])
+def test_a_descriptor_with_a_loaded_pitch_gets_a_map_that_the_kernel_writes(
+    device, persistent, as_ptx, monkeypatch
+):
+    monkeypatch.setenv("TILEWRIGHT_SIM_PTX", str(int(as_ptx)))
+    # The last three take the general path: no rows, one row repeated, and rows that run backwards.
+    shapes = (100, 131, 136), (70, 64, 256), (125, 0, 8), (90, 70, 72), (0, 8, 8), (80, 8, 0), (20, 8, -16)
+    pool, b = ints(device, 20000), ints(device, 131, 64)
+    programs = 2 if device == "cpu" else 1200  # More than the maps have places.
+    c = poisoned(device, programs, len(shapes), 64, 64)
+    pointers = table(device, *[pool[400:].data_ptr(), b.data_ptr()] * len(shapes), dtype=torch.int64)
+    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=device))
+    kernel = triton.jit(pitched_kernel.fn)[(programs,)](
+        pointers, table(device, *shapes), c, len(shapes), **ROLES, tw_persistent=persistent
+    )
+    for group, (m, k, pitch) in enumerate(shapes):
+        a = torch.zeros(128, k, device=device)
+        a[3 : 3 + m] = pool[400 + pitch * torch.arange(m)[:, None] + torch.arange(k)]
+        wanted = product(a, b[:k]).view(2, 64, 64)
+        assert_exact(c[:, group], wanted.repeat(programs // 2, 1, 1))
+    assert "writes its tensor map" in remarks(kernel, "view")[0]
+    assert by_tma(kernel)[:2] == [True, True]
+
+
+@triton.jit
 def walking_kernel(a, b, c, M, K):
     for first in range(0, M, 64):
         rows, columns = first + tl.arange(0, 64), tl.arange(0, 64)

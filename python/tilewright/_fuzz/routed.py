@@ -43,6 +43,7 @@ class Routed:
         self.room = (self.row_tiles + 1) * self.bm + 2 * _SLACK
         self.pitch = 256
         """A power of two, so that an offset can wrap around to where it was."""
+        self.skewed: set[str] = set()
         self.draft.features |= {
             "routed",
             f"{self.rows} rows",
@@ -84,6 +85,8 @@ class Routed:
         kind = (self.c / name).weighted("base", {"argument": 5, "skewed": 1, "pointer": 1.5, "promised": 1.5})
         if kind == "argument" or self.placing == "slices":
             return
+        if kind != "promised":
+            self.skewed.add(name)
         self.draft.features.add("loaded offset" if kind == "skewed" else "loaded pointer")
         if kind == "skewed":
             self._write(f"{name}_base += {self._skew(f'{name}_skew')}")
@@ -158,6 +161,15 @@ class Routed:
             return f"((r < m) & (r - {self._loaded('lead', -8, self.bm)} >= 0))[:, None]"
         return "(r < m)[:, None]"
 
+    def _descriptor(self, name: str, origin: str, rows: str, block_rows: int) -> bool:
+        """Perhaps makes one of the matrix, whose pitch is loaded."""
+        if name in self.skewed or not self._has(f"a descriptor of {name} with a loaded pitch", 0.3):
+            return False
+        pitch = f"{self.pitch} - 16 * {self._loaded(f'{name}_shortfall', 0, 2)}"
+        shapes = f"[({rows} + 0 * g).to(tl.int32), (k + 0 * g).to(tl.int32)], [{pitch}, 1], [{block_rows}, {self.bk}]"
+        self._write(f"{name}_tiles = tl.make_tensor_descriptor({name}_base + {origin}, {shapes})")
+        return True
+
     def _product(self) -> None:
         live, is_wide = self._indices(), self._has("pitch as an argument", 0.6)
         if is_wide:
@@ -165,10 +177,14 @@ class Routed:
         pitch = "pitch" if is_wide else str(self.pitch)
         sums = "int32" if self.draft.dtype == "int8" else "float32"
         self._write(f"acc = tl.zeros(({self.bm}, {self.bn}), tl.{sums})")
+        has_a = self.rows != "gathered" and self._descriptor("a", f"start * {self.pitch}", "m", self.bm)
+        has_b = self._descriptor("b", f"expert * {self.pitch**2}", "n", self.bn)
         with self._under(f"for step in range(tl.cdiv(k, {self.bk})):"):
             self._write(f"d = step * {self.bk} + tl.arange(0, {self.bk})")
             self._write(
-                f"x = tl.load(a_base + read[:, None] * {pitch} + d[None, :], (d < k)[None, :] & {live}, 0.0)"
+                f"x = a_tiles.load([(i * {self.bm}).to(tl.int32), (step * {self.bk}).to(tl.int32)])"
+                if has_a
+                else f"x = tl.load(a_base + read[:, None] * {pitch} + d[None, :], (d < k)[None, :] & {live}, 0.0)"
             )
             page = self._loaded("page", 0, 2, "g * 4 + step") if self._has("pages", 0.2) else "step"
             self._write(f"along = {page} * {self.bk} + tl.arange(0, {self.bk})")
@@ -178,7 +194,10 @@ class Routed:
             down, across = ("1", pitch) if self.c.chance("transposed", 0.5) else (pitch, "1")
             offsets = f"expert * {self.pitch**2} + along[:, None] * {down} + {columns}[None, :] * {across}"
             self._write(
-                f"y = tl.load(b_base + {offsets}, (d < k)[:, None]{kept}, 0.0)", "acc += tl.dot(x, y)"
+                f"y = b_tiles.load([j * {self.bn}, ({page} * {self.bk}).to(tl.int32)]).T"
+                if has_b
+                else f"y = tl.load(b_base + {offsets}, (d < k)[:, None]{kept}, 0.0)",
+                "acc += tl.dot(x, y)",
             )
         self._write("result = acc.to(tl.float32)")
         if self._has("weighted rows", 0.4):

@@ -43,6 +43,8 @@ struct Wgmma {
   bool accumulate;
 };
 
+enum class MapField : u8 { Address, Extent, Stride };
+
 /// Gives what an atomic leaves in memory.
 using Update = u64 (*)(u64 old, u64 value, u64 expected);
 
@@ -66,6 +68,8 @@ class Hardware {
   /// A loop begins a trip. No other thread runs meanwhile.
   virtual void next_trip() = 0;
   virtual u32 draw_ticket(Site site, u32 counter, u32 last) = 0;
+  /// A kernel has one such variable at most.
+  virtual void* module_memory(u64 bytes) = 0;
   virtual void fail_assert(Site site, const char* message) = 0;
   virtual void fail_division(Site site, const char* what) = 0;
   /// `code` calls the registers %0, %1 and so on.
@@ -90,6 +94,9 @@ class Hardware {
   virtual void commit_copies() = 0;
   virtual void wait_for_copy_groups(int pending) = 0;
   virtual void barrier_arrive_after_copies(Site site, u32 barrier) = 0;
+  virtual void replace_in_map(Site site, u32 map, MapField field, u32 axis, u64 value) = 0;
+  virtual void release_tensor_maps() = 0;
+  virtual void acquire_tensor_map(Site site, const TensorMap& map) = 0;
   virtual void bulk_load(Site site, u32 to, const TensorMap& map, const i32* at, int rank, u32 barrier,
                          const u16* blocks) = 0;
   virtual void bulk_store(Site site, const TensorMap& map, const i32* at, int rank, u32 from) = 0;

@@ -211,6 +211,11 @@ inline u32 draw_ticket(u32 counter, u32 last, TW_SITE) {
   return sim::hardware->draw_ticket(site, counter, last);
 }
 
+template <class T>
+T* module_memory() {
+  return static_cast<T*>(sim::hardware->module_memory(sizeof(T)));
+}
+
 inline void fail_assert(const char* message, const char* file, int line) {
   sim::hardware->fail_assert({file, line}, message);
 }
@@ -333,6 +338,20 @@ template <int N, class T>
 void wait_for_loads(const T* /*values*/) {}
 inline void prefetch_line(const void* /*address*/, bool /*live*/) {}
 inline void prefetch_tensor_map(const TensorMap& /*map*/) {}
+inline void replace_map_address(u32 map, const void* address, TW_SITE) {
+  sim::hardware->replace_in_map(site, map, sim::MapField::Address, 0, reinterpret_cast<u64>(address));
+}
+template <int Axis>
+void replace_map_extent(u32 map, u32 extent, TW_SITE) {
+  sim::hardware->replace_in_map(site, map, sim::MapField::Extent, Axis, extent);
+}
+inline void replace_map_stride(u32 map, u64 bytes, TW_SITE) {
+  sim::hardware->replace_in_map(site, map, sim::MapField::Stride, 0, bytes);
+}
+inline void release_tensor_maps() { sim::hardware->release_tensor_maps(); }
+inline void acquire_tensor_map(const TensorMap& map, TW_SITE) {
+  sim::hardware->acquire_tensor_map(site, map);
+}
 template <int Rank>
 void bulk_load(u32 to, const TensorMap& map, const i32 (&at)[Rank], u32 barrier, TW_SITE) {
   sim::hardware->bulk_load(site, to, map, at, Rank, barrier, nullptr);

@@ -110,6 +110,35 @@ TEST_F(Tma, EveryStepIsNeeded) {
   EXPECT_TRUE(kernel().faults(arguments(0, 0, kCommit), {"test.py:9: bulk_store", "needs bulk_commit"}));
 }
 
+TEST_F(Tma, AMapThatTheKernelWritesNeedsItsFencesAndWaits) {
+  TestKernel writer(
+      R"(TW_KERNEL(32, 1) void kernel(i32* data, i32 skip, TW_GRID_CONSTANT TensorMap map) {
+        const u32 tile = shared_base(), full = tile + 256;
+        if (!elect_one()) return;
+        OwnMaps<1> maps{tile + 128};
+        maps.ask(), maps.open(), barrier_init(full, 1);
+        for (u32 round = 0; round < 2; ++round) {
+          if (skip != 1) maps.open();
+          maps.write(0, map, data + 4 * round, 3, 2, 20);
+          if (skip != 2) release_tensor_maps();
+          if (skip != 3 || round == 0) acquire_tensor_map(maps.at(0));
+          barrier_arrive_expecting(full, 64), bulk_load<2>(tile, maps.at(0), {0, 0}, full);
+          barrier_wait(full, round);
+        }
+        data[0] = read_shared<i32>(tile + 40), data[1] = read_shared<i32>(tile + 44);
+        maps.give_back();
+      })",
+      32, 264);
+  writer.maps = kernel().maps;
+  data_[26] = data_[27] = 9;
+  writer.run({pointer(data_), number(0)});
+  EXPECT_EQ(data_[0], 9);
+  EXPECT_EQ(data_[1], 0);
+  EXPECT_TRUE(writer.faults({pointer(data_), number(1)}, {"store_global", "may still be reading"}));
+  for (const int fence : {2, 3})
+    EXPECT_TRUE(writer.faults({pointer(data_), number(fence)}, {"bulk_load", "an older tensor map"}));
+}
+
 TEST_F(Tma, OverrunPastTheStorageIsOutOfBounds) {
   data_.resize(63);
   kernel().maps[0].extents[0] = 15;
