@@ -64,21 +64,24 @@ Kernel prepare(Kernel kernel, bool fuse) { return run_preparing_passes(std::move
 
 NativeProgram compile_native(const Kernel& kernel, const NativeOptions& options) {
   if (options.sm < 80) throw Unsupported(cat("the native backend needs sm_80 or later, not sm_", options.sm));
-  NativeProgram program = Retiling(kernel, options, {.fit_trees = fit_sum_trees}).compile(compile_tiles);
+  NativeProgram program =
+      Retiling(kernel, options, {.fit_trees = fit_sum_trees, .copies_too_much = copies_too_much})
+          .compile(compile_tiles);
   add_reaches(kernel, program.launch);
   return program;
 }
 
 NativeProgram retile_only(const Kernel& kernel, const NativeOptions& options) {
-  return Retiling(kernel, options).compile([](const Kernel& tiled, const NativeOptions& asked) {
-    NativeProgram program{.ir = print(tiled),
-                          .schedule = outline_of(tiled),
-                          .launch = {.entry = tiled.name, .threads = 32 * asked.num_warps}};
-    for (const auto& parameter : tiled.body->arguments)
-      program.launch.parameters.emplace_back(parameter->type.pointer ? "ptr"
-                                                                     : name_of(parameter->type.scalar));
-    return program;
-  });
+  return Retiling(kernel, options, {.copies_too_much = copies_too_much})
+      .compile([](const Kernel& tiled, const NativeOptions& asked) {
+        NativeProgram program{.ir = print(tiled),
+                              .schedule = outline_of(tiled),
+                              .launch = {.entry = tiled.name, .threads = 32 * asked.num_warps}};
+        for (const auto& parameter : tiled.body->arguments)
+          program.launch.parameters.emplace_back(parameter->type.pointer ? "ptr"
+                                                                         : name_of(parameter->type.scalar));
+        return program;
+      });
 }
 
 PricedPlan price_first_plan(const Kernel& kernel, const NativeOptions& options) {

@@ -30,7 +30,8 @@ ScheduledVariant schedule_variant(const Kernel& tiled, const NativeOptions& opti
 
 PlannedLaunch plan_launch(const Kernel& kernel, const NativeOptions& options, const Launch& launch) {
   for (NativeOptions next = options;;) {
-    ScheduledVariant variant = Retiling(kernel, next).compile(schedule_variant);
+    ScheduledVariant variant =
+        Retiling(kernel, next, {.copies_too_much = copies_too_much}).compile(schedule_variant);
     const std::vector<Interval> values = evaluate(variant.launch.exprs, launch);
     const std::vector<const Guard*> failed = failed_guards(variant.launch, values, launch);
     if (failed.empty()) {

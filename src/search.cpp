@@ -5,11 +5,15 @@
 #include <future>
 
 #include "guarded.h"
+#include "layout/hardware_layouts.h"
 #include "price/shape_classes.h"
 #include "schedule/candidates.h"
 
 namespace tilewright {
 namespace {
+
+/// With more in one step of a loop, their addresses spill.
+constexpr int64_t kMostLoadsInThread = 64;
 
 struct Search {
   Compilation best;
@@ -53,6 +57,20 @@ Search search(const Kernel& kernel, const NativeOptions& first_options, const Na
 }
 
 }  // namespace
+
+bool copies_too_much(const Kernel& kernel, const NativeOptions& options) {
+  static const size_t kPasses = [] {
+    const std::vector<std::string> names = native_passes();
+    return std::ranges::find(names, "stage-operands") - names.begin() + 1;
+  }();
+  const Compilation c = lower(kernel, options, {}, {}, kPasses);
+  int64_t loads = 0;
+  for (const Stream& stream : c.streams)
+    if (const Type& tile = stream.staged->result()->type;
+        stream.copy_bytes != 0 && !stream.asynchronous && in_loop(*stream.staged))
+      loads += tile.elements() * tile.element_bytes() / stream.copy_bytes;
+  return loads > kMostLoadsInThread * kWarpSize * (c.team.roles ? kProducerWarps : c.team.warps);
+}
 
 Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t passes) {
   if (!has_sums(kernel)) return lower(kernel, options, {}, {}, passes);

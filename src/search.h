@@ -9,4 +9,7 @@ namespace tilewright {
 /// its bits.
 Compilation schedule(const Kernel& kernel, const NativeOptions& options, size_t passes = kAllPasses);
 
+/// See BackendLimits.
+bool copies_too_much(const Kernel& kernel, const NativeOptions& options);
+
 }  // namespace tilewright

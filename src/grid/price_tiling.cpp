@@ -54,6 +54,8 @@ constexpr double kMostBytesOfOneDot = 160 << 10, kMostBytesOfSeveralDots = 136 <
 constexpr double kMostBytesInStep = 48 << 10;
 constexpr double kLeastSlots = 3, kBytesOfEpilogue = 32 << 10;
 constexpr double kMostElementsInThread = 32;
+/// In a kernel with dots, of a tile that is computed before or after them.
+constexpr double kMostElementsBesideDots = 128;
 constexpr double kMostDataRegisters = 128;
 /// With more in one pass, ptxas takes all of a thread's registers, and there was nothing to gain.
 constexpr double kMostArithmetic = 1024;
@@ -177,6 +179,9 @@ TilingPrice::Pass TilingPrice::price_dots(const Scope& scope) {
   for (const AccessProfile& access : scope.accesses) {
     traffic += moved_bytes(access, scope) * waste(access, scope);
     if (access.is_load) slot += moved_bytes(access, scope);
+    if (scope.dots.empty())
+      fits_ &=
+          scaled(access.elements) <= std::max(access.elements.amount, kMostElementsBesideDots * 32 * warps_);
   }
 
   // Members whose lengths differ keep what their loop carries beside its update.

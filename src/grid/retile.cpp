@@ -118,7 +118,8 @@ Retiling::Retiling(const Kernel& kernel, const NativeOptions& options, BackendLi
     if (options.target().has_wgmma && std::ranges::any_of(ops, is_fp8_dot)) options_.wgmma = true;
     if (!Assumptions(options.denied).allows(kRetilable))
       return keep_own_tiles("the launch does not suit the new ones");
-    if (choice.is_forced) return build(choice.candidates[0], limits.most_programs);
+    if (forced != nullptr) limits.copies_too_much = nullptr;
+    if (choice.is_forced) return build_within(choice.candidates[0], limits);
     if (options.denied.empty()) selection_ = std::move(choice.selection);
     remarks_.push_back({kernel.location, "tiles",
                         "keeps the tiles as written, in launches for which no others are much faster"});
@@ -152,6 +153,18 @@ void Retiling::build(const Tiling& tiling, int64_t most_programs) {
   if (tiling.has(TilingStep::Kind::Resident))
     least_shared_bytes_ =
         options_.target().shared_bytes / static_cast<int>(tiling.factor(TilingStep::Kind::Resident) + 1);
+}
+
+void Retiling::build_within(Tiling tiling, const BackendLimits& limits) {
+  const std::vector<Remark> earlier = remarks_;
+  build(tiling, limits.most_programs);
+  while (tiled_ && limits.copies_too_much != nullptr && holds_dot(*written_.body) && tiling.halve() &&
+         limits.copies_too_much(tiled_->kernel, tiled_options_)) {
+    remarks_ = earlier;
+    remarks_.push_back({written_.location, "tiles",
+                        "does without larger tiles, because threads copy them by elements", true});
+    build(tiling, limits.most_programs);
+  }
 }
 
 void Retiling::keep_own_tiles(const std::string& reason) {

@@ -16,6 +16,9 @@ struct BackendLimits {
   bool fixes_sums = true;
   /// Gives the sums of a kernel without dots the trees that its own layouts have, in place of a guess.
   void (*fit_trees)(Kernel&, const NativeOptions&) = nullptr;
+  /// Whether this variant would copy more of its tiles by elements than its threads can hold. The price takes
+  /// them to be aligned, which only a launch can tell.
+  bool (*copies_too_much)(const Kernel&, const NativeOptions&) = nullptr;
 };
 
 /// What one variant hands to a backend, and what must be added to the backend's result.
@@ -41,6 +44,7 @@ class Retiling {
 
  private:
   void build(const Tiling& tiling, int64_t most_programs);
+  void build_within(Tiling tiling, const BackendLimits& limits);
   void keep_own_tiles(const std::string& reason);
   void finish(LaunchPlan& plan, std::vector<Remark>& remarks);
 

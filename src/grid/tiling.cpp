@@ -85,6 +85,16 @@ Tiling Tiling::with(StepKind kind, int64_t factor, int axis) const {
   return longer;
 }
 
+bool Tiling::halve() {
+  const auto rank = [](const TilingStep& step) {
+    return std::pair(step.kind == StepKind::Deepen ? 2 : step.kind == StepKind::Merge ? 1 : 0, step.factor);
+  };
+  const auto first = std::ranges::max_element(steps, {}, rank);
+  if (first == steps.end() || rank(*first).first == 0) return false;
+  if ((first->factor /= 2) < 2) steps.erase(first);
+  return true;
+}
+
 std::string Tiling::assumption() const {
   std::string text(kPrefix);
   for (const TilingStep& step : steps)

@@ -36,6 +36,9 @@ struct Tiling {
   /// Itself if `factor` is 1, but for a number of warps.
   Tiling with(TilingStep::Kind kind, int64_t factor, int axis = 0) const;
 
+  /// Halves its depth, or else its largest merge. False if it enlarges nothing.
+  bool halve();
+
   /// That the user's tiles are as good, such as "own-tiles:merge2@0:merge4@1:warps8". Denying it asks for
   /// this tiling.
   std::string assumption() const;

@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 from retiled import Retiled
 
+from tilewright import _C
 from tilewright._bench.suites import first_drafts as drafts
 
 on_a_gpu = pytest.mark.parametrize(
@@ -17,16 +18,35 @@ def randn(device, *shape, dtype=torch.bfloat16):
     return torch.randn(*shape, generator=torch.Generator().manual_seed(shape[0])).to(device, dtype)
 
 
-def product_of(size, blocks, **options):
+def product_of(size, blocks, compiler=_C.retile, **options):
     a, b, c = (torch.empty(16, dtype=torch.bfloat16) for _ in range(3))
     grid = triton.cdiv(size[0], blocks[0]), triton.cdiv(size[1], blocks[1])
-    return Retiled(drafts.product_kernel, grid, a, b, c, *size, *blocks, **options).select()
+    return Retiled(drafts.product_kernel, grid, a, b, c, *size, *blocks, **options).select(compiler)
 
 
 @pytest.mark.parametrize("blocks", [(16, 16, 16), (32, 128, 64), (128, 16, 128), (64, 64, 32)])
 def test_a_large_product_gets_the_same_tiles_from_any_blocks(blocks):
     ir = product_of((4096, 4096, 4096), blocks).program.ir
     assert all(tile in ir for tile in (": 128x64xbf16", ": 64x256xbf16", ": 128x256xf32"))
+
+
+def test_tiles_that_are_copied_by_elements_grow_only_as_far_as_threads_can_hold():
+    chosen = product_of((4096, 4095, 4001), (32, 32, 32), _C.compile_native)
+    assert "128x32xbf16 + 32x128xbf16" in chosen.program.schedule
+    assert "threads copy them by elements" in chosen.said
+
+
+def test_programs_that_share_all_their_dots_are_not_merged_without_bound():
+    @triton.jit
+    def copies(a, c, K):
+        rows, columns = tl.arange(0, 16)[:, None], tl.arange(0, 128)[None, :]
+        acc = tl.zeros((16, 128), tl.float32)
+        for k in range(0, K, 16):
+            acc += tl.dot(tl.load(a + k + rows * K + rows.T), tl.load(a + (k + rows) * 128 + columns))
+        tl.store(c + tl.program_id(0) * 2048 + rows * 128 + columns, acc)
+
+    a = torch.empty(16, dtype=torch.bfloat16)
+    assert "merges 16 neighbours" in Retiled(copies, (1 << 16,), a, a.clone(), 4096).select().said
 
 
 def test_few_programs_are_split_and_a_small_launch_keeps_its_tiles():

@@ -26,10 +26,17 @@ def retile(case: Case, c: Choices, has_dots: bool) -> Case:
 
 
 def growth(case: Case) -> float:
-    """About how many times as many elements a program then has."""
+    """About how many times as many elements a thread then has, under the largest of the case's tilings."""
+    return max(_growth(each.tiling or (), case.options["num_warps"]) for each in (case, *case.twins))
+
+
+def _growth(tiling: tuple[str, ...], warps: int) -> float:
     powers = {"merge": 1, "deepen": 1, "jam": 1, "split": -1, "cut": -1}
-    steps = [re.findall(r"[a-z]+|\d+", step) for step in case.tiling or ()]
-    return max(1.0, math.sqrt(math.prod(int(factor) ** powers.get(kind, 0) for kind, factor, *_ in steps)))
+    steps = [(kind, int(factor)) for kind, factor, *_ in (re.findall(r"[a-z]+|\d+", step) for step in tiling)]
+    fewer_warps = max(1, warps // dict(steps).get("warps", warps))
+    return fewer_warps * max(
+        1.0, math.sqrt(math.prod(factor ** powers.get(kind, 0) for kind, factor in steps))
+    )
 
 
 def _draw(c: Choices, has_dots: bool) -> tuple[str, ...]:
