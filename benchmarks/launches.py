@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 MILLION = 1_000_000
+BATCHES = 41
 SAMPLE = Path(__file__).parent.parent / "tests/formats/launch-log.1.jsonl"
 
 
@@ -74,11 +75,14 @@ def time_launches(backend):
     """Stock Triton runs untouched, so its launches are not logged."""
     from common import on
 
+    from tilewright._plugin.variants import catch_up
+
     with on(backend), tempfile.NamedTemporaryFile() as log:
         for name, call in cases("cuda").items():
             call()
+            catch_up()  # The general variant compiles in the background meanwhile.
             off, logged = [], []
-            for _ in range(11):
+            for _ in range(BATCHES):
                 off.append(microseconds(call))
                 if backend != "triton":
                     os.environ["TILEWRIGHT_LOG"] = log.name

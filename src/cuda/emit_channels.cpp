@@ -122,6 +122,16 @@ void visit_accumulators(Emitter& e, const Op& op) {
   if (op.opcode != Opcode::Acquire) e.out.line(cursor.name, ".advance();");
 }
 
+/// Whether TMA may load for the role what another has stored. The fence for that is slow, so it waits for a
+/// load.
+bool loads_after_signals(const Op& role) {
+  const std::vector<Op*> ops = all_ops(role.region());
+  return std::ranges::count(ops, Opcode::CopyView, &Op::opcode) > 0 &&
+         std::ranges::any_of(ops, [](const Op* op) {
+           return op->opcode == Opcode::Get && op->operands[0]->op->flag("signals");
+         });
+}
+
 bool takes_turns(const Op& role) {
   return std::ranges::any_of(all_ops(role.region()),
                              [](const Op* op) { return op->opcode == Opcode::TakeTurn; });
@@ -168,6 +178,7 @@ void enter_role(Emitter& e, const Op& role) {
   if (takes_turns(role))
     e.out.line("if (warp >= 4) arrive_threads<", kFirstTurnBarrier, ", ", kTurnThreads,
                ">();  // The first group starts.");
+  if (loads_after_signals(role)) e.out.line("bool was_signalled = false;");
   std::vector<std::string> declared;
   walk(role.region(), [&](const Op& op) {
     if (op.operands.empty() || !op.operands[0]->is(Opcode::MakeChannel)) return;
@@ -231,6 +242,8 @@ void emit_channel_op(Emitter& e, const Op& op) {
   const Cursor cursor(e, channel, cursor_of(op.opcode));
   switch (op.opcode) {
     case Opcode::Acquire:
+      if (filling.bulk_bytes > 0 && loads_after_signals(*e.role))
+        e.out.line("if (was_signalled) fence_all_for_async(), was_signalled = false;");
       e.out.line(in_fillers(e, filling), "barrier_wait(", cursor.empty(), ", ", cursor.name, ".lap ^ 1);");
       if (filling.asynchronous_is_tested) e.out.line(cursor.ring, "_stored = false;");
       if (filling.bulk_is_tested)
@@ -251,15 +264,15 @@ void emit_channel_op(Emitter& e, const Op& op) {
       if (filling.asynchronous)
         e.out.line(filling.asynchronous_is_tested ? "else " : "", "barrier_arrive_after_copies(",
                    cursor.full(), ");");
-      if (filling.synchronous) e.out.line("fence_shared_for_async(); barrier_arrive(", cursor.full(), ");");
+      // That fence also waits for the thread's stores to global memory.
+      if (filling.synchronous)
+        e.out.line(channel.op->flag("signals") ? "" : "fence_shared_for_async(); ", "barrier_arrive(",
+                   cursor.full(), ");");
       break;
     case Opcode::Get:
       e.out.line("barrier_wait(", cursor.full(), ", ", cursor.name, ".lap);");
       if (filling.asynchronous && by_wgmma) e.out.line("fence_shared_for_async();");
-      // TMA may be about to load what the sender has stored.
-      if (channel.op->flag("signals") &&
-          std::ranges::count(all_ops(e.role->region()), Opcode::CopyView, &Op::opcode) > 0)
-        e.out.line("fence_all_for_async();");
+      if (channel.op->flag("signals") && loads_after_signals(*e.role)) e.out.line("was_signalled = true;");
       bind_tiles(e, op, cursor.name);
       break;
     default:

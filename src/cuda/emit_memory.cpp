@@ -11,6 +11,8 @@ namespace {
 
 /// With this many loads in one op, ptxas spills unless the arithmetic after them is in a block of its own.
 constexpr int kManyLoads = 16;
+/// The parts of this many vectors go out of line, behind one test. Else a thread waits to fetch their code.
+constexpr int kManyStores = 8;
 
 /// A pointer to i1 addresses bytes.
 std::string address(const Emitter& e, const Value& pointers, const std::string& index) {
@@ -60,9 +62,16 @@ void emit_moves(Emitter& e, const Op& op, const std::string& values, bool owners
                                repeated == 0 ? "" : cat("if ((i & ", repeated, ") == 0) "));
   const std::string last = part == width ? "i" : cat("i + ", width - 1);
   // The parts come first: after a vector's load, writing its registers again would wait for it.
-  if (part != width)
-    e.out.line(each, "if (", e.element(mask, "i"), " && !", e.element(mask, last), ") TW_EACH_STEP(j, ",
-               width - part, ", ", part, ") ", move(part, "i + j", "i + j"));
+  if (part != width) {
+    const std::string is_cut = cat(e.element(mask, "i"), " && !", e.element(mask, last));
+    const std::string parts = cat(each, "if (", is_cut, ") TW_EACH_STEP(j, ", width - part, ", ", part, ") ",
+                                  move(part, "i + j", "i + j"));
+    if (stores && layout.register_count() >= kManyStores * width)
+      e.out.line("{ bool is_cut = false; ", each, "is_cut |= ", is_cut,
+                 "; if (__builtin_expect(is_cut, 0)) { ", parts, " } }");
+    else
+      e.out.line(parts);
+  }
   e.out.line(each, move(width, "i", last));
   if (repeated != 0)
     e.out.line("TW_EACH(i, ", layout.register_count(), ") ", values, "[i] = ", values, "[i & ~", repeated,

@@ -144,9 +144,10 @@ struct OwnMaps {
     TW_EACH(map, Maps) acquire_tensor_map(at(map));
     bulk_commit(), bulk_wait_read<0>();  // ptxas may otherwise let a load pass the fence.
   }
+  // The fence of publish has already completed the stores.
   TW_DEVICE void give_back() {
     open();
-    atomic_store<Order::Release, Scope::Gpu>(lock(), 0U, true);
+    atomic_store<Order::Relaxed, Scope::Gpu>(lock(), 0U, true);
   }
 };
 
