@@ -97,7 +97,8 @@ TileProgram compile_tile(const Kernel& kernel, const TileOptions& options) {
   retiling.split = unless(has_hints || !has_dots, options.split);
   retiling.jam = unless(has_hints || !has_dots, options.jam);
   retiling.transpose = unless(true, options.transpose);
-  return Retiling(kernel, retiling, {.most_programs = kMostPrograms, .fixes_sums = false})
+  return Retiling(kernel, retiling,
+                  {.most_programs = kMostPrograms, .fixes_sums = false, .shares_dots = false})
       .compile([&](const Kernel& tiled, const NativeOptions& asked) {
         TileOptions own = options;
         own.num_warps = asked.num_warps;

@@ -21,6 +21,7 @@
 #include "lower/order_memory.h"
 #include "lower/prefetch_loops.h"
 #include "lower/register_factors.h"
+#include "lower/share_dots.h"
 #include "lower/split_roles.h"
 #include "passes/assume_strides.h"
 #include "passes/assume_unsigned.h"
@@ -172,6 +173,7 @@ constexpr std::array kNative{
     // One of these two gives the streams their channels.
     Pass{"split-roles", [](Compilation& c) { split_roles(c.kernel, c.schedule); }},
     Pass{"prefetch-loops", [](Compilation& c) { prefetch_loops(c.kernel, c.schedule); }},
+    Pass{"share-dots", [](Compilation& c) { share_dots(c.kernel, c.schedule); }},
     Pass{"carry-loads", [](Compilation& c) { carry_loads(c.kernel, c.team, c.decisions); }},
     Pass{"test-copies", [](Compilation& c) { branch_around_hoped_copies(c.kernel, c.team.warps); }},
     // What overlaps what, within a program and then across programs.

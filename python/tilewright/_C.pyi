@@ -33,6 +33,10 @@ class NativeOptions:
     epilogue: bool | None
     prefetch_epilogue: bool | None
     issuer: bool | None
+    issue_all: bool | None
+    correction: bool | None
+    pair: bool | None
+    launch_control: bool | None
     shape_classes: bool | None
     even_rounds: bool | None
     look_ahead: bool | None

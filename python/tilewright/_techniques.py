@@ -23,6 +23,10 @@ class Techniques:
     tw_epilogue: bool | None = None
     tw_prefetch_epilogue: bool | None = None
     tw_issuer: bool | None = None
+    tw_issue_all: bool | None = None
+    tw_correction: bool | None = None
+    tw_pair: bool | None = None
+    tw_launch_control: bool | None = None
     tw_shape_classes: bool | None = None
     tw_even_rounds: bool | None = None
     tw_look_ahead: bool | None = None

@@ -17,4 +17,10 @@ inline bool is_fp8_dot(const Op* op) {
          op->operands[0]->type.element_bytes() == 1;
 }
 
+/// Whether its result has a shape that Blackwell's instructions for two blocks can give each of them.
+inline bool suits_pair(const Op& dot) {
+  const Shape& shape = dot.result()->type.shape;
+  return shape.size() == 2 && shape[0] >= 128 && shape[1] >= 32 && shape[1] <= 256;
+}
+
 }  // namespace tilewright

@@ -44,11 +44,13 @@ class ColumnAllocator {
       join(*op->result());
     }
     for (const Op* op : ops_) {
-      if (op->opcode == Opcode::Issue) add_ring(*op);
+      if (op->opcode == Opcode::Issue) add_ring(*op, 0), add_ring(*op, 2);
       if (has_scales(*op)) add_scales(*op);
     }
     int end = place();
     for (; end > kTensorColumns; end = place()) give_up_a_slot(end);
+    for (const Op* op : ops_)
+      if (op->flag("columns") && op->flag("for_issuer")) add_addends(*op);
     if (end > 0) memory_.allocated = std::max(kLeastColumns, static_cast<int>(std::bit_ceil<unsigned>(end)));
     return std::move(memory_);
   }
@@ -101,11 +103,22 @@ class ColumnAllocator {
     }
   }
 
-  void add_ring(const Op& issue) {
-    const Value* channel = issue.operands[2]->op->operands[0];
+  void add_ring(const Op& issue, size_t operand) {
+    const Value& slot = *issue.operands[operand];
+    if (slot.type.kind != Type::Kind::Accumulator) return;
+    const Value* channel = slot.op->operands[0];
     if (std::ranges::count(memory_.rings, channel, &TensorRing::channel) > 0) return;
     const auto depth = static_cast<int>(channel->op->integer("depth"));
-    memory_.rings.push_back({{0, depth * columns_of(issue.operands[2]->type)}, depth, channel, &issue});
+    memory_.rings.push_back({{0, depth * columns_of(slot.type)}, depth, channel, &issue});
+  }
+
+  void add_addends(const Op& channel) {
+    TensorRing ring = *std::ranges::find_if(memory_.rings, [&](const TensorRing& sums) {
+      return sums.channel->op->flag("columns") &&
+             sums.channel->op->integer("columns") == channel.integer("columns");
+    });
+    ring.channel = channel.result();
+    memory_.rings.push_back(ring);
   }
 
   void add_scales(const Op& dot) {
@@ -122,7 +135,9 @@ class ColumnAllocator {
     const auto largest = std::ranges::max_element(memory_.rings, {}, spare);
     if (largest == memory_.rings.end() || spare(*largest) == 0)
       throw Unfit{
-          memory_.rings.empty() ? kWgmma : kIssuer,
+          memory_.rings.empty()                                                            ? kWgmma
+          : std::ranges::any_of(ops_, [](const Op* op) { return op->flag("for_issuer"); }) ? kIssueAll
+                                                                                           : kIssuer,
           {cat("the kernel would need column ", end, " of tensor memory, which has ", kTensorColumns)}};
     largest->columns.count -= largest->columns.count / largest->depth;
     --largest->depth;
@@ -179,11 +194,13 @@ std::string describe(const TensorColumns& memory) {
     add(each.columns, *each.dot, each.dot->result()->type.str(), "accumulator");
   for (const auto& [dot, columns] : memory.operands)
     add(columns, *dot, dot->operands[0]->type.str(), "first operand");
-  for (const TensorRing& ring : memory.rings)
+  for (const TensorRing& ring : memory.rings) {
+    const Type& tile = ring.channel->type.members[0];
     add(ring.columns, *ring.issue,
         cat(ring.depth, ring.depth == 1 ? " slot of " : " slots of ",
-            Type::of(Scalar::F32, ring.issue->operands[2]->type.shape).str()),
-        "accumulator");
+            Type::of(tile.scalar, tile.shape).str()),
+        tile.scalar == Scalar::F32 ? "accumulator" : "first operand");
+  }
   for (size_t side = 0; side < 2; ++side)
     if (const Columns& scales = memory.scales[side]; scales.count > 0)
       entries.emplace(scales.first, scales.count,

@@ -9,7 +9,7 @@
 //
 // Two share columns only if the last wait for one comes before the first dot of the other. Each warp loads
 // and stores its own lanes and makes every wait, so that wait orders all that it does in those columns.
-// Channels and scales share theirs with nothing.
+// Channels and scales share theirs with nothing, but that an addend lies where its sums will.
 #pragma once
 
 #include <algorithm>
@@ -34,7 +34,7 @@ struct Accumulator {
   bool mixes_kinds = false;  ///< Of operands. Only products of one kind run in order.
 };
 
-/// The slots of a channel of accumulators.
+/// The slots of a channel in tensor memory.
 struct TensorRing {
   Columns columns;  ///< Of all slots.
   int depth = 0;

@@ -19,7 +19,6 @@ namespace {
 
 /// The period of the widest swizzle.
 constexpr int kTileAlignment = 1024;
-constexpr int kTensorMapBytes = 128;
 constexpr int kLargeSlotBytes = 64 << 10;
 
 int round_up(int bytes, int alignment) { return (bytes + alignment - 1) / alignment * alignment; }

@@ -16,6 +16,7 @@ constexpr int kPieceRows = 16;
 constexpr int kPieceBytes = kPieceRows * 128;
 
 constexpr int kCommitSlots = 4;
+constexpr int kTensorMapBytes = 128;
 
 struct Ring {
   int depth = 0;

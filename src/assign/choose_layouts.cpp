@@ -472,6 +472,11 @@ class Chooser {
       case Opcode::Write:
       case Opcode::ToShared: {
         const Type& tile = (results.empty() ? op.operands[0] : results[0])->type;
+        if (writes_tensor_memory(op)) {
+          const DotLayouts layouts =
+              tcgen05_layouts({1, tile.shape[0], tile.shape[1], tile.shape[1], 2}, warps_of(op));
+          return all(for_dot(tile.scalar == Scalar::F32 ? layouts.sums : layouts.a));
+        }
         const Wish source = preference_or_default({op.operands.back()}, op);
         if (source.strength > Strength::Default) return all(source);
         // A vector that covers its whole axis leaves the lanes to the next, which does as well.

@@ -56,6 +56,7 @@ void each_field(LaunchPlan& plan, auto visit) {
   visit("cluster", plan.cluster);
   visit("persistent", plan.persistent);
   visit("even_rounds", plan.even_rounds);
+  visit("takes_over", plan.takes_over);
   visit("loads_pointers", plan.loads_pointers);
   visit("most_programs", plan.most_programs);
   visit("exprs", plan.exprs);

@@ -76,7 +76,7 @@ void emit_op(Emitter& e, const Op& op) {
     case Opcode::DotWait: return emit_dot_wait(e, op);
     case Opcode::ToShared: return emit_to_shared(e, op);
     case Opcode::FromShared: return emit_from_shared(e, op);
-    case Opcode::Write: return emit_write(e, op);
+    case Opcode::Write: return (writes_tensor_memory(op) ? emit_tensor_write : emit_write)(e, op);
     case Opcode::MakeView: return emit_built_view(e, op);
     case Opcode::WriteAt:
     case Opcode::CopyView:
@@ -159,10 +159,12 @@ void emit_roles(Emitter& e, const Kernel& kernel, const Schedule& schedule) {
     if (op->opcode == Opcode::Role) roles.push_back(op.get());
   }
   e.out.line("const u32 block_warp = warp_index();");
+  if (e.shares_dots) e.out.line("const bool leads = block_index(0) % 2 == 0;");
   for (const Op* channel : channels) declare_channel(e, *channel);
   if (schedule.grid.persistent)
-    e.out.line("ProgramQueue<", kProgramSlots, ", ", schedule.grid.paired ? 2 : 1, "> programs{shared + ",
-               e.memory.program_queue, "};");
+    e.out.line("ProgramQueue<", kProgramSlots, ", ", schedule.grid.is_paired() ? 2 : 1,
+               schedule.grid.takes_over ? ", true" : "", "> programs{shared + ", e.memory.program_queue,
+               "};");
   e.out.open("if (block_warp == 0 && elect_one())");
   prefetch_tensor_maps(e, kernel);
   for (const Op* channel : channels) initialize_channel(e, *channel);
@@ -174,7 +176,7 @@ void emit_roles(Emitter& e, const Kernel& kernel, const Schedule& schedule) {
   allocate_tensor_memory(e, *kernel.body,
                          cat("block_warp == ", compute_block(kernel).parent->integer("first_warp")));
   e.sync();
-  if (schedule.grid.paired) e.out.line("sync_cluster();");
+  if (schedule.grid.is_paired()) e.out.line("sync_cluster();");
 
   // ptxas honours a trade of registers only if the roles are the branches of one `if`.
   for (size_t next = 0; next < roles.size();) {
@@ -212,13 +214,15 @@ std::string emit_cuda(const Kernel& kernel, const Schedule& schedule, const Layo
   launch.entry = identifier(kernel.name) + "_tw";
   launch.threads = schedule.warps() * kWarpSize;
   launch.shared_bytes = memory.bytes;
-  launch.cluster = schedule.grid.paired ? 2 : 1;
+  launch.cluster = schedule.grid.is_paired() ? 2 : 1;
   launch.persistent = schedule.grid.persistent;
   launch.even_rounds = schedule.grid.even_rounds;
+  launch.takes_over = schedule.grid.takes_over;
   launch.loads_pointers = Effects(kernel).has_unknown_pointers();
 
   Emitter e(kernel, layouts, memory, schedule.warps(), decisions.options.line_info);
   e.persistent = schedule.grid.persistent;
+  e.shares_dots = schedule.grid.shares_dots;
   e.has_warpgroup_dots =
       std::ranges::any_of(all_ops(*kernel.body), [](const Op* op) { return is_warpgroup_dot(*op); });
   e.sm = decisions.options.sm;
@@ -231,7 +235,7 @@ std::string emit_cuda(const Kernel& kernel, const Schedule& schedule, const Layo
   const bool limited = decisions.options.max_registers > 0;
   e.out.open(limited ? "TW_KERNEL_WITHIN(" : "TW_KERNEL(", launch.threads, ", ",
              limited ? e.register_limit : schedule.blocks_per_sm, ") void ",
-             schedule.grid.paired ? "TW_CLUSTER(2) " : "", launch.entry, "(\n    ",
+             schedule.grid.is_paired() ? "TW_CLUSTER(2) " : "", launch.entry, "(\n    ",
              join(parameters, ",\n    "), ")");
   if (memory.bytes > 0) e.out.line("const u32 shared = shared_base();");
   if (schedule.team.roles) {

@@ -2,7 +2,8 @@
 //
 // Each slot has two. `full` completes when the slot's copies have landed, and `empty` when every reading
 // warp has released it: those of both blocks, if a partner may multicast into it. An issuer arrives by a
-// commit, and so only once its products have finished.
+// commit, and so only once its products have finished. If two blocks share their dots, the first one's issuer
+// commits to both, and the second one's only tells it which slots are full.
 //
 // A wait tells only two phases apart, so a thread may wait only on a barrier that cannot go on without it.
 #include <algorithm>
@@ -106,17 +107,27 @@ bool is_released_by_issuer(const Emitter& e, const Value& channel) {
   });
 }
 
-void visit_accumulators(Emitter& e, const Op& op) {
+/// The issuer's arrival, which waits for its products.
+void commit(Emitter& e, const std::string& barrier) {
+  e.out.line(e.shares_dots ? "if (leads) tensor_commit_to_pair(" : "tensor_commit(", barrier, ");");
+}
+
+void visit_tensor_memory(Emitter& e, const Op& op) {
   const Cursor cursor(e, *op.operands[0], cursor_of(op.opcode));
-  if (op.opcode == Opcode::Put) {
-    e.out.line("tensor_commit(", cursor.full(), ");");
-  } else if (op.opcode == Opcode::Release) {
-    e.out.line("tensor_fence_before(); sync_warp();");
-    e.out.line("if (thread % 32 == 0) barrier_arrive(", cursor.empty(), ");");
+  if (op.opcode == Opcode::Put || op.opcode == Opcode::Release) {
+    const std::string barrier = op.opcode == Opcode::Put ? cursor.full() : cursor.empty();
+    if (has_job(*e.role, Job::Issue)) {
+      commit(e, barrier);
+    } else {
+      e.out.line("tensor_fence_before(); sync_warp();");
+      e.out.line("if (thread % 32 == 0) barrier_arrive", e.shares_dots ? "_in_block(" : "(", barrier,
+                 e.shares_dots ? ", 0);" : ");");
+    }
   } else {
     const bool fills = op.opcode == Opcode::Acquire;
-    e.out.line("barrier_wait(", fills ? cursor.empty() : cursor.full(), ", ", cursor.name,
-               fills ? ".lap ^ 1);" : ".lap);", " tensor_fence_after();");
+    e.out.line(fills && e.shares_dots ? "if (leads) " : "", "barrier_wait(",
+               fills ? cursor.empty() : cursor.full(), ", ", cursor.name, fills ? ".lap ^ 1);" : ".lap);",
+               " tensor_fence_after();");
     bind_tiles(e, op, cursor.name);
   }
   if (op.opcode != Opcode::Acquire) e.out.line(cursor.name, ".advance();");
@@ -168,10 +179,14 @@ void declare_channel(Emitter& e, const Op& channel) {
 void initialize_channel(Emitter& e, const Op& channel) {
   const Filling filling = filling_of(e, *channel.result());
   const int64_t threads = channel.integer("writers") * kWarpSize;
-  const int64_t writers = (filling.bulk_bytes > 0 || holds_accumulators(*channel.result()) ? 1 : 0) +
-                          (filling.asynchronous ? threads : 0) + (filling.synchronous ? threads : 0);
-  const int64_t readers = channel.integer("readers") * (channel.flag("paired") ? 2 : 1);
-  e.out.line(e.name(*channel.result()), ".initialize(", writers, ", ", readers, ");");
+  int64_t writers = (filling.bulk_bytes > 0 ? 1 : 0) + (filling.asynchronous ? threads : 0) +
+                    (filling.synchronous ? threads : 0);
+  const bool in_tensor_memory = holds_accumulators(*channel.result());
+  if (in_tensor_memory) writers = channel.flag("for_issuer") ? channel.integer("writers") : 1;
+  const bool has_both_blocks = channel.flag("paired") || (e.shares_dots && in_tensor_memory);
+  const bool is_relayed = e.shares_dots && is_released_by_issuer(e, *channel.result());
+  e.out.line(e.name(*channel.result()), ".initialize(", writers, is_relayed ? " + leads, " : ", ",
+             channel.integer("readers") * (has_both_blocks ? 2 : 1), ");");
 }
 
 void enter_role(Emitter& e, const Op& role) {
@@ -236,7 +251,7 @@ void emit_turn(Emitter& e, const Op& op) {
 
 void emit_channel_op(Emitter& e, const Op& op) {
   const Value& channel = *op.operands[0];
-  if (holds_accumulators(channel)) return visit_accumulators(e, op);
+  if (holds_accumulators(channel)) return visit_tensor_memory(e, op);
   const Filling filling = filling_of(e, channel);
   const auto [by_wgmma, by_threads] = readers_of_channel(e, channel);
   const Cursor cursor(e, channel, cursor_of(op.opcode));
@@ -266,18 +281,20 @@ void emit_channel_op(Emitter& e, const Op& op) {
                    cursor.full(), ");");
       // That fence also waits for the thread's stores to global memory.
       if (filling.synchronous)
-        e.out.line(channel.op->flag("signals") ? "" : "fence_shared_for_async(); ", "barrier_arrive(",
-                   cursor.full(), ");");
+        e.out.line(by_wgmma ? "fence_shared_for_async(); " : "", "barrier_arrive(", cursor.full(), ");");
       break;
     case Opcode::Get:
       e.out.line("barrier_wait(", cursor.full(), ", ", cursor.name, ".lap);");
       if (filling.asynchronous && by_wgmma) e.out.line("fence_shared_for_async();");
+      if (e.shares_dots && has_job(*e.role, Job::Issue))
+        e.out.line("if (!leads) barrier_arrive_in_block(", cursor.full(), ", 0);");
       if (channel.op->flag("signals") && loads_after_signals(*e.role)) e.out.line("was_signalled = true;");
       bind_tiles(e, op, cursor.name);
       break;
     default:
       if (e.role->flag("one_thread")) {
-        e.out.line(has_job(*e.role, Job::Issue) ? "tensor_commit(" : "barrier_arrive(", cursor.empty(), ");");
+        has_job(*e.role, Job::Issue) ? commit(e, cursor.empty())
+                                     : e.out.line("barrier_arrive(", cursor.empty(), ");");
         break;
       }
       // One lane arrives for the warp, and TMA must not overtake any lane's reads.

@@ -19,9 +19,11 @@ bool has_tensor_dots(const Block& code) {
   return std::ranges::any_of(all_ops(code), [](const Op* op) { return is_tcgen05(*op); });
 }
 
-/// Whether the code is that of the computing warps, in a kernel with tensor memory.
-bool reads_sums(const Block& code) {
-  return has_tensor_dots(code) || std::ranges::count(all_ops(code), Opcode::FromAccumulator, &Op::opcode) > 0;
+/// Whether the code is that of warps which load or store in tensor memory, or allocate it.
+bool moves_tiles(const Emitter& e, const Block& code) {
+  const bool allocates =
+      e.memory.tensor.allocated > 0 && (code.parent == nullptr || has_job(*code.parent, Job::Compute));
+  return allocates || std::ranges::count(all_ops(code), Opcode::FromAccumulator, &Op::opcode) > 0;
 }
 
 /// Where the block's address in tensor memory is left for all.
@@ -30,6 +32,11 @@ int address_offset(const Emitter& e) { return e.memory.commits + 8 * kCommitSlot
 /// Where the `m`th block of 128 rows begins, in a tile of that many columns from `first` on.
 std::string block_of_rows(const std::string& first, int64_t width) {
   return cat("tensor + ", first, " + ", width, " * m");
+}
+
+/// The template arguments of tensor_allocate and tensor_free.
+std::string allocation(const Emitter& e) {
+  return cat(e.memory.tensor.allocated, e.shares_dots ? ", 2" : "");
 }
 
 void wait_for_commits(Emitter& e, int64_t pending) { e.out.line("commits.wait<", pending, ">();"); }
@@ -65,6 +72,12 @@ class TensorTile {
     e.out.line("TW_EACH(m, ", 1 << bands_.bits(), ") TW_EACH_STEP(i, ", width_ / 2, ", ", count, ") ",
                primitive, "<", count, ">(", stores ? address : registers, ", ", stores ? registers : address,
                ");");
+  }
+
+  void store_operand(Emitter& e, const Value& tile) const {
+    const std::string elements = e.array(tile);
+    e.out.line("u32 words[", words(), "]; memcpy(words, ", elements, ", sizeof words);");
+    move(e, "tensor_store_operand", true, "words", kMostOperandWords);
   }
 
   void load(Emitter& e, const std::string& sums) const {
@@ -150,10 +163,7 @@ std::string store_inputs(Emitter& e, const Op& dot, const Sums& sums) {
     e.out.close();
   }
   if (a.type.is_tensor()) {
-    const TensorTile tile(e, a, e.memory.tensor.operands.at(&dot));
-    const std::string elements = e.array(a);
-    e.out.line("u32 words[", tile.words(), "]; memcpy(words, ", elements, ", sizeof words);");
-    tile.move(e, "tensor_store_operand", true, "words", kMostOperandWords);
+    TensorTile(e, a, e.memory.tensor.operands.at(&dot)).store_operand(e, a);
     e.out.line("tensor_wait_for_stores();");
   }
   if (has_scales(dot)) store_scales(e, dot);
@@ -175,8 +185,11 @@ void issue_products(Emitter& e, const Op& dot, const std::string& sums, const st
   e.out.line("const u64 b = ", second.make_for_tcgen05(e.name(b)), ";");
   std::string first_operand;
   bool is_transposed = false;
-  if (a.type.is_tensor()) {
-    first_operand = cat(TensorTile(e, a, e.memory.tensor.operands.at(&dot)).block(), " + ",
+  const bool is_in_tensor_memory = a.type.kind != Type::Kind::Shared;
+  const bool is_shared = dot.flag("shared_by_pair");
+  if (is_in_tensor_memory) {
+    const std::string column = a.type.is_tensor() ? cat(e.memory.tensor.operands.at(&dot).first) : e.name(a);
+    first_operand = cat(block_of_rows(column, shape.depth * shape.element_bytes / 4), " + ",
                         kInstructionDepthBytes / 4, " * k");
   } else {
     const Descriptor first(a, 1);
@@ -197,10 +210,13 @@ void issue_products(Emitter& e, const Op& dot, const std::string& sums, const st
                       " * k % ", kScalesInColumn, "), tensor + ", scale_column(e, dot, 0, word),
                       ", tensor + ", scale_column(e, dot, 1, word), ", ", accumulates, ");");
   }
-  e.out.line("constexpr u32 form = product_descriptor<", rows, ", ", columns, ", ", name_of(a.type.scalar),
-             ", ", name_of(b.type.scalar), is_transposed ? ", true" : ", false",
+  e.out.line("constexpr u32 form = product_descriptor<", is_shared ? 2 * rows : rows, ", ", columns, ", ",
+             name_of(a.type.scalar), ", ", name_of(b.type.scalar), is_transposed ? ", true" : ", false",
              second.transposed() ? ", true>;" : ", false>;");
-  e.out.line(each, a.type.is_tensor() ? "tensor_mma_from_tensor_memory<" : "tensor_mma<",
+  e.out.line(each,
+             is_in_tensor_memory ? "tensor_mma_from_tensor_memory<"
+             : is_shared         ? "tensor_mma_in_pair<"
+                                 : "tensor_mma<",
              name_of(a.type.scalar), ">(", operands, ", form, ", accumulates, ");");
 }
 
@@ -213,16 +229,22 @@ void allocate_tensor_memory(Emitter& e, const Block& body, const std::string& is
     e.out.line("if (thread_index() == 0) commits.initialize();");
     e.out.line("sync_warp();");
   }
-  e.out.line("if (", is_first, ") tensor_allocate<", e.memory.tensor.allocated, ">(shared + ",
-             address_offset(e), ");");
+  if (e.shares_dots) {
+    e.out.line("if (thread_index() == 0) barrier_init(shared + ", e.memory.commits,
+               ", 1), fence_barrier_init();");
+    e.out.line("sync_warp(); sync_cluster();  // The other block must have started.");
+  }
+  e.out.line("if (", is_first, ") tensor_allocate<", allocation(e), ">(shared + ", address_offset(e), ");");
   e.out.line("tensor_fence_before();");
 }
 
 void open_tensor_memory(Emitter& e, const Block& code) {
-  if (std::ranges::none_of(all_ops(code), [](const Op* op) { return uses_tensor_memory(*op); })) return;
+  if (!moves_tiles(e, code) &&
+      std::ranges::none_of(all_ops(code), [](const Op* op) { return uses_tensor_memory(*op); }))
+    return;
   e.out.line("tensor_fence_after();");
   e.out.line("const u32 tensor = read_shared<u32>(shared + ", address_offset(e), ");");
-  if (!reads_sums(code)) return;
+  if (!moves_tiles(e, code)) return;
   e.out.line("const u32 own_lanes = tensor + ((warp % 4 * 32 + warp / 4 * 16) << 16);");
   for (size_t i = 0; i < e.memory.tensor.accumulators.size(); ++i)
     if (e.memory.tensor.accumulators[i].is_carried) e.out.line("bool ", Sums::flag(i), " = false;");
@@ -230,17 +252,44 @@ void open_tensor_memory(Emitter& e, const Block& code) {
 
 // An issuer's products have all finished by now, because each is followed by a put that these warps got.
 void close_tensor_memory(Emitter& e, const Block& code) {
-  if (!reads_sums(code)) return;
+  if (!moves_tiles(e, code)) return;
   if (has_tensor_dots(code)) wait_for_commits(e, 0);
-  meet_at_tensor_memory(e);
-  e.out.line("if (warp == 0) tensor_free<", e.memory.tensor.allocated, ">(tensor);");
+  int64_t warps = e.role == nullptr ? e.warps : 0;
+  if (e.role != nullptr)
+    for (const auto& role : e.role->parent->ops)
+      if (role->opcode == Opcode::Role && moves_tiles(e, role->region())) warps += role->integer("warps");
+  if (warps == e.warps)
+    meet_at_tensor_memory(e);
+  else  // No groups take turns on tcgen05, so their barrier is free.
+    e.out.line("tensor_fence_before(); sync_threads<", kFirstTurnBarrier, ", ", warps * kWarpSize,
+               ">(); tensor_fence_after();");
+  if (e.role != nullptr && !has_job(*e.role, Job::Compute)) return;
+  if (e.shares_dots) {
+    e.out.line(
+        "// Both blocks free their columns at once, and neither may leave before the other's last arrival.");
+    e.out.line("if (thread == 0) barrier_arrive_in_block(shared + ", e.memory.commits, ", leads);");
+    e.out.line("if (warp == 0) barrier_wait(shared + ", e.memory.commits, ", 0), sync_warp();");
+  }
+  e.out.line("if (warp == 0) tensor_free<", allocation(e), ">(tensor);");
 }
 
 void emit_issue(Emitter& e, const Op& issue) {
   const Value& slot = *issue.operands[2];
-  e.out.open();
+  e.shares_dots ? e.out.open("if (leads)") : e.out.open();
   issue_products(e, issue, block_of_rows(e.name(slot), slot.type.shape[1]),
                  "k > 0 || " + e.name(*issue.operands[3]));
+  e.out.close();
+}
+
+void emit_tensor_write(Emitter& e, const Op& write) {
+  const Value& value = *write.operands[1];
+  const TensorTile tile(e, value, e.name(*write.operands[0]));
+  e.out.open();
+  if (value.type.scalar == Scalar::F32)
+    tile.move(e, "tensor_store", true, e.array(value), kMostSums);
+  else
+    tile.store_operand(e, value);
+  e.out.line("tensor_wait_for_stores();");
   e.out.close();
 }
 

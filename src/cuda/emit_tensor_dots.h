@@ -15,6 +15,7 @@ void close_tensor_memory(Emitter& e, const Block& code);
 void emit_tensor_dot(Emitter& e, const Op& dot);
 void emit_tensor_dot_wait(Emitter& e, const Op& wait);
 void emit_issue(Emitter& e, const Op& issue);
+void emit_tensor_write(Emitter& e, const Op& write);
 void emit_from_accumulator(Emitter& e, const Op& op);
 
 }  // namespace tilewright

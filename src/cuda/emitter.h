@@ -46,6 +46,8 @@ class Emitter {
   /// Definitions that must precede the kernel.
   std::vector<std::string> declarations;
   bool persistent = false;
+  bool shares_dots =
+      false;  ///< With the other block of a pair. The text then has `leads`, which is true in the first.
   bool has_warpgroup_dots = false;
   bool flushes = true;  ///< See NativeOptions::flush.
   /// What ptxas may give a thread before any trade. Each instruction must fit in that.

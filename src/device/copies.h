@@ -51,6 +51,29 @@ TW_DEVICE void barrier_wait(u32 barrier, u32 parity) {
   } while (!done);
 }
 
+// ---- Cluster launch control, from sm_100 on ----
+
+// Asks the GPU not to start one of the launch's clusters. The 16 bytes of its answer count on `barrier`.
+// After a refusal, the block must not ask again.
+TW_DEVICE void try_cancel(u32 answer, u32 barrier) {
+  asm volatile(
+      "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 [%0], [%1];" ::"r"(
+          answer),
+      "r"(barrier)
+      : "memory");
+}
+// That cluster's first block along x, or `otherwise` after a refusal.
+TW_DEVICE u32 cancelled_block(u32 answer, u32 otherwise) {
+  asm volatile(
+      "{ .reg .pred p; .reg .b64 low, high; .reg .b128 both; ld.shared.v2.b64 {low, high}, [%1];"
+      " mov.b128 both, {low, high}; clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 p, both;"
+      " @p clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 %0, both; }"
+      : "+r"(otherwise)
+      : "r"(answer)
+      : "memory");
+  return otherwise;
+}
+
 // ---- Proxies. TMA and wgmma see a thread's ordinary writes only through one of these fences. ----
 
 TW_DEVICE void fence_shared_for_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }

@@ -34,25 +34,38 @@ struct Ring {
 // Hands each later program of a persistent block from the thread that draws it to all of the block's roles.
 // In a cluster, the first block draws for all. A block draws until the programs run out, so a launch draws
 // once for each of them, which brings its counter back to zero.
-template <int Slots, int Cluster>
+// If the launch has a block for each program, a block that `TakesOver` cancels one that has not started.
+template <int Slots, int Cluster, bool TakesOver = false>
 struct ProgramQueue {
   u32 base;
   Cursor<Slots> at;
+  u32 questions = 0;
 
   TW_DEVICE u32 full(u32 slot) const { return base + 8 * slot; }
   TW_DEVICE u32 empty(u32 slot) const { return base + 8 * (Slots + slot); }
   TW_DEVICE u32 word(u32 slot) const { return base + 16 * Slots + 4 * slot; }
+  TW_DEVICE u32 answer() const { return base + 24 * Slots; }
+  TW_DEVICE u32 answered() const { return answer() + 16; }
 
   // `takers` counts each warp, or thread alone, that takes programs in one block.
   TW_DEVICE void initialize(u32 takers) const {
     TW_EACH(i, Slots) barrier_init(full(i), 1), barrier_init(empty(i), takers * Cluster);
+    if constexpr (TakesOver) barrier_init(answered(), 1);
   }
 
-  TW_DEVICE void draw(u32 counter, u32 programs) const {
+  TW_DEVICE void draw(u32 counter, u32 programs) {
     if (block_index(0) % Cluster != 0) return;
     barrier_wait(empty(at.slot), at.lap ^ 1);
     u32 next = block_count(0);
-    if (next < programs) next += Cluster * draw_ticket(counter, programs / Cluster - 1);
+    if (next < programs) {
+      next += Cluster * draw_ticket(counter, programs / Cluster - 1);
+    } else if constexpr (TakesOver) {
+      barrier_arrive_expecting(answered(), 16);
+      fence_shared_for_async();
+      try_cancel(answer(), answered());
+      barrier_wait(answered(), questions++ % 2);
+      next = cancelled_block(answer(), next);
+    }
     if constexpr (Cluster == 1) {
       store_shared<1>(word(at.slot), &next);
       barrier_arrive(full(at.slot));

@@ -6,17 +6,19 @@
 namespace tw {
 
 // A whole warp calls these two. The first writes the address to shared memory, and is the block's only one.
-template <int Columns>
+// With two `Blocks`, the same warp of the other block in the pair makes the same call.
+template <int Columns, int Blocks = 1>
 TW_DEVICE void tensor_allocate(u32 result) {
   asm volatile(
-      "tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], %1;"
-      " tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;" ::"r"(result),
-      "n"(Columns)
+      "tcgen05.alloc.cta_group::%2.sync.aligned.shared::cta.b32 [%0], %1;"
+      " tcgen05.relinquish_alloc_permit.cta_group::%2.sync.aligned;" ::"r"(result),
+      "n"(Columns), "n"(Blocks)
       : "memory");
 }
-template <int Columns>
+template <int Columns, int Blocks = 1>
 TW_DEVICE void tensor_free(u32 address) {
-  asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, %1;" ::"r"(address), "n"(Columns)
+  asm volatile("tcgen05.dealloc.cta_group::%2.sync.aligned.b32 %0, %1;" ::"r"(address), "n"(Columns),
+               "n"(Blocks)
                : "memory");
 }
 
@@ -77,21 +79,26 @@ template <> constexpr char kScaledKind<2>[] = "mxf4.block_scale.scale_vec::2X";
 template <> constexpr char kScaledKind<4>[] = "mxf4nvf4.block_scale.scale_vec::4X";
 // clang-format on
 
-#define TW_TENSOR_MMA(a_text, a_operand)                                                               \
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; tcgen05.mma.cta_group::1.kind::%5 [%0], " a_text \
-               ", %2, %3, p; }" ::"r"(d),                                                              \
-               a_operand, "l"(b), "r"(form), "r"(u32(accumulate)), "C"(kTensorKind<sizeof(T)>)         \
+#define TW_TENSOR_MMA(blocks, a_text, a_operand)                                               \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; tcgen05.mma.cta_group::" #blocks         \
+               ".kind::%5 [%0], " a_text ", %2, %3, p; }" ::"r"(d),                            \
+               a_operand, "l"(b), "r"(form), "r"(u32(accumulate)), "C"(kTensorKind<sizeof(T)>) \
                : "memory")
 
 // d = a @ b + (accumulate ? d : 0), where a and b are tensor_descriptors.
 template <class T>
 TW_DEVICE void tensor_mma(u32 d, u64 a, u64 b, u32 form, bool accumulate) {
-  TW_TENSOR_MMA("%1", "l"(a));
+  TW_TENSOR_MMA(1, "%1", "l"(a));
 }
-// The same, with a in tensor memory.
+// The same for both blocks of a pair. Each has its own rows of a and d, and half of the columns of b.
+template <class T>
+TW_DEVICE void tensor_mma_in_pair(u32 d, u64 a, u64 b, u32 form, bool accumulate) {
+  TW_TENSOR_MMA(2, "%1", "l"(a));
+}
+// As tensor_mma, with a in tensor memory.
 template <class T>
 TW_DEVICE void tensor_mma_from_tensor_memory(u32 d, u32 a, u64 b, u32 form, bool accumulate) {
-  TW_TENSOR_MMA("[%1]", "r"(a));
+  TW_TENSOR_MMA(1, "[%1]", "r"(a));
 }
 // As tensor_mma, with that many scales in tensor memory for each row of a and each column of b.
 template <int Scales>
@@ -106,6 +113,14 @@ TW_DEVICE void tensor_mma_scaled(u32 d, u64 a, u64 b, u32 form, u32 a_scales, u3
 TW_DEVICE void tensor_commit(u32 barrier) {
   asm volatile("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%0];" ::"r"(barrier)
                : "memory");
+}
+// The same, in both blocks of a pair.
+TW_DEVICE void tensor_commit_to_pair(u32 barrier) {
+  asm volatile(
+      "tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [%0], %1;" ::
+          "r"(barrier),
+      "h"(u16(3))
+      : "memory");
 }
 
 }  // namespace tw

@@ -8,6 +8,7 @@
 #include "analysis/uses.h"
 #include "grid/fix_sum_trees.h"
 #include "grid/jam_iterations.h"
+#include "grid/line_up_pairs.h"
 #include "guarded.h"
 
 namespace tilewright {
@@ -82,8 +83,14 @@ Retiling::Retiling(const Kernel& kernel, const NativeOptions& options, BackendLi
     options_.*option.value = std::nullopt;
   }
   // Whoever forces a technique, or limits registers, has chosen the tiles too.
-  if (!asked && forced == nullptr && (!any_allowed || forces_schedule(options_) || options.max_registers > 0))
+  const bool has_chosen =
+      !asked && forced == nullptr && (!any_allowed || forces_schedule(options_) || options.max_registers > 0);
+  const bool may_pair =
+      limits.shares_dots && options.target().has_tensor_memory && options.wgmma != false && forced == nullptr;
+  if (may_pair && options.pair.value_or(!has_chosen) && Assumptions(options.denied).allows(kRetilable) &&
+      !why_programs_are_fixed(kernel, options) && lay_out_for_pairs(limits.most_programs))
     return;
+  if (has_chosen) return;
 
   const std::vector<Op*> ops = all_ops(*kernel.body);
   auto why = why_programs_are_fixed(kernel, options);
@@ -165,6 +172,21 @@ void Retiling::build_within(Tiling tiling, const BackendLimits& limits) {
                         "does without larger tiles, because threads copy them by elements", true});
     build(tiling, limits.most_programs);
   }
+}
+
+bool Retiling::lay_out_for_pairs(int64_t most_programs) {
+  guarded("line-up-pairs", written_, [&] {
+    TiledKernel tiled(written_, options_.denied);
+    const std::optional<int> coordinate = line_up_pairs(tiled);
+    if (!coordinate) return;
+    remarks_.push_back({written_.location, "grid",
+                        cat("lines its programs up along ", tiled.name(*coordinate),
+                            ", so that neighbours have one second factor")});
+    tiled.lay_on_grid(most_programs);
+    tiled_.emplace(std::move(tiled));
+    tiled_options_ = options_;
+  });
+  return tiled_.has_value();
 }
 
 void Retiling::keep_own_tiles(const std::string& reason) {

@@ -14,6 +14,7 @@ struct BackendLimits {
   /// Whether it follows trees (fix_sum_trees.h), and can be told a dot's unit. If not, a kernel whose bits
   /// depend on those keeps its tiles.
   bool fixes_sums = true;
+  bool shares_dots = true;  ///< Between two blocks, where the GPU can.
   /// Gives the sums of a kernel without dots the trees that its own layouts have, in place of a guess.
   void (*fit_trees)(Kernel&, const NativeOptions&) = nullptr;
   /// Whether this variant would copy more of its tiles by elements than its threads can hold. The price takes
@@ -45,6 +46,8 @@ class Retiling {
  private:
   void build(const Tiling& tiling, int64_t most_programs);
   void build_within(Tiling tiling, const BackendLimits& limits);
+  /// Gives whether it has changed the grid.
+  bool lay_out_for_pairs(int64_t most_programs);
   void keep_own_tiles(const std::string& reason);
   void finish(LaunchPlan& plan, std::vector<Remark>& remarks);
 

@@ -92,6 +92,12 @@ std::vector<int> TiledKernel::order() const {
   return all;
 }
 
+void TiledKernel::put_along_x(int coordinate) {
+  std::vector<int> others = order();
+  std::erase(others, coordinate);
+  order_ = {{{coordinate}, {others[0]}, {others.begin() + 1, others.end()}}};
+}
+
 void TiledKernel::require(ExprId expr, int64_t low, int64_t high, const std::string& claim) {
   if (const auto known = host.as_constant(expr); known && low <= *known && *known <= high) return;
   host.add({Guard::Kind::Within, expr, low, high, kRetilable, kernel.location.prefix() + claim, true});

@@ -57,6 +57,8 @@ class TiledKernel {
   std::vector<int> order() const;
   /// Has them count in that order along x alone.
   void flatten(std::vector<int> order) { order_ = {std::move(order), {}, {}}; }
+  /// Has that one count along x alone, the next along y, and the others along z.
+  void put_along_x(int coordinate);
   /// Adds a guard of kRetilable.
   void require(ExprId expr, int64_t low, int64_t high, const std::string& claim);
 

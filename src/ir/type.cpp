@@ -46,7 +46,9 @@ std::optional<Scalar> scalar_named(std::string_view name) {
 Type Type::of(Scalar scalar, Shape shape) { return make(Kind::Tile, scalar, std::move(shape)); }
 Type Type::view(Scalar scalar) { return make(Kind::View, scalar, {}); }
 Type Type::queue(Scalar scalar, Shape shape) { return make(Kind::Queue, scalar, std::move(shape)); }
-Type Type::accumulator(Shape shape) { return make(Kind::Accumulator, Scalar::F32, std::move(shape)); }
+Type Type::accumulator(Shape shape, Scalar scalar) {
+  return make(Kind::Accumulator, scalar, std::move(shape));
+}
 
 Type Type::pointer_to(Scalar scalar, Shape shape) {
   Type type = of(scalar, std::move(shape));

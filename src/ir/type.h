@@ -29,7 +29,7 @@ struct Type {
     Shared,       ///< A matrix in swizzled shared memory, dense along `inner_axis`: `shared<128x64xf16, 1>`.
     Channel,      ///< A ring whose slots each hold `members`: `channel<shared<...>, shared<...>>`.
     Queue,        ///< Registers in which a finished tile waits for its store: `queue<128x256xf16>`.
-    Accumulator,  ///< Sums in tensor memory, as a channel's member: `accumulator<128x256xf32>`.
+    Accumulator,  ///< Sums or a factor in tensor memory, as a channel's member: `accumulator<128x256xf32>`.
   };
 
   Kind kind = Kind::Tile;
@@ -45,7 +45,7 @@ struct Type {
   static Type shared(Scalar scalar, Shape shape, int inner_axis);
   static Type channel(std::vector<Type> members);
   static Type queue(Scalar scalar, Shape shape);
-  static Type accumulator(Shape shape);
+  static Type accumulator(Shape shape, Scalar scalar = Scalar::F32);
 
   bool is_scalar() const { return kind == Kind::Tile && shape.empty(); }
   bool is_tensor() const { return kind == Kind::Tile && !shape.empty(); }

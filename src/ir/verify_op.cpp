@@ -199,10 +199,13 @@ class Rules {
   }
 
   void issue() const {
-    for (size_t side = 0; side < 2; ++side)
-      require(in(side).kind == Kind::Shared && in(side).rank() == 2, "needs matrices in shared memory");
+    require((in(0).kind == Kind::Shared || in(0).kind == Kind::Accumulator) && in(1).kind == Kind::Shared &&
+                in(0).rank() == 2 && in(1).rank() == 2,
+            "needs matrices in shared memory, or the first in tensor memory");
     require(in(0).shape[1] == in(1).shape[0], "the shapes do not form a product");
-    require_type(in(2), Type::accumulator({in(0).shape[0], in(1).shape[1]}), "the accumulator");
+    require_type(in(2),
+                 Type::accumulator({in(0).shape[0], in(1).shape[1] * (op_.flag("shared_by_pair") ? 2 : 1)}),
+                 "the accumulator");
     require_type(in(3), Type::of(Scalar::I1), "the flag");
   }
 
@@ -471,7 +474,7 @@ void Rules::check() const {
       takes(0, Kind::Shared, "must copy into a shared tile");
       return require_type(access(1, 3, 2), Type::of(in(0).scalar, in(0).shape), "the data");
     case Write:
-      takes(0, Kind::Shared, "must write into a shared tile");
+      if (in(0).kind != Kind::Accumulator) takes(0, Kind::Shared, "must write into a shared tile");
       if (in(1).is_scalar() && in(0).elements() == 1)
         return require_type(in(1), Type::of(in(0).scalar), "the data");
       return require_type(in(1), Type::of(in(0).scalar, in(0).shape), "the data");

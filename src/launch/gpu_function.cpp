@@ -65,6 +65,7 @@ GpuFunction::GpuFunction(const Driver& driver, CUfunction function, int ordinal,
       shared_bytes_(plan.shared_bytes),
       cluster_(plan.cluster),
       even_rounds_(plan.even_rounds),
+      takes_over_(plan.takes_over),
       attributes_(attributes) {
   if (!plan.persistent && plan.tensor_maps.empty()) return;
   driver.ensure_context(ordinal);
@@ -116,6 +117,7 @@ int GpuFunction::count_resident_clusters() const {
 }
 
 int64_t GpuFunction::persistent_blocks(int64_t programs, int reserved_sms) const {
+  if (takes_over_ && reserved_sms <= 0) return divide_up(programs, cluster_) * cluster_;
   const int64_t free_sms = std::clamp(sms_ - reserved_sms, 1, sms_);
   const int64_t resident = std::max<int64_t>(resident_clusters_ * free_sms / sms_, 1) * cluster_;
   const int64_t rounds = divide_up(programs, resident);

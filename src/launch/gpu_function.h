@@ -50,6 +50,7 @@ class GpuFunction {
   unsigned shared_bytes_;
   unsigned cluster_;
   bool even_rounds_;
+  bool takes_over_;
   bool is_blackwell_ = false;
   LaunchAttributes attributes_;
   ProgramCounters* counters_ = nullptr;  ///< These three are only for a persistent kernel.

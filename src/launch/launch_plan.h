@@ -96,6 +96,9 @@ struct LaunchPlan {
   /// If those blocks need up to kMostEvenRounds rounds, launch the fewest that need no more. The last
   /// round is then as full as the others, and they have fewer blocks to share the memory system with.
   bool even_rounds = false;
+  /// Its blocks can take over those that have not started. So launch one for each program, and count on no
+  /// counter, unless some SMs are to stay free.
+  bool takes_over = false;
   /// The kernel makes pointers out of loaded values, so it may reach memory that no argument points to.
   bool loads_pointers = false;
   int64_t most_programs = INT32_MAX;  ///< Along x. Only Tile IR allows fewer than the driver does.

@@ -14,7 +14,46 @@ void answer_without_loop(Value& begun, const Value* yes) {
   replace_uses(*loop.parent, {{&begun, builder.binary(Opcode::Or, value_of(sources_of(begun)[0]), runs)}});
 }
 
+void become_issue(Op& dot, Value* slot) {
+  dot.remove_result(0);
+  dot.opcode = Opcode::Issue;
+  dot.attributes.clear();
+  dot.operands.insert(dot.operands.begin() + 2, slot);
+}
+
+/// Gives the slot in which `dot` finds that operand.
+Value* send_operand(Op& dot, size_t operand, Value* channel) {
+  const Type& tile = channel->type.members[0];
+  Builder before = Builder::before(dot);
+  Value* empty = before.value(Opcode::Acquire, {channel}, tile);
+  before.create(Opcode::Write, {empty, dot.operands[operand]});
+  before.create(Opcode::Put, {channel});
+  Value* full = before.value(Opcode::Get, {channel}, tile);
+  Builder::after(dot).create(Opcode::Release, {channel});
+  empty->name = full->name = dot.operands[operand]->name;
+  return full;
+}
+
 }  // namespace
+
+void send_factor(Op& dot, Value* channel) { dot.operands[0] = send_operand(dot, 0, channel); }
+
+void issue_on_addend(Op& dot, Value* addends, Value* sums) {
+  const Type& tile = sums->type.members[0];
+  send_operand(dot, 2, addends);
+  Builder before = Builder::before(dot);
+  Value* slot = before.value(Opcode::Acquire, {sums}, tile);
+  dot.operands[2] = before.integer(Type::of(Scalar::I1), 1);
+
+  Builder after = Builder::after(dot);
+  after.create(Opcode::Put, {sums});
+  Value* full = after.value(Opcode::Get, {sums}, tile);
+  Value* result = after.value(Opcode::FromAccumulator, {full, dot.operands[2]}, dot.result()->type);
+  after.create(Opcode::Release, {sums});
+  slot->name = full->name = result->name = dot.result()->name;
+  replace_uses(*dot.parent, {{dot.result(), result}});
+  become_issue(dot, slot);
+}
 
 void issue_dots(const Accumulation& accumulation, Value* channel) {
   const Type flag = Type::of(Scalar::I1);
@@ -48,10 +87,7 @@ void issue_dots(const Accumulation& accumulation, Value* channel) {
   }
   for (Op* dot : accumulation.dots) {
     replace_uses(block, {{dot->result(), yes}});
-    dot->remove_result(0);
-    dot->opcode = Opcode::Issue;
-    dot->attributes.clear();
-    dot->operands.insert(dot->operands.begin() + 2, slot);
+    become_issue(*dot, slot);
   }
   for (Value* begun : carried) answer_without_loop(*begun, yes);
 }

@@ -17,4 +17,11 @@ namespace tilewright {
 
 void issue_dots(const Accumulation& accumulation, Value* channel);
 
+/// Has `dot` read its first factor from a slot of `channel`.
+void send_factor(Op& dot, Value* channel);
+
+/// Issues a dot that belongs to no accumulation. Its addend goes to a slot of `addends`, and its result comes
+/// back through `sums`, which has the same columns. One role must send the first and read the second.
+void issue_on_addend(Op& dot, Value* addends, Value* sums);
+
 }  // namespace tilewright

@@ -142,7 +142,8 @@ void order_memory(Kernel& kernel, bool roles, Assumptions& assumptions, KnownOrd
   Orderer orderer(kernel, roles, assumptions, known);
   orderer.run(compute_block(kernel), {});
   for (const auto& op : kernel.body->ops)
-    if (op->opcode == Opcode::Role && has_job(*op, Job::Epilogue)) orderer.run(op->region(), {});
+    if (op->opcode == Opcode::Role && (has_job(*op, Job::Epilogue) || has_job(*op, Job::Correct)))
+      orderer.run(op->region(), {});
 }
 
 }  // namespace tilewright

@@ -49,15 +49,11 @@ class RoleSplitter {
     for (const Channel& channel : schedule_.channels) {
       Value*& ring = rings[channel.ring];
       if (ring == nullptr) ring = add_ring(channel);
-      if (channel.payloads[0].transport == Payload::Transport::Signal)
-        send_signal(channel, ring);
-      else if (channel.payloads[0].transport == Payload::Transport::Accumulated)
-        send_sums(channel.payloads[0], ring);
-      else if (ops_[channel.payloads[0].source].opcode == Opcode::ToShared)
-        replace_buffers(channel, ring);
-      else
-        send_value(channel.payloads[0], ring);
     }
+    // Dots become issues last, since the other channels name their results and operands.
+    for (const bool in_tensor_memory : {false, true})
+      for (const Channel& channel : schedule_.channels)
+        if (holds_accumulators(*rings[channel.ring]) == in_tensor_memory) send(channel, rings[channel.ring]);
     replace_uses(program_, tiles_);
     int first_warp = 0;
     for (const Role& role : schedule_.roles)
@@ -66,10 +62,37 @@ class RoleSplitter {
   }
 
  private:
+  void send(const Channel& channel, Value* ring) {
+    const Payload& first = channel.payloads[0];
+    Op& source = ops_[first.source];
+    switch (first.transport) {
+      case Payload::Transport::Signal: return send_signal(channel, ring);
+      case Payload::Transport::Accumulated: return send_sums(first, ring);
+      case Payload::Transport::Factor: return send_factor(source, ring);
+      case Payload::Transport::Addend: return issue_on_addend(source, ring, way_back(ring));
+      default:
+        return source.opcode == Opcode::ToShared ? replace_buffers(channel, ring) : send_value(first, ring);
+    }
+  }
+
+  /// The channel in which the issuer returns the slots of `addends`.
+  Value* way_back(Value* addends) {
+    Value*& sums = ways_back_[addends];
+    if (sums != nullptr) return sums;
+    Channel& channel = returning_.emplace_back(*channels_.at(addends));
+    channel.sender = Job::Issue;
+    sums = add_ring(channel);
+    sums->name = "sums";
+    addends->op->attributes["columns"] = sums->op->attributes["columns"] = std::ssize(ways_back_);
+    return sums;
+  }
+
   Value* add_ring(const Channel& channel) {
     Attributes attributes{{"readers", int64_t{0}},
                           {"writers", int64_t{schedule_.role(channel.sender)->warps}}};
-    if (schedule_.grid.paired && can_multicast(channel)) attributes["paired"] = int64_t{1};
+    if (schedule_.team.issues_all && channel.sender >= Job::Compute && channel.payloads[0].readers.empty())
+      attributes["for_issuer"] = int64_t{1};
+    if (schedule_.grid.multicasts && can_multicast(channel)) attributes["paired"] = int64_t{1};
     Value* ring = make_channel(top_, channel, attributes);
     channels_[ring] = &channel;
     return ring;
@@ -149,7 +172,10 @@ class RoleSplitter {
       case Opcode::WriteAt:
       case Opcode::Write: return belongs_to(*op.operands[0]->op, job);
       case Opcode::Get:
-      case Opcode::Release: return channels_.at(op.operands[0])->orders_all;
+      case Opcode::Release:
+        // The issuer reads an addend through the slot of the sums.
+        if (ways_back_.contains(op.operands[0])) return job == Job::Issue;
+        return channels_.at(op.operands[0])->orders_all;
       default: break;
     }
     const auto owner = schedule_.owners.find(op.id);
@@ -198,6 +224,8 @@ class RoleSplitter {
   Builder top_;
   Block program_;
   std::unordered_map<const Value*, const Channel*> channels_;  ///< The first that uses each ring.
+  std::list<Channel> returning_;
+  ValueMap ways_back_;
   ValueMap twins_;
   ValueMap tiles_;
 };

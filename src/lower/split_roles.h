@@ -8,8 +8,6 @@ namespace tilewright {
 /// Afterwards the kernel's body holds the channels and the roles. Does nothing without roles.
 void split_roles(Kernel& kernel, const Schedule& schedule);
 
-inline bool has_job(const Op& role, Job job) { return role.text("job") == name_of(job); }
-
 /// The computing role of a specialized kernel; otherwise its whole body.
 Block& compute_block(const Kernel& kernel);
 

@@ -190,13 +190,17 @@ class RolePricer {
           walk.wait_until(walk.dots.front());
         return walk.stall(0);
       case Opcode::Get:
-        walk.rings.push_back(op.operands[0]);
+        if (const auto trip = lowered_.work.round_trips.find(op.operands[0]);
+            trip != lowered_.work.round_trips.end())
+          return walk.stall(trip->second + 2 * rates_.hand_off);
+        if (!op.operands[0]->op->flag("columns")) walk.rings.push_back(op.operands[0]);
         return walk.stall(op.operands[0]->op->flag("local")               ? rates_.barrier
                           : lowered_.work.by_tma.contains(op.operands[0]) ? rates_.slot_wait
                                                                           : rates_.copied_slot_wait);
       case Opcode::Acquire:
         // The tensor cores stand idle while an only accumulator goes to the consumers and back.
-        if (issues_ && op.operands[0]->op->integer("depth") == 1) walk.loops.path += 2 * rates_.hand_off;
+        if (issues_ && op.operands[0]->op->integer("depth") == 1 && !op.operands[0]->op->flag("columns"))
+          walk.loops.path += 2 * rates_.hand_off;
         return walk.stall(lowered_.schedule.team.roles ? rates_.slot_wait : 0);
       case Opcode::ToShared: return walk.stall(rates_.shared_latency + 2 * rates_.barrier);
       // The other roles start on the next tile only now that they have its number.

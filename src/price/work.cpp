@@ -76,7 +76,8 @@ class WorkCounter {
       mark(*op);
       if (op->opcode == Opcode::CopyView) work.by_tma.insert(op->operands[0]->op->operands[0]);
       if (op->opcode == Opcode::Write) work.computed.insert(op->operands[0]->op->operands[0]);
-      if (op->opcode == Opcode::Issue) work.computed.insert(op->operands[2]->op->operands[0]);
+      if (op->opcode == Opcode::Issue)
+        work.computed.insert(op->operands[2]->op->operands[0]), add_round_trip(*op, work);
       if (op->enclosing() != nullptr && is_combiner(*op->enclosing())) continue;
       if (const std::optional<Work> own = work_of(*op)) work.of.emplace(op, *own);
     }
@@ -91,6 +92,23 @@ class WorkCounter {
 
  private:
   static bool is_combiner(const Op& op) { return op.opcode == Opcode::Reduce || op.opcode == Opcode::Scan; }
+
+  static void add_round_trip(const Op& issue, KernelWork& work) {
+    const Op& slot = *issue.operands[2]->op;
+    const Op* loop = issue.enclosing();
+    if (!is_loop(*loop) || slot.parent != issue.parent) return;
+    bool waits = false;
+    double cycles = 0, results = 0;
+    for (const auto& op : issue.parent->ops) {
+      waits |= op->opcode == Opcode::Get && op->operands[0]->op->flag("for_issuer");
+      results += op->opcode == Opcode::Put ? 1 : 0;
+      cycles += static_cast<double>(cycles_of(*op).tensor);
+    }
+    if (waits && !loop->flag("peeled"))
+      work.round_trips[slot.operands[0]] = cycles / results;
+    else if (slot.operands[0]->op->flag("columns"))
+      work.round_trips[slot.operands[0]] = static_cast<double>(cycles_of(issue).tensor);
+  }
 
   /// Notes whether the results are data, and not indices; and the innermost loop in which they change.
   void mark(const Op& op) {
@@ -150,7 +168,10 @@ class WorkCounter {
       case Opcode::StoreView: return bulk_store(*op.operands.back());
       case Opcode::FromShared: return shared_access(*op.result(), tile_read_by(op));
       case Opcode::ToShared: return shared_access(*op.operands[0], op.result()->type);
-      case Opcode::Write: return shared_access(*op.operands[1], op.operands[0]->type);
+      case Opcode::Write:
+        if (writes_tensor_memory(op))
+          return Work{.instructions = registers(*op.operands[1]) / 32, .exchanges = 1};
+        return shared_access(*op.operands[1], op.operands[0]->type);
       case Opcode::ConvertLayout: return conversion(op);
       case Opcode::Dot: return dot(op);
       case Opcode::Issue: return on_tcgen05(op);
@@ -263,7 +284,8 @@ class WorkCounter {
     const bool meets = op.opcode == Opcode::Dot;
     const auto depth_bytes = static_cast<double>(shape.depth * shape.element_bytes);
     const double bands = std::max(1.0, static_cast<double>(shape.rows) / kTensorLanes);
-    const double rows = bands * shape.columns + (op.operands[0]->type.is_tensor() ? 0 : shape.rows);
+    const double rows = bands * op.operands[1]->type.shape[1] +
+                        (op.operands[0]->type.kind == Type::Kind::Shared ? shape.rows : 0);
     Work own{.instructions = 4 * bands * depth_bytes / kInstructionDepthBytes,
              .bank_rows = rows * depth_bytes / kBankRowBytes / (meets ? warps_ : 1),
              .barriers = meets ? 1 : 0,

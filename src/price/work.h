@@ -21,6 +21,9 @@ struct KernelWork {
   std::unordered_map<const Op*, Work> of;     ///< Ops that cost nothing are left out.
   std::unordered_set<const Value*> by_tma;    ///< The channels that TMA fills.
   std::unordered_set<const Value*> computed;  ///< Those that another role writes.
+  /// By channel of sums, the tensor cores' cycles for which a reader waits because the issuer has waited for
+  /// it.
+  std::unordered_map<const Value*, double> round_trips;
   double addresses = 0;    ///< Those that a thread keeps for the accesses of one loop, at most.
   int live_registers = 0;  ///< The most that a computing thread's tiles need at once.
 };

@@ -158,7 +158,8 @@ Operand StatementParser::operand(const Type& type) {
 }
 
 void StatementParser::declaration() {
-  if (!type_named(in_.word("a type").substr(1))) in_.fail("the type of the registers is unknown");
+  const std::string_view type = in_.word("a type").substr(1);
+  if (!type_named(type) && type != "b128") in_.fail("the type of the registers is unknown");
   in_.list_until(";", [&] {
     const std::string name(in_.word("a register", "%"));
     if (!in_.accept("<")) return declare(name, new_register());

@@ -64,6 +64,7 @@ const char* kind_of_work(const Op& op) {
     case Opcode::Dot: return "dots";
     case Opcode::Issue: return "issues dots";
     case Opcode::FromAccumulator: return "reads the issuer's sums";
+    case Opcode::Write: return writes_tensor_memory(op) ? "writes the issuer's operands" : nullptr;
     case Opcode::Reduce: return "reductions";
     case Opcode::Scan: return "scans";
     default: return op.has(kElementwise) && op.result()->type.is_float() ? "arithmetic" : nullptr;
@@ -115,6 +116,8 @@ class MemoryMapper {
     if (op.flag("draws"))
       regions_.push_back(
           {"barriers", memory_.program_queue, kProgramQueueBytes, 1, "the queue of programs", op.location});
+    if (op.flag("built"))
+      widen({"scratch", memory_.map_draft, kTensorMapBytes, 1, "the draft of a tensor map", op.location});
     if (op.opcode == Opcode::ToShared) {
       const Type& tile = op.result()->type;
       const int slots = op.flag("alternates") ? 2 : 1;

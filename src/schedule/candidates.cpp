@@ -21,6 +21,12 @@ bool is_staged_in_loop(const Op* op) {
   return loop != nullptr && loop->opcode == Opcode::For && dot_behind(*op->operands[0]) == nullptr;
 }
 
+bool needs_consumers(const Op* op) {
+  if (!is_tcgen05(*op)) return false;
+  const auto is_computed = [](Value* factor) { return !untransposed(factor)->is(Opcode::Get); };
+  return is_computed(op->operands[0]) || is_computed(op->operands[1]);
+}
+
 }  // namespace
 
 std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
@@ -45,8 +51,11 @@ std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
   add_helper("with an epilogue role", kEpilogue, std::ranges::any_of(ops, is_tma_store_in_loop));
   add_helper("with its epilogue's tiles prefetched", kPrefetchEpilogue,
              std::ranges::any_of(ops, is_epilogue_tile));
-  add_helper("with an issuer", kIssuer,
-             std::ranges::any_of(ops, [](const Op* op) { return is_tcgen05(*op); }));
+  const bool has_tensor_dots = std::ranges::any_of(ops, [](const Op* op) { return is_tcgen05(*op); });
+  const bool issues = has_tensor_dots || schedule.team.issuer;
+  add_helper("with an issuer", kIssuer, has_tensor_dots);
+  add_helper("with an issuer for two blocks", kPair, issues && !schedule.team.issues_all);
+  add_helper("with an issuer for all dots", kIssueAll, std::ranges::any_of(ops, needs_consumers));
   if (has_roles && !keeps_roles) add("without a producer", {kSpecialize});
   if (schedule.grid.persistent && schedule.grid.lengths_are_loaded)
     add("with a block for each program", {kPersistent});
@@ -60,15 +69,14 @@ std::vector<Candidate> rivals_of(const Kernel& first, const Schedule& schedule,
 }
 
 bool use_less_memory(Candidate& candidate, const Team& team) {
-  if (team.prefetches_epilogue || team.epilogue || team.transforms || team.issuer)
-    return candidate.without
-        .emplace((team.prefetches_epilogue ? kPrefetchEpilogue
-                  : team.epilogue          ? kEpilogue
-                  : team.transforms        ? kTransform
-                                           : kIssuer)
-                     .name,
-                 Declined{"its ring does not fit in shared memory"})
-        .second;
+  for (const auto& [has, helper] : {std::pair{team.prefetches_epilogue, &kPrefetchEpilogue},
+                                    {team.epilogue, &kEpilogue},
+                                    {team.transforms, &kTransform},
+                                    {team.issues_all, &kIssueAll},
+                                    {team.issuer, &kIssuer}})
+    if (has)
+      return candidate.without.emplace(helper->name, Declined{"its ring does not fit in shared memory"})
+          .second;
   if (candidate.prefetch == Prefetch::None) return false;
   if (candidate.prefetch == Prefetch::DotOperands)
     candidate.without[kSpecialize.name] = {"two of each tile do not fit in shared memory"};

@@ -28,6 +28,18 @@ std::optional<Declined> why_not_persistent(const Kernel& kernel, const Assumptio
   return std::nullopt;
 }
 
+bool takes_over(const Location& where, const GridSchedule& grid, Decisions& decisions) {
+  const bool exists = decisions.options.target().has_tensor_memory;
+  if (!exists || !grid.persistent) {
+    decisions.outcomes.try_emplace(kLaunchControl.name, Declined{exists ? "the grid is not persistent"
+                                                                        : "only sm_100 and sm_103 use it"});
+    return false;
+  }
+  if (!decisions.adopt(kLaunchControl, where, std::nullopt)) return false;
+  decisions.note(where, "grid", "a block that has finished takes over one that has not started");
+  return true;
+}
+
 bool evens_rounds(const Location& where, const std::vector<Stream>& streams, const GridSchedule& grid,
                   Decisions& decisions) {
   if (!grid.persistent) {
@@ -37,6 +49,7 @@ bool evens_rounds(const Location& where, const std::vector<Stream>& streams, con
   std::optional<Declined> unwise;
   if (grid.lengths_are_loaded || lengths_vary_with(streams, is_program_id))
     unwise = Declined{"its programs differ in length"};
+  if (grid.takes_over) unwise = Declined{"the GPU starts the blocks"};
   if (!decisions.adopt(kEvenRounds, where, std::nullopt, unwise)) return false;
   decisions.note(
       where, "grid",
@@ -44,9 +57,10 @@ bool evens_rounds(const Location& where, const std::vector<Stream>& streams, con
   return true;
 }
 
-std::optional<Declined> why_not_paired(const std::vector<Stream>& streams, const GridSchedule& grid,
-                                       const Assumptions& host) {
+std::optional<Declined> why_not_multicast(const std::vector<Stream>& streams, const GridSchedule& grid,
+                                          const Assumptions& host) {
   if (!grid.persistent) return Declined{"the grid is not persistent"};
+  if (grid.shares_dots) return Declined{"each block already holds only half of the tile that both need"};
   if (!host.allows("pairs")) return Declined{"the grid has an odd number of programs"};
   Slice repeated;  // What decides whether and how often the loads run, and what their loops carry.
   bool any_by_tma = false;
@@ -79,21 +93,25 @@ ExprId count_programs(Assumptions& host) {
   return programs;
 }
 
-GridSchedule choose_grid(const Kernel& kernel, const std::vector<Stream>& streams, Decisions& decisions) {
+GridSchedule choose_grid(const Kernel& kernel, const Team& team, const std::vector<Stream>& streams,
+                         Decisions& decisions) {
   Assumptions& host = decisions.assumptions;
   const Location& where = kernel.location;
   GridSchedule grid;
   grid.persistent = decisions.adopt(kPersistent, where, why_not_persistent(kernel, host));
   grid.lengths_are_loaded = lengths_vary_with(streams, reads_memory);
+  grid.takes_over = takes_over(where, grid, decisions);
   grid.even_rounds = evens_rounds(where, streams, grid, decisions);
-  grid.paired = decisions.adopt(kMulticast, where,
-                                decisions.options.target().has_multicast ? why_not_paired(streams, grid, host)
-                                                                         : Declined{"this GPU lacks it"},
-                                Declined{"pairs gain too little, and can leave SMs idle on a shared card"});
+  grid.shares_dots = team.pair;
+  grid.multicasts =
+      decisions.adopt(kMulticast, where,
+                      decisions.options.target().has_multicast ? why_not_multicast(streams, grid, host)
+                                                               : Declined{"this GPU lacks it"},
+                      Declined{"pairs gain too little, and can leave SMs idle on a shared card"});
   if (grid.persistent)
     host.add({Guard::Kind::Within, count_programs(host), 0, kMaxPrograms, "persistent",
               where.prefix() + "there are at most 2^30 programs"});
-  if (grid.paired)
+  if (grid.multicasts)
     host.add({Guard::Kind::Multiple, count_programs(host), 2, 0, "pairs",
               where.prefix() + "the number of programs is even"});
   return grid;

@@ -7,7 +7,8 @@
 namespace tilewright {
 
 /// Adds the guards that this relies on.
-GridSchedule choose_grid(const Kernel& kernel, const std::vector<Stream>& streams, Decisions& decisions);
+GridSchedule choose_grid(const Kernel& kernel, const Team& team, const std::vector<Stream>& streams,
+                         Decisions& decisions);
 
 /// The number of programs in the launch.
 ExprId count_programs(Assumptions& host);

@@ -1,5 +1,6 @@
 #include "schedule/choose_loops.h"
 
+#include "analysis/uses.h"
 #include "layout/hardware_layouts.h"
 #include "schedule/modulo_schedule.h"
 #include "schedule/tensor_cores.h"
@@ -171,6 +172,45 @@ class LoopScheduler {
   const bool fits_;  ///< Registers hold the results of all its dots at once.
 };
 
+bool is_visit(const Op& op) { return !op.operands.empty() && op.operands[0]->is(Opcode::MakeChannel); }
+
+/// An issuer that waited for the consumers' factor would leave them waiting for their next sums. So it starts
+/// the dots before that wait one iteration early.
+std::optional<LoopSchedule> rotate_issuer(const Op& loop, Decisions& decisions) {
+  const OpList& ops = loop.regions.back()->ops;
+  const auto wait = std::ranges::find_if(ops, [](const auto& op) {
+    return op->opcode == Opcode::Get && op->operands[0]->op->flag("for_issuer");
+  });
+  auto cut = wait;
+  while (cut != ops.begin() && (*std::prev(cut))->opcode != Opcode::Put &&
+         (*std::prev(cut))->opcode != Opcode::Release)
+    --cut;
+  if (wait == ops.end() ||
+      std::none_of(ops.begin(), cut, [](const auto& op) { return op->opcode == Opcode::Put; }))
+    return std::nullopt;
+
+  std::optional<Declined> impossible = build_task_graph(loop).single_stage;
+  LoopSchedule chosen{.loop = loop.id, .stages = 2};
+  std::set<const Value*> early;  // The first stage's channels and slots.
+  int stage = 0;
+  for (auto position = ops.begin(); position != std::prev(ops.end()); ++position) {
+    const Op& op = **position;
+    stage = position == cut ? 1 : stage;
+    chosen.slots.push_back({op.id, stage});
+    if (!op.regions.empty()) impossible = {"it holds a branch or another loop"};
+    if (stage == 0 && is_visit(op)) early.insert(op.operands[0]);
+    for (const auto& result : op.results)
+      if (stage == 0 && result->type.kind != Type::Kind::Tile) early.insert(result.get());
+    if (stage == 1 &&
+        std::ranges::any_of(op.operands, [&](const Value* each) { return early.contains(each); }))
+      impossible = {"its first and its last dot read one tile"};
+  }
+  if (!decisions.adopt(kRotate, loop.location, impossible)) return std::nullopt;
+  decisions.note(loop.location, "loop",
+                 "the issuer starts the next iteration's first dot before it waits for the consumers");
+  return chosen;
+}
+
 }  // namespace
 
 std::vector<Op*> accumulation_chain(const Op& loop, size_t index, const Uses& uses) {
@@ -195,6 +235,8 @@ std::vector<LoopSchedule> choose_loops(const Kernel& kernel, const Schedule& sch
     if (is_loop(op) &&
         std::ranges::any_of(op.regions.back()->ops, [](const auto& each) { return is_warpgroup_dot(*each); }))
       loops.push_back(LoopScheduler(op, schedule, decisions).run());
+    if (is_loop(op) && schedule.team.issues_all && has_job(outermost(op), Job::Issue))
+      if (auto rotated = rotate_issuer(op, decisions)) loops.push_back(std::move(*rotated));
   });
   return loops;
 }

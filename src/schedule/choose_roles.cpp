@@ -2,7 +2,7 @@
 
 #include "layout/hardware_layouts.h"
 #include "schedule/cost_model.h"
-#include "schedule/hand_offs.h"
+#include "schedule/issuer_hand_offs.h"
 
 namespace tilewright {
 namespace {
@@ -115,7 +115,12 @@ int share_among(int blocks, const Kernel& kernel, int pressure, Schedule& schedu
 // A single group of consumers leaves half the SM to a second block, whose dots hide its epilogue. An
 // issuer hides it without one.
 void share_registers(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
-  const int pressure = register_pressure(kernel, schedule.team.warps);
+  int pressure = register_pressure(kernel, schedule.team.warps);
+  // Sums that the consumers never hold.
+  for (size_t i = 0; i < schedule.channels.size(); ++i)
+    if (const Channel& each = schedule.channels[i];
+        each.sender == Job::Correct && each.ring == static_cast<int>(i))
+      pressure -= registers_of(each.payloads[0].tile, schedule.team.warps);
   const bool may_pair =
       schedule.team.warps == kWarpsInGroup && !decisions.options.frugal && !schedule.team.issuer;
   if (may_pair && share_among(2, kernel, pressure, schedule) >= pressure) {
@@ -125,7 +130,10 @@ void share_registers(const Kernel& kernel, Schedule& schedule, Decisions& decisi
     schedule.entry_registers = 0;
   } else if (share_among(1, kernel, pressure, schedule) < pressure &&
              schedule.roles.back().job > Job::Compute) {
-    throw Unfit{schedule.roles.back().job == Job::Epilogue ? kEpilogue : kTransform,
+    const Job last = schedule.roles.back().job;
+    throw Unfit{last == Job::Correct    ? kCorrection
+                : last == Job::Epilogue ? kEpilogue
+                                        : kTransform,
                 {"the consumers need its registers"}};
   }
   if (schedule.entry_registers == 0)
@@ -135,6 +143,15 @@ void share_registers(const Kernel& kernel, Schedule& schedule, Decisions& decisi
 void add_channels(std::vector<Channel> channels, Schedule& schedule) {
   for (Channel& channel : channels) {
     channel.ring = static_cast<int>(schedule.channels.size());
+    schedule.channels.push_back(std::move(channel));
+  }
+}
+
+/// For channels that are numbered from 0.
+void add_numbered_channels(std::vector<Channel> channels, Schedule& schedule) {
+  const auto first = static_cast<int>(schedule.channels.size());
+  for (Channel& channel : channels) {
+    channel.ring += first;
     schedule.channels.push_back(std::move(channel));
   }
 }
@@ -164,7 +181,8 @@ void add_helper(const Kernel& kernel, Role role, const Technique& technique, con
 
 // It is one thread, so it takes half of a producer that only starts TMA. Otherwise it needs a warpgroup.
 void add_issuer(const Kernel& kernel, OrDeclined<HandOffs> found, Schedule& schedule, Decisions& decisions) {
-  if (const auto* why = std::get_if<Declined>(&found)) throw Unfit{kIssuer, *why};
+  if (const auto* why = std::get_if<Declined>(&found))
+    throw Unfit{schedule.team.issues_all ? kIssueAll : kIssuer, *why};
   auto& hand_offs = std::get<HandOffs>(found);
   const OpTable ops(*kernel.body);
   for (Guard& guard : hand_offs.guards) decisions.assumptions.add(std::move(guard));
@@ -176,7 +194,40 @@ void add_issuer(const Kernel& kernel, OrDeclined<HandOffs> found, Schedule& sche
   if (copies_in_thread(schedule, kProducerWarps) == 0)
     issuer.warps = schedule.roles[0].warps = kProducerWarps / 2;
   schedule.roles.insert(std::ranges::find(schedule.roles, Job::Compute, &Role::job), issuer);
-  add_channels(std::move(hand_offs.channels), schedule);
+  add_numbered_channels(std::move(hand_offs.channels), schedule);
+}
+
+void add_correction(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
+  const auto has_addend = [](const Channel& each) {
+    return each.payloads[0].transport == Payload::Transport::Addend;
+  };
+  Role role{Job::Correct, kWarpsInGroup};
+  for (const Channel& each : schedule.channels)
+    if (has_addend(each))
+      role.registers = std::max(
+          role.registers, round_down(registers_of(each.payloads[0].tile, role.warps) + kHelperRegisters));
+  if (role.registers == 0) {
+    decisions.outcomes.try_emplace(kCorrection.name, Declined{"no sum changes between its dots"});
+    return;
+  }
+  OrDeclined<HandOffs> found = correction_hand_offs(kernel, schedule, decisions.assumptions);
+  if (role.registers > kMostTraded) found = Declined{"its sums do not fit in the registers of four warps"};
+  const auto* why = std::get_if<Declined>(&found);
+  std::optional<Declined> unwise;
+  if (decisions.options.frugal) unwise = {"ptxas ran out of registers"};
+  if (!decisions.adopt(kCorrection, kernel.location, why != nullptr ? std::optional(*why) : std::nullopt,
+                       unwise))
+    return;
+  auto& hand_offs = std::get<HandOffs>(found);
+  decisions.note(kernel.location, "roles",
+                 "warps of their own change the sums between their dots, and store the results");
+  decisions.spends_registers = true;
+  for (Guard& guard : hand_offs.guards) decisions.assumptions.add(std::move(guard));
+  for (const OpId store : hand_offs.effects) schedule.owners[store] = role.job;
+  for (Channel& channel : schedule.channels)
+    if (has_addend(channel)) channel.sender = role.job;
+  schedule.roles.push_back(role);
+  add_numbered_channels(std::move(hand_offs.channels), schedule);
 }
 
 }  // namespace
@@ -201,8 +252,8 @@ void choose_roles(const Kernel& kernel, const std::vector<Stream>& streams, Sche
   if (team.epilogue)
     add_helper(kernel, {Job::Epilogue, kWarpsInGroup}, kEpilogue, "warps of their own store the results",
                result_hand_offs(kernel, streams, host), schedule, decisions);
-  if (team.issuer)
-    add_issuer(kernel, accumulator_hand_offs(kernel, streams, schedule, host), schedule, decisions);
+  if (team.issuer) add_issuer(kernel, issuer_hand_offs(kernel, streams, schedule, host), schedule, decisions);
+  if (team.issues_all) add_correction(kernel, schedule, decisions);
   HandOffs tickets = ticket_hand_offs(kernel, team, host);
   for (Guard& guard : tickets.guards) decisions.assumptions.add(std::move(guard));
   for (const OpId op : tickets.effects) schedule.owners[op] = Job::Load;

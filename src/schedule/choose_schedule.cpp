@@ -2,6 +2,7 @@
 
 #include "schedule/choose_deferral.h"
 #include "schedule/choose_grid.h"
+#include "schedule/choose_pair.h"
 #include "schedule/choose_roles.h"
 #include "schedule/group_channels.h"
 
@@ -70,9 +71,10 @@ Schedule choose_schedule(const Kernel& kernel, const Team& team, const std::vect
   answer_flatten_hints(kernel, team, decisions);
   if (!team.roles) return schedule;
 
-  schedule.grid = choose_grid(kernel, streams, decisions);
+  schedule.grid = choose_grid(kernel, team, streams, decisions);
   schedule.least_depth = std::clamp(decisions.options.num_stages, schedule.least_depth, 4);
   choose_roles(kernel, streams, schedule, decisions);
+  if (schedule.grid.shares_dots) require_pair(kernel, schedule, decisions);
   schedule.defers_store = choose_deferral(kernel, streams, schedule, decisions);
   return schedule;
 }

@@ -134,7 +134,17 @@ Team choose_team(const Kernel& kernel, Decisions& decisions) {
   team.epilogue = has_helper(kEpilogue);
   team.prefetches_epilogue =
       std::ranges::any_of(all_ops(*kernel.body), is_epilogue_tile) && has_helper(kPrefetchEpilogue);
-  team.issuer = has_helper(kIssuer);
+  team.issues_all = has_helper(kIssueAll) ||
+                    (team.roles && decisions.forces(kCorrection) && !decisions.does_without(kCorrection) &&
+                     decisions.adopt(kIssueAll, kernel.location, std::nullopt));
+  team.pair = has_helper(kPair);
+  // A variant whose launch does not suit pairs keeps their issuer.
+  const bool needs_issuer =
+      team.issues_all || team.pair || (team.roles && decisions.candidate.helper == &kPair);
+  team.issuer = needs_issuer ? decisions.adopt(kIssuer, kernel.location, std::nullopt) : has_helper(kIssuer);
+  if (!team.issuer && (team.issues_all || team.pair))
+    throw Unfit{team.pair ? kPair : kIssueAll,
+                decisions.outcomes.at(kIssuer.name).value_or(Declined{"there is no issuer"})};
 
   const bool may_wait = !team.roles && (decisions.options.cooperative || needs_own_block(kernel));
   const bool whole_rows = needs_whole_rows(kernel);

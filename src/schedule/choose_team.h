@@ -19,6 +19,8 @@ struct Team {
   bool transforms = false;  ///< These three are further roles.
   bool epilogue = false;
   bool issuer = false;
+  bool issues_all = false;  ///< These two are further work for the issuer.
+  bool pair = false;
   bool prefetches_epilogue = false;
   std::vector<DotUnit> units;
   /// With roles, the ops that the producer does not pass: draws from the kernel's own counter, and stores

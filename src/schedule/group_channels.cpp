@@ -128,8 +128,8 @@ std::vector<Channel> group_channels(const Kernel& kernel, const Team& team,
     channel->payloads.push_back(payload_of(stream));
   }
   // With further roles, two channels may have different readers.
-  if (!team.roles || team.transforms || team.epilogue || team.issuer) return channels;
-  join_channels(channels, kernel);
+  if (!team.roles || team.transforms || team.epilogue || (team.issuer && !team.issues_all)) return channels;
+  if (!team.issuer) join_channels(channels, kernel);
   share_rings(channels, kernel, team);
   return channels;
 }

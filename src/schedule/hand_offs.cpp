@@ -3,65 +3,18 @@
 #include "analysis/combiners.h"
 #include "analysis/effects.h"
 #include "analysis/slice.h"
-#include "schedule/accumulations.h"
 #include "schedule/cost_model.h"
-#include "schedule/tcgen05.h"
+#include "schedule/tensor_cores.h"
 
 namespace tilewright {
 namespace {
 
 constexpr int kOperandSlots = 4;
 constexpr int kTicketSlots = 2;
-constexpr int kAccumulatorSlots = 2;
 /// An epilogue of no more ops on each element stays with the consumers, which then send a narrower tile.
 constexpr size_t kLightEpilogue = 2;
 
 bool is_dot(const Op& op) { return op.opcode == Opcode::Dot; }
-
-/// Why another role cannot compute all that is in `slice`, if it cannot.
-std::optional<Declined> why_not_movable(const Slice& slice) {
-  const Op* op = slice.find([](const Op& each) { return is_dot(each) || depends_on_order(each); });
-  if (op == nullptr) return std::nullopt;
-  return Declined{cat("it would need the ", op->name(), " on line ", op->location.line)};
-}
-
-/// Adds the guards under which the loads in `early` may run at any time.
-OrDeclined<HandOffs> guarded(HandOffs hand_offs, const Kernel& kernel, const Slice& early,
-                             const Assumptions& host) {
-  const Effects effects(kernel);
-  const auto is_early = [&](const Op& op) { return !op.has(kWrites) && early.contains(op); };
-  for (const Op* other : effects.accesses()) {
-    if (orders_memory(*other))
-      return Declined{cat("it may not pass the ", other->name(), " on line ", other->location.line)};
-    if (!other->has(kWrites)) continue;
-    if (const Op* read = effects.keep_apart(*other, is_early, host, hand_offs.guards))
-      return Declined{cat("the write on line ", other->location.line, " may change what the load on line ",
-                          read->location.line, " reads")};
-  }
-  return hand_offs;
-}
-
-/// `value` as a payload for those of its users that `reads`.
-Payload payload_of(const Value& value, const Uses& uses, const std::function<bool(const Op&)>& reads) {
-  const Type& type = value.type;
-  Payload payload{.source = value.op->id,
-                  .tile = type.is_scalar() ? Type::shared(type.scalar, {1}, 0)
-                                           : Type::shared(type.scalar, type.shape, type.rank() - 1),
-                  .result = value.index};
-  for (const Use& use : uses.of(&value))
-    if (reads(*use.op)) payload.readers.push_back(use.op->id);
-  return payload;
-}
-
-/// Whether one thread can tell if and how often `dot` runs.
-bool has_scalar_control(const Op& dot) {
-  Slice control;
-  control.add_control_of(dot);
-  return control.find([](const Op& op) {
-    const auto is_tensor = [](const auto& result) { return result->type.is_tensor(); };
-    return has_effect(op) || (!is_control_flow(op) && std::ranges::any_of(op.results, is_tensor));
-  }) == nullptr;
-}
 
 /// The elementwise ops between the dots' results and one store.
 class Epilogue {
@@ -100,6 +53,38 @@ class Epilogue {
 };
 
 }  // namespace
+
+std::optional<Declined> why_not_movable(const Slice& slice) {
+  const Op* op = slice.find([](const Op& each) { return is_dot(each) || depends_on_order(each); });
+  if (op == nullptr) return std::nullopt;
+  return Declined{cat("it would need the ", op->name(), " on line ", op->location.line)};
+}
+
+OrDeclined<HandOffs> guarded(HandOffs hand_offs, const Kernel& kernel, const Slice& early,
+                             const Assumptions& host) {
+  const Effects effects(kernel);
+  const auto is_early = [&](const Op& op) { return !op.has(kWrites) && early.contains(op); };
+  for (const Op* other : effects.accesses()) {
+    if (orders_memory(*other))
+      return Declined{cat("it may not pass the ", other->name(), " on line ", other->location.line)};
+    if (!other->has(kWrites)) continue;
+    if (const Op* read = effects.keep_apart(*other, is_early, host, hand_offs.guards))
+      return Declined{cat("the write on line ", other->location.line, " may change what the load on line ",
+                          read->location.line, " reads")};
+  }
+  return hand_offs;
+}
+
+Payload payload_of(const Value& value, const Uses& uses, const std::function<bool(const Op&)>& reads) {
+  const Type& type = value.type;
+  Payload payload{.source = value.op->id,
+                  .tile = type.is_scalar() ? Type::shared(type.scalar, {1}, 0)
+                                           : Type::shared(type.scalar, type.shape, type.rank() - 1),
+                  .result = value.index};
+  for (const Use& use : uses.of(&value))
+    if (reads(*use.op)) payload.readers.push_back(use.op->id);
+  return payload;
+}
 
 OrDeclined<HandOffs> operand_hand_offs(const Kernel& kernel, const std::vector<Stream>& streams,
                                        const Assumptions& host) {
@@ -161,46 +146,6 @@ OrDeclined<HandOffs> result_hand_offs(const Kernel& kernel, const std::vector<St
     hand_offs.effects.push_back(op->id);
   }
   if (hand_offs.channels.empty()) return Declined{"no store takes the result of a dot"};
-  return guarded(std::move(hand_offs), kernel, early, host);
-}
-
-OrDeclined<HandOffs> accumulator_hand_offs(const Kernel& kernel, const std::vector<Stream>& streams,
-                                           const Schedule& schedule, const Assumptions& host) {
-  if (std::ranges::none_of(all_ops(*kernel.body), [](const Op* op) { return is_tcgen05(*op); }))
-    return Declined{"no dot runs on tcgen05"};
-  if (schedule.team.epilogue) return Declined{"the consumers would be a second epilogue role"};
-  if (schedule.grid.paired) return Declined{"it cannot free a slot in the other block of a pair"};
-  if (!schedule.team.awaited.empty()) return Declined{"the producer awaits a store"};
-
-  std::set<OpId> sent;
-  for (const Channel& channel : schedule.channels)
-    for (const Payload& payload : channel.payloads) sent.insert(payload.source);
-  const auto is_sent = [&](Value* operand) {
-    return untransposed(operand)->is(Opcode::ToShared) && sent.contains(untransposed(operand)->op->id);
-  };
-  const auto needs_no_consumer = [&](const Op& dot) {
-    return is_sent(dot.operands[0]) && is_sent(dot.operands[1]) && !has_scales(dot) &&
-           has_scalar_control(dot);
-  };
-
-  HandOffs hand_offs;
-  Slice early;
-  for (const Stream& stream : streams) early.add(stream.load());
-  for (const Accumulation& each : find_accumulations(kernel, needs_no_consumer)) {
-    for (const Op* dot : each.dots) {
-      early.add_control_of(*dot);
-      hand_offs.effects.push_back(dot->id);
-    }
-    const Payload total{.source = each.total->op->id,
-                        .tile = Type::accumulator(each.total->type.shape),
-                        .transport = Payload::Transport::Accumulated,
-                        .result = each.total->index};
-    const bool repeats = schedule.grid.persistent || in_loop(*each.first);
-    hand_offs.channels.push_back(
-        {.payloads = {total}, .sender = Job::Issue, .depth = repeats ? kAccumulatorSlots : 1});
-  }
-  if (hand_offs.channels.empty())
-    return Declined{"each dot needs an operand, a scale or a sum from the consumers"};
   return guarded(std::move(hand_offs), kernel, early, host);
 }
 

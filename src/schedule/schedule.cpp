@@ -3,7 +3,8 @@
 namespace tilewright {
 
 const char* name_of(Job job) {
-  constexpr std::array kNames{"producer", "copiers", "issuer", "consumers", "transformers", "epilogue"};
+  constexpr std::array kNames{"producer",     "copiers",  "issuer",    "consumers",
+                              "transformers", "epilogue", "correction"};
   return kNames.at(static_cast<size_t>(job));
 }
 
@@ -29,8 +30,10 @@ std::string Schedule::str() const {
     text += cat(name_of(each.job), ": ", each.warps, " warps",
                 each.registers == 0 ? "" : cat(", ", each.registers, " registers a thread"), "\n");
   text += cat("grid: ", grid.persistent ? "persistent" : "one block a program",
-              grid.paired ? ", in pairs that share tiles by multicast" : "", "\n");
-  if (role(Job::Epilogue) != nullptr) return text;
+              grid.takes_over ? " by launch control" : "",
+              grid.multicasts ? ", in pairs that share tiles by multicast" : "",
+              grid.shares_dots ? ", in pairs that share their dots" : "", "\n");
+  if (role(Job::Epilogue) != nullptr || role(Job::Correct) != nullptr) return text;
   if (role(Job::Issue) != nullptr) return text + "epilogue: beside the issuer's next dots\n";
   return cat(text,
              "epilogue: ", defers_store ? "deferred under the next tile's dots" : "after the tile's last dot",

@@ -29,8 +29,11 @@ enum class Job : uint8_t {
   Compute,    ///< Runs the dots, and whatever no other role does.
   Transform,  ///< Computes operands that the dots read from shared memory, such as dequantized weights.
   Epilogue,   ///< Finishes the dots' results and stores them.
+  Correct,    ///< Changes sums between the issuer's dots, as attention rescales its output, and runs all
+              ///< stores.
 };
 const char* name_of(Job job);
+inline bool has_job(const Op& role, Job job) { return role.text("job") == name_of(job); }
 
 struct Role {
   Job job = Job::Compute;
@@ -41,7 +44,9 @@ struct Role {
 /// One tile of a channel's slots.
 struct Payload {
   /// A signal carries no value. The producer sends it before `source`, and the consumers after.
-  enum class Transport : uint8_t { Tma, CpAsync, Loads, Computed, Signal, Accumulated };
+  /// The last three are in tensor memory: the total of an accumulation, the first factor of the dot `source`,
+  /// and its addend, which comes back in the same columns as its result.
+  enum class Transport : uint8_t { Tma, CpAsync, Loads, Computed, Signal, Accumulated, Factor, Addend };
 
   /// A to_shared, whose tile the slot replaces. Or any other op, whose `result` is sent to `readers`; or to
   /// all, if it is the total of an accumulation.
@@ -73,7 +78,11 @@ struct GridSchedule {
   bool persistent = false;          ///< A block runs many programs, and the producer fetches across them.
   bool lengths_are_loaded = false;  ///< Those of the loops that fetch.
   bool even_rounds = false;         ///< See LaunchPlan.
-  bool paired = false;              ///< Two blocks run in step, and share the tiles that both load.
+  bool takes_over = false;          ///< Likewise.
+  bool multicasts = false;          ///< Two blocks run in step, and share the tiles that both load.
+  bool shares_dots = false;         ///< Two blocks run in step, and one issues the dots of both.
+
+  bool is_paired() const { return multicasts || shares_dots; }
 };
 
 /// An op of a loop's body. In each step of the loop, it runs for the iteration `stage` before the newest.

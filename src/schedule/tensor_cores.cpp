@@ -38,8 +38,9 @@ void set_unit(Op& dot, Unit unit) {
 DotShape dot_shape(const Op& dot) {
   const Type& a = dot.operands[0]->type;
   const int rank = a.rank();
-  return {rank == 3 ? a.shape[0] : 1, a.shape[rank - 2], dot.operands[1]->type.shape[rank - 1],
-          a.shape[rank - 1], a.element_bytes()};
+  return {rank == 3 ? a.shape[0] : 1, a.shape[rank - 2],
+          dot.operands[1]->type.shape[rank - 1] * (dot.flag("shared_by_pair") ? 2 : 1), a.shape[rank - 1],
+          a.element_bytes()};
 }
 
 DotLayouts dot_layouts(const Op& dot, int warps) {

@@ -12,8 +12,12 @@ enum class Unit : uint8_t { Fma, Mma, Wgmma, Tcgen05 };
 Unit unit_of(const Op& dot);
 void set_unit(Op& dot, Unit unit);
 inline bool is_tcgen05(const Op& op) { return op.opcode == Opcode::Dot && unit_of(op) == Unit::Tcgen05; }
+inline bool writes_tensor_memory(const Op& op) {
+  return op.opcode == Opcode::Write && op.operands[0]->type.kind == Type::Kind::Accumulator;
+}
 inline bool uses_tensor_memory(const Op& op) {
-  return is_tcgen05(op) || op.opcode == Opcode::Issue || op.opcode == Opcode::FromAccumulator;
+  return is_tcgen05(op) || op.opcode == Opcode::Issue || op.opcode == Opcode::FromAccumulator ||
+         writes_tensor_memory(op);
 }
 /// On wgmma or tcgen05, which are alike to a schedule: they read shared memory, and run until a wait.
 inline bool is_warpgroup_dot(const Op& op) { return op.opcode == Opcode::Dot && unit_of(op) >= Unit::Wgmma; }

@@ -188,6 +188,7 @@ struct Cluster {
   std::vector<Thread*> synchronizing;  ///< The threads in sync_cluster.
   Clock released;                      ///< To those, if the barrier is one that orders memory.
   int32_t actors = 0;
+  bool was_refused = false;  ///< By try_cancel.
 
   /// Gives `stamp` an actor of its own, if it has none.
   Stamp with_actor(Stamp& stamp) {

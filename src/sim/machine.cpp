@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <utility>
 
 #include "sim/deadlock.h"
@@ -99,6 +100,31 @@ bool Machine::refill_seats() {
     if (!seat.cluster && started_clusters_ < clusters) start_cluster(seat, started_clusters_++);
   }
   return std::ranges::any_of(seats_, [](const Seat& seat) { return seat.cluster != nullptr; });
+}
+
+void Machine::try_cancel(Site site, uint32_t answer, uint32_t barrier_address) {
+  const Thread& thread = enter(Primitive::TryCancel, site);
+  Block& block = *thread.block;
+  if (block.cluster->was_refused) misuse("asks again after a refusal");
+  if (job_.grid[1] * job_.grid[2] > 1)
+    throw Unsupported({site.file, site.line}, "the simulator cancels clusters only in a grid of one axis");
+  const int64_t first = started_clusters_ * job_.entry->cluster;
+  block.cluster->was_refused =
+      first >= job_.grid[0] || (job_.may_refuse && scheduler_.flip_coin() && scheduler_.flip_coin());
+  std::array<uint64_t, 2> halves{};
+  if (!block.cluster->was_refused) halves = {static_cast<uint64_t>(first), 1}, ++started_clusters_;
+
+  // It lands as a bulk load does.
+  Barrier& barrier = find_barrier(block, barrier_address);
+  const uint32_t offset = block.shared->offset_of(answer, sizeof halves, sizeof halves);
+  block.shared->write(offset, sizeof halves, {thread.call, {barrier.loads.actor, Stamp::kNever}},
+                      thread.clock);
+  block.visitors[barrier.loads.actor] = {thread.call, barrier.loads};
+  complete_later([this, &block, &barrier, offset, halves] {
+    std::memcpy(block.shared->land(offset, barrier.loads), halves.data(), sizeof halves);
+    barrier.pending_bytes -= sizeof halves;
+    complete_phase_if_due(barrier);
+  });
 }
 
 void Machine::start_cluster(Seat& seat, int64_t index) {

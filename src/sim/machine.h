@@ -37,6 +37,7 @@ struct Job {
   int shared_bytes = 0;
   int registers = 0;  ///< That each thread starts with.
   int64_t resident_clusters = 0;
+  bool may_refuse = false;  ///< To cancel a cluster, while some have not started.
   std::function<void()> poll;
   Waivers waivers;
   const PtxKernel* ptx = nullptr;  ///< If set, the threads run it instead of the entry's `call`.
@@ -92,6 +93,7 @@ class Machine final : public tw::sim::Hardware {
   void send_word(Site site, uint32_t address, uint32_t word, uint32_t barrier, uint32_t rank) override;
   void barrier_wait(Site site, uint32_t address, uint32_t parity) override;
   void fence_for_async() override;
+  void try_cancel(Site site, uint32_t answer, uint32_t barrier_address) override;
 
   void copy_async(Site site, uint32_t to, const void* from, int bytes, int live) override;
   void commit_copies() override;

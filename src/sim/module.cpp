@@ -120,7 +120,12 @@ void Module::run(const LaunchPlan& plan, const Launch& launch,
   job.waivers = settings.waivers;
   // Under an odd seed the card is shared: one more cluster is launched than can start at once.
   const auto late = static_cast<int64_t>(settings.seed % 2);
-  if (plan.persistent) job.grid = {std::min(job.resident_clusters + late, clusters) * plan.cluster, 1, 1};
+  job.may_refuse = late != 0;
+  // Under every fourth, some SMs are to stay free, which takes the counter.
+  const bool launches_all = plan.takes_over && settings.seed % 4 != 2;
+  if (plan.persistent)
+    job.grid = {(launches_all ? clusters : std::min(job.resident_clusters + late, clusters)) * plan.cluster,
+                1, 1};
   require(job.grid[0] % plan.cluster == 0, plan, job.grid[0], " blocks along x are not whole clusters");
 
   // The kernel reads the low bytes of each integer.

@@ -132,9 +132,29 @@ Step decode_fence(Name& name) {
   return [](const Execution& /*e*/) {};  // Global memory is sequentially consistent here.
 }
 
+// A register of 128 bits only ever holds an answer, whose halves each fit 32.
+Step decode_launch_control(Name& name) {
+  if (name.begins("try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128"))
+    return [](const Execution& e) { e.machine.try_cancel(e.site, e.short_address(0), e.short_address(1)); };
+  if (name.begins("query_cancel.is_canceled.pred.b128"))
+    return [](const Execution& e) { e.at(0) = e.at(1) >> 32; };
+  if (!name.begins("query_cancel.get_first_ctaid::x.b32.b128")) return {};
+  return [](const Execution& e) {
+    e.require(e.at(1) >> 32 != 0, "reads the block of a refusal");
+    e.at(0) = e.word(1);
+  };
+}
+
 }  // namespace
 
 Step decode_synchronization(Name& name) {
+  if (name.begins("clusterlaunchcontrol")) return decode_launch_control(name);
+  if (name.begins("mov.b128"))
+    return [](const Execution& e) {
+      e.require(e.count(1) == 2 && (e.at(1, 0) | e.at(1, 1)) >> 32 == 0,
+                "moves something other than an answer of try_cancel");
+      e.at(0) = e.at(1, 0) | e.at(1, 1) << 32;
+    };
   if (name.begins("bar") || name.begins("barrier")) return decode_barrier(name);
   if (name.begins("mbarrier")) return decode_mbarrier(name);
   if (name.begins("fence")) return decode_fence(name);

@@ -8,9 +8,9 @@ namespace {
 
 constexpr int kKiB = 1024;
 
-// Fitted to nothing. docs/blackwell.md says which are published, and which is assumed.
-constexpr Speeds kB200{.sms = 148, .tensor_peak = 2, .l2 = 1.25, .hbm = 1.49};
-constexpr Speeds kB300{.sms = 148, .tensor_peak = 2, .special = 2, .l2 = 1.25, .hbm = 1.49};
+// Fitted to nothing. docs/blackwell.md says where each is published.
+constexpr Speeds kB200{.sms = 148, .tensor_peak = 2, .l2 = 1.36, .hbm = 1.49};
+constexpr Speeds kB300{.sms = 148, .tensor_peak = 2, .special = 2, .l2 = 1.36, .hbm = 1.49};
 
 // clang-format off
 constexpr std::array kTargets{

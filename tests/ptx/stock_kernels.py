@@ -103,12 +103,13 @@ def by_hand(
     SHARED: gl.constexpr,
     SHAPE: gl.constexpr,
     COPY: gl.constexpr,
+    BY_ROWS: gl.constexpr,
 ):
     """Reaches what plain Triton does not: the other shapes of moves, copies to tensor memory, and pairs."""
     BK: gl.constexpr = 32
     dtype: gl.constexpr = a.dtype.element_ty
-    x = gl.allocate_shared_memory(dtype, [M, BK], SHARED)
-    y = gl.allocate_shared_memory(dtype, [N, BK], SHARED)
+    x = gl.allocate_shared_memory(dtype, [M, BK], SHARED if BY_ROWS is None else BY_ROWS)
+    y = gl.allocate_shared_memory(dtype, [N, BK], SHARED if BY_ROWS is None else BY_ROWS)
     acc = blackwell.allocate_tensor_memory(gl.float32, [M, N], SUMS)
     first = blackwell.allocate_tensor_memory(dtype, [M, BK], SUMS) if COPY else x
     if HAS_PAIRS:
@@ -134,6 +135,24 @@ def by_hand(
         mbarrier.wait(done, start // BK & 1)
     mbarrier.invalidate(done)
     gl.store(c + m[:, None] * N + n[None, :], acc.load(layout))
+
+
+@gluon.jit
+def takes_over(runs, SHARED: gl.constexpr):
+    """Counts how often each program runs, where a block goes on with those that have not started."""
+    answer, answered = gl.allocate_shared_memory(gl.int64, [2], SHARED), mbarrier.allocate_mbarrier()
+    mbarrier.init(answered, count=1)
+    program, has_program, phase = gl.program_id(0), True, 0
+    while has_program:
+        gl.atomic_add(runs + program, 1, sem="relaxed")
+        mbarrier.expect(answered, 16)
+        blackwell.clc.try_cancel(answer, answered)
+        mbarrier.wait(answered, phase)
+        result = blackwell.clc.load_result(answer)
+        has_program = result.is_canceled()
+        if has_program:
+            program = result.program_id(0)
+        phase ^= 1
 
 
 @dataclasses.dataclass
@@ -209,17 +228,24 @@ def attending(M, N, D, roles=False):
     return Launch(attention, (q, k, v, out, 3 * N), keywords, out, wanted, tolerance=2e-3)
 
 
-def in_gluon(M, N, shape="32x32b", copy=False, pair=False):
-    dtype = torch.float32 if copy else torch.float16
+def in_gluon(M, N, shape="32x32b", copy=False, pair=False, dtype=torch.float16, by_k=True):
+    dtype = torch.float32 if copy else dtype
     a, b, c = small_integers(M, 64, dtype), small_integers(N, 64, dtype), torch.randn(M, N).round()
     split = dict(cga_layout=[[1, 0]]) if pair else {}
     layouts = dict(
         SUMS=blackwell.TensorMemoryLayout((M // 2 if pair else M, N), col_stride=1, two_ctas=pair, **split),
         LOADS=gl.BlockedLayout([1, 4], [8, 4], [4, 1], [1, 0], **split),
         SHARED=gl.NVMMASharedLayout(32 * a.itemsize, 8 * a.itemsize, 2, **split),
+        BY_ROWS=None if by_k else gl.NVMMASharedLayout(64, 16, 2, transposed=True, **split),
     )
     keywords = dict(M=M, N=N, **layouts, SHAPE=shape, COPY=copy, num_ctas=2 if pair else 1)
     return Launch(by_hand, (a, b, c, 64), keywords, c, c + a.double() @ b.double().T)
+
+
+def taking_over():
+    runs = torch.zeros(9, dtype=torch.int32)
+    layout = gl.SwizzledSharedLayout(1, 1, 1, [0])
+    return Launch(takes_over, (runs,), dict(SHARED=layout), runs, torch.ones(9), grid=(9,))
 
 
 f16, bf16, e4m3, e5m2 = torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2
@@ -267,3 +293,8 @@ CORPUS = {
 if HAS_PAIRS:
     CORPUS[100, "pair-128-rows"] = case(in_gluon, 128, 64, pair=True)
     CORPUS[100, "pair-256-rows"] = case(in_gluon, 256, 64, pair=True)
+    CORPUS[100, "pair-transposed"] = case(in_gluon, 256, 128, pair=True, dtype=bf16, by_k=False)
+    CORPUS[100, "pair-tf32"] = case(in_gluon, 256, 32, pair=True, dtype=torch.float32)
+    CORPUS[100, "pair-e4m3"] = case(in_gluon, 256, 64, pair=True, dtype=e4m3)
+    CORPUS[100, "pair-e5m2"] = case(in_gluon, 256, 64, pair=True, dtype=e5m2)
+    CORPUS[100, "launch-control"] = taking_over

@@ -158,7 +158,7 @@ def guards(kernel: Data, failed: bool) -> list[Data]:
 
 def rest_of_schedule(kernel: Data) -> list[str]:
     """What the roles and the map of memory do not already show."""
-    shown = ("roles:", "producer:", "issuer:", "consumers:", "ring:", "shared memory:")
+    shown = ("roles:", "producer:", "issuer:", "consumers:", "correction:", "ring:", "shared memory:")
     return [line for line in kernel["schedule"] if not line.startswith(shown)]
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from tilewright import _C, _settings
 from tilewright._fuzz import accesses, partial, rounding, tilings, values
 from tilewright._fuzz.case import ELEMENTS, Case
 from tilewright._fuzz.choices import Choices
@@ -76,6 +77,8 @@ def _options(draft: Draft, c: Choices, crowded: bool) -> dict[str, Any]:
     often = {"chunk": 9 if draft.rowwise else 0.3, "persistent": 0.6, "copiers": 0.4, "look_ahead": 0.3}
     often |= {"load_ahead": 1.5, "more_warps": 0.15}
     often |= dict.fromkeys(RETILINGS, 0.05)
+    if _C.target_of(_settings.target()).has_tensor_memory and draft.has_dots:
+        often |= {"issuer": 0.5, "issue_all": 0.7, "correction": 1.0, "pair": 1.0}
     for name in TECHNIQUES:
         forced = often.get(name, 0.12 * draft.has_dots)
         if (choice := c.weighted(name, {None: 1, True: forced, False: 0.04})) is not None:

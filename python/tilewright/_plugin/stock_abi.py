@@ -15,6 +15,8 @@ NEEDS_THE_HOST = (
     "tw_persistent",
     "tw_multicast",
     "tw_even_rounds",
+    "tw_pair",
+    "tw_launch_control",
     *(f"tw_{name}" for name in RETILINGS),
 )
 SCRATCH = ("global", "profile")

@@ -89,6 +89,8 @@ class Hardware {
   virtual void send_word(Site site, u32 address, u32 word, u32 barrier, u32 rank) = 0;
   virtual void barrier_wait(Site site, u32 barrier, u32 parity) = 0;
   virtual void fence_for_async() = 0;
+  /// The answer is the block's index, and then 1. A refusal is two zeros.
+  virtual void try_cancel(Site site, u32 answer, u32 barrier) = 0;
 
   virtual void copy_async(Site site, u32 to, const void* from, int bytes, int live) = 0;
   virtual void commit_copies() = 0;

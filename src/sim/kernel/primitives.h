@@ -312,6 +312,13 @@ inline void barrier_wait(u32 barrier, u32 parity, TW_SITE) {
   sim::hardware->barrier_wait(site, barrier, parity);
 }
 
+inline void try_cancel(u32 answer, u32 barrier, TW_SITE) { sim::hardware->try_cancel(site, answer, barrier); }
+inline u32 cancelled_block(u32 answer, u32 otherwise, TW_SITE) {
+  u64 halves[2] = {};
+  load_shared<2>(halves, answer, true, site);
+  return halves[1] != 0 ? halves[0] : otherwise;
+}
+
 inline void fence_shared_for_async() { sim::hardware->fence_for_async(); }
 inline void fence_all_for_async() { sim::hardware->fence_for_async(); }
 

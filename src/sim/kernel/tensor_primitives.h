@@ -20,12 +20,12 @@ void move_tensor(Site site, bool stores, TensorShape shape, u32 address, const T
 
 }  // namespace sim
 
-template <int Columns>
+template <int Columns, int = 1>
 void tensor_allocate(u32 result, TW_SITE) {
   sim::hardware->tensor_allocate(site, result, Columns);
   sim::hardware->tensor_stop_allocating(site);
 }
-template <int Columns>
+template <int Columns, int = 1>
 void tensor_free(u32 address, TW_SITE) {
   sim::hardware->tensor_free(site, address, Columns);
 }
@@ -56,6 +56,10 @@ void tensor_mma(u32 d, u64 a, u64 b, u32 form, bool accumulate, TW_SITE) {
   sim::hardware->tensor_mma(site, {sim::kTensorKind<T>, d, a, b, form, accumulate});
 }
 template <class T>
+void tensor_mma_in_pair(u32 d, u64 a, u64 b, u32 form, bool accumulate, TW_SITE) {
+  sim::hardware->tensor_mma(site, {sim::kTensorKind<T>, d, a, b, form, accumulate, false, 2});
+}
+template <class T>
 void tensor_mma_from_tensor_memory(u32 d, u32 a, u64 b, u32 form, bool accumulate, TW_SITE) {
   sim::hardware->tensor_mma(site, {sim::kTensorKind<T>, d, a, b, form, accumulate, true});
 }
@@ -67,5 +71,9 @@ void tensor_mma_scaled(u32 d, u64 a, u64 b, u32 form, u32 a_scales, u32 b_scales
   sim::hardware->tensor_mma(site, {kind, d, a, b, form, accumulate, false, 1, a_scales, b_scales});
 }
 inline void tensor_commit(u32 barrier, TW_SITE) { sim::hardware->tensor_commit(site, barrier, nullptr); }
+inline void tensor_commit_to_pair(u32 barrier, TW_SITE) {
+  constexpr u16 both = 3;
+  sim::hardware->tensor_commit(site, barrier, &both);
+}
 
 }  // namespace tw
