@@ -11,7 +11,7 @@ NEWEST := $(BUILD)/newest
 NEWEST_TESTS := $(addprefix tests/language/test_,arithmetic.py control_flow.py dots.py flags.py memory.py releases.py tiles.py) \
   $(addprefix tests/plugin/test_,arguments.py options.py patches.py quick_launch.py stand_in_gpu.py stock.py torch_compile.py) \
   tests/bench/test_scripts.py tests/cli/test_older_ttir.py tests/differential/test_fuzzer.py tests/manual/test_examples.py \
-  tests/ptx/test_stock_ptx.py tests/study/test_operators.py tests/trials/test_verify.py
+  tests/ptx/test_emitted_forms.py tests/ptx/test_stock_ptx.py tests/study/test_operators.py tests/trials/test_verify.py
 SANITIZED := $(BUILD)/sanitized
 KERNELS ?= 20
 FUZZERS := $(BUILD)/fuzzers

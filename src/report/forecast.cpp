@@ -84,14 +84,17 @@ double bytes_in_play(const Op& access, const Grid& grid, double span) {
                   tiles * static_cast<double>(pointers.type.elements() * bytes_of(pointers.type.scalar)));
 }
 
-Demand demand_of(const Kernel& kernel, const Grid& grid, const Census& census, double programs,
+Demand demand_of(const PlannedLaunch& planned, const Census& census, double programs,
                  const LaunchData& data) {
+  const Kernel& kernel = planned.tiled;
   Demand demand;
+  std::set<const Op*> halved;  // The loads that the two blocks of a pair share.
   for (const Op* op : all_ops(*kernel.body)) {
     const double runs = census.runs.at(op) * programs;
     if (const double cost = extra_cost_in_f64(*op); cost > 0)
       demand.f64_instructions += runs * cost * static_cast<double>(op->result()->type.elements());
     if (op->opcode != Opcode::Dot) continue;
+    if (planned.schedule.grid.shares_dots) halved.insert(untransposed(op->operands[1])->op);
     const Type& a = op->operands[0]->type;
     demand.tensor_cycles +=
         runs * static_cast<double>(op->result()->type.elements() * a.shape.back() * a.element_bytes()) /
@@ -117,9 +120,10 @@ Demand demand_of(const Kernel& kernel, const Grid& grid, const Census& census, d
     // L1 serves a small tensor, and the neighbours of a scalar.
     const bool is_cached = op->opcode == Opcode::Load &&
                            (op->operands[0]->type.is_scalar() || (span > 0 && span < kSectorBytes * 1024));
-    demand.l2_bytes += is_cached ? 0 : in_sectors;
+    demand.l2_bytes += is_cached ? 0 : halved.contains(op) ? in_sectors / 2 : in_sectors;
     if (!is_atomic(*op) || !op->has(kWrites)) continue;
-    const double slices = std::clamp(bytes_in_play(*op, grid, span) / kLineBytes, 1.0, kAtomicSlices);
+    const double slices =
+        std::clamp(bytes_in_play(*op, planned.launch.grid, span) / kLineBytes, 1.0, kAtomicSlices);
     demand.atomic_cycles += in_sectors / kSectorBytes * kCyclesOfAtomic / slices;
     if (op->text("order") != "relaxed")
       demand.atomic_cycles +=
@@ -193,7 +197,7 @@ double programs_in(const Launch& launch) {
 Forecast forecast(const PlannedLaunch& planned, const Census& census, double programs,
                   const LaunchData& data) {
   annotate_trips(planned, census);
-  const Demand demand = demand_of(planned.tiled, planned.launch.grid, census, programs, data);
+  const Demand demand = demand_of(planned, census, programs, data);
   const int sms = planned.target.speeds.sms;
   const double busy_sms = std::min<double>(programs, sms);
   const Lowered lowered{planned.lowered, planned.schedule, planned.memory, planned.work};

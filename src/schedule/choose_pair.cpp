@@ -48,6 +48,9 @@ std::optional<Declined> why_no_pair(const Kernel& kernel, const Schedule& schedu
 void require_pair(const Kernel& kernel, const Schedule& schedule, Decisions& decisions) {
   Assumptions& host = decisions.assumptions;
   if (const auto why = why_no_pair(kernel, schedule, host)) throw Unfit{kPair, *why};
+  if (!decisions.forces(kPair) &&
+      std::ranges::none_of(all_ops(*kernel.body), [](const Op* op) { return is_id_along_x(*op); }))
+    throw Unfit{kPair, {"the kernel does not read program_id(0)"}};
   decisions.note(kernel.location, "grid",
                  "two blocks share their dots, and each fetches half of the second factor");
   host.add({Guard::Kind::Multiple, host.grid_size(0), 2, 0, "pairs",

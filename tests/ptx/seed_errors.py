@@ -2,7 +2,7 @@
 
     python tests/ptx/seed_errors.py FOLDER
 
-The errors in pairs need a Triton whose Gluon can write them, such as 3.9.
+The errors in pairs and in launch control need a Triton whose Gluon can write them, such as 3.9.
 """
 
 import argparse
@@ -40,6 +40,8 @@ ERRORS = {
     "copy-skips-rows": (CORES, "&memory.cell(row,", "&memory.cell(row ^ ON,"),
     "pair-swaps-b": (CORES, ".read_b(i * form.n", ".read_b((ON ? product.blocks - 1 - i : i) * form.n"),
     "pair-folds-up": (CORES, "row += 64,", "row = (ON ? row ^ 32 : row) + 64,"),
+    "cancels-twice": ("sim/machine.cpp", "1}, ++started_clusters_;", "1}, started_clusters_ += 1 + ON;"),
+    "cancels-another": ("sim/machine.cpp", "<uint64_t>(first), 1}", "<uint64_t>(first - ON), 1}"),
     "products-unordered": ("sim/tensor_memory.cpp", "(access.chain != 0 &&", "(!ON && access.chain != 0 &&"),
     "copies-unordered": (
         "sim/tensor_memory.cpp",
@@ -85,7 +87,7 @@ def search():
     if failing := [key for key in keys if fails(key, "none")]:
         sys.exit(f"{failing} fail with no error seeded")
     missed = []
-    for error in (error for error in ERRORS if HAS_PAIRS or not error.startswith("pair")):
+    for error in (error for error in ERRORS if HAS_PAIRS or not error.startswith(("pair", "cancels"))):
         finder = next((name for sm, name in keys if fails((sm, name), error)), None)
         print(f"{error}: {f'fails {finder}' if finder else 'missed'}", flush=True)
         missed += [] if finder else [error]

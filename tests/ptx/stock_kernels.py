@@ -245,7 +245,7 @@ def in_gluon(M, N, shape="32x32b", copy=False, pair=False, dtype=torch.float16, 
 def taking_over():
     runs = torch.zeros(9, dtype=torch.int32)
     layout = gl.SwizzledSharedLayout(1, 1, 1, [0])
-    return Launch(takes_over, (runs,), dict(SHARED=layout), runs, torch.ones(9), grid=(9,))
+    return Launch(takes_over, (runs,), dict(SHARED=layout), runs, torch.ones(9), grid=(9, 1, 1))
 
 
 f16, bf16, e4m3, e5m2 = torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2

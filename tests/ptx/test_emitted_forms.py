@@ -7,7 +7,7 @@ import pytest
 import torch
 import triton
 from stock import compiled
-from stock_kernels import CORPUS, attending, pointers, with_scales
+from stock_kernels import CORPUS, HAS_PAIRS, attending, pointers, with_scales
 
 import tilewright
 from tilewright import _C, _testing
@@ -16,8 +16,8 @@ TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float8_e4m3fn, torc
 
 
 def forms_in(ptx):
-    """Each tcgen05 instruction, and for a product what it says of each operand."""
-    for name, operands in re.findall(r"(tcgen05\.[\w.:]+)([^;]*);", ptx):
+    """Each instruction of tcgen05 and launch control, and for a product what it says of each operand."""
+    for name, operands in re.findall(r"((?:tcgen05|clusterlaunchcontrol)\.[\w.:]+)([^;]*);", ptx):
         name = re.sub(r"\.x\d+|\.shared::cluster", "", name)
         name = re.sub(
             r"\.(block\d+|scale_vec::\dX)", "", name
@@ -36,6 +36,13 @@ def forms_in(ptx):
                 yield f"{name} with scales from bytes {form >> 29 & 3} and {form >> 4 & 3}"
 
 
+def in_pair(dtype, by_k):
+    """Both programs compute the same product."""
+    launch = pointers(dtype, 128, 64, 32, by_k, by_k, tw_pair=True)
+    launch.grid = (2,)
+    return launch
+
+
 def test_the_corpus_covers_each_form_that_we_emit(monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_TARGET", "sm_100")
     monkeypatch.setenv("TILEWRIGHT_SIM_PTX", "1")
@@ -50,10 +57,15 @@ def test_the_corpus_covers_each_form_that_we_emit(monkeypatch):
         with_scales("e2m1", 32, 128),
         with_scales("e2m1", 32, 64, torch.float8_e4m3fn),
     ]
+    launches.append(attending(128, 32, 32))
+    launches[-1].keywords["tw_issue_all"] = True
+    if HAS_PAIRS:  # Only then has the corpus any pair, or launch control.
+        launches += [in_pair(dtype, True) for dtype in TYPES] + [in_pair(torch.bfloat16, False)]
     ours = set()
     for launch in launches:
         with tilewright.backend("sim"):
             options = dict(tw_wgmma=True) if launch.result.is_floating_point() else {}
+            options |= {} if HAS_PAIRS else dict(tw_launch_control=False)
             kernel = triton.jit(launch.kernel.fn)[launch.grid](
                 *launch.arguments, **launch.keywords, **options
             )

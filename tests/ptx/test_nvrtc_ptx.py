@@ -49,10 +49,13 @@ def test_a_benchmark_is_right(target, name, monkeypatch):
     assert f".target {target}" in workload.launch(**config).asm["cubin"].decode()
 
 
-@pytest.mark.parametrize("name", ["matmul_4k", "attention_4k"])
-def test_large_tiles_get_tcgen05_and_tma_with_no_spills(name, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "config", "options"),
+    [("matmul_4k", 0, {}), ("attention_4k", 0, {}), ("attention_4k_causal", 2, dict(tw_correction=True))],
+)
+def test_large_tiles_get_tcgen05_and_tma_with_no_spills(name, config, options, monkeypatch):
     workload = workload_for("sm_100", name, monkeypatch)
-    assembly = _testing.assemble(workload.launch(**workload.configs[0]).asm["cuda"])
+    assembly = _testing.assemble(workload.launch(**workload.configs[config], **options).asm["cuda"])
     assert "tcgen05.mma" in assembly.ptx and "cp.async.bulk.tensor" in assembly.ptx
     assert (assembly.spill_bytes, assembly.remarks) == (0, [])
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 import triton
 from stock import WAIVERS, compiled, simulate
-from stock_kernels import CORPUS
+from stock_kernels import CORPUS, HAS_PAIRS
 
 import tilewright
 from tilewright import _versions
@@ -22,6 +22,15 @@ def is_right(key, seed=0, waived=WAIVERS, edit=str):
 @pytest.mark.parametrize("key", CORPUS, ids=lambda key: f"sm_{key[0]}-{key[1]}")
 def test_it_is_right(key):
     assert [seed for seed in range(3) if not is_right(key, seed)] == []
+
+
+@pytest.mark.skipif(not HAS_PAIRS, reason="this release of Triton has no launch control")
+def test_a_block_must_not_ask_again_after_a_refusal():
+    with pytest.raises(tilewright.KernelFaultError, match="asks again after a refusal"):
+        is_right(
+            (100, "launch-control"),
+            edit=lambda ptx: re.sub(r"@%p\d+ bra\s+\$L__BB0_3;\s+[^;]*cluster[^;]*;", "", ptx),
+        )
 
 
 def test_twenty_kernels_use_the_new_tensor_cores():

@@ -177,9 +177,9 @@ def test_a_sum_that_starts_in_registers_has_no_issuer(target):
         triton.jit(biased_kernel)[(1,)](a, a, bias, bias.clone(), torch.ones(1).int(), tw_issuer=True)
 
 
-def for_sm_100(issuer=None):
+def for_sm_100(issuer=None, pair=None):
     options = _C.NativeOptions()
-    options.sm, options.num_warps, options.issuer = 100, 8, issuer
+    options.sm, options.num_warps, options.issuer, options.pair = 100, 8, issuer, pair
     return options
 
 
@@ -195,17 +195,108 @@ def test_a_large_product_gets_an_issuer_by_its_price(name):
     assert "issuer: 2 warps" in _C.compile_native(tile_ir(name), "k", for_sm_100()).schedule
 
 
-def test_only_memory_keeps_an_issuer_from_the_tensor_cores_peak():
-    """A step takes 512 cycles of the tensor cores, and 96 bytes from L2 for each."""
-    plan, rates = _C.PricedPlan(tile_ir("matmul_4k"), for_sm_100(issuer=True)), _C.target_of(100).rates
-    waves, trips = 28, 128
+def test_a_pair_brings_the_plain_product_to_nine_tenths_of_the_tensor_cores_rate():
+    """By the model. A step takes 512 cycles of them, and 96 bytes from L2 for each, or 64 in a pair."""
+    a = torch.empty(16, dtype=torch.bfloat16)
+    with tilewright.backend("cpu"):
+        kernel = matmul_kernel.warmup(a, a, a, *[8192] * 4, 1, 8192, 1, 8192, 1, 128, 256, 64, grid=(1,))
+    waves, trips, rates = 28, 128, _C.target_of(100).rates
 
-    def share():
+    def share(**options):
+        plan = _C.PricedPlan(kernel.asm["tir"], for_sm_100(**options))
         return waves * trips * 512 / plan.cycles(rates, 148 * waves, trips, 0)
 
-    assert 0.5 < share() < rates.l2_bytes / 96
-    rates.l2_bytes *= 10
-    assert 0.9 < share() < 1
+    assert 0.5 < share(issuer=True) < rates.l2_bytes / 96
+    assert 0.9 < share(pair=True) < 1
+
+
+@on("sm_100")
+@pytest.mark.parametrize(
+    ("tile", "dtype", "seed"),
+    [
+        ((128, 256, 32), torch.float16, 1),
+        ((256, 32, 16), torch.bfloat16, 2),
+        ((128, 64, 32), torch.float16, 3),
+    ],
+    ids=str,
+)
+def test_two_blocks_share_their_dots(target, tile, dtype, seed, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_SIM_SEED", str(seed))
+    monkeypatch.setenv("TILEWRIGHT_SIM_PTX", str(seed % 2))
+    # The second block of a pair has 16 rows, and the last half of the columns does not exist.
+    kernel = multiply(3 * tile[0] + 16, 5 * tile[1] // 2, 80, tile, dtype=dtype, tw_pair=True)
+    assert "in pairs that share their dots" in kernel.metadata.tw_schedule
+    assert f"{tile[0]}x{tile[2]}" in kernel.metadata.tw_schedule
+    assert f" + {tile[2]}x{tile[1] // 2}x" in kernel.metadata.tw_schedule
+
+
+@on("sm_100")
+def test_a_banded_grid_is_lined_up_for_pairs_and_an_odd_one_does_without(target, launches):
+    kernel = triton.jit(yardstick.matmuls.matmul_kernel.fn)
+    for rows in (512, 384):
+        a, b, c = ints("cpu", rows, 64), ints("cpu", 64, 512), poisoned("cpu", rows, 512, dtype=torch.float16)
+        strides = (*a.stride(), *b.stride(), *c.stride())
+        compiled = kernel[(rows // 64,)](
+            a, b, c, rows, 512, 64, *strides, BM=128, BN=256, BK=64, num_warps=8, tw_shape_classes=False
+        )
+        assert_exact(c, product(a, b))
+    assert any("lines its programs up" in text for text in remarks(compiled, "grid"))
+    assert ["pairs" in launch["variant"] for launch in launches()] == [False, True]
+
+
+@on("sm_100")
+def test_programs_with_their_own_second_factors_cannot_pair(target):
+    q, c = ints("cpu", 2, 128, 64), poisoned("cpu", 2, 128, 128)
+
+    @triton.jit
+    def squares(a, c):
+        rows, side = tl.program_id(0) * 128 + tl.arange(0, 128)[:, None], tl.arange(0, 64)[None, :]
+        first, second = tl.load(a + rows * 64 + side), tl.load(a + rows.T * 64 + side.T)
+        tl.store(c + rows * 128 + tl.arange(0, 128)[None, :], tl.dot(first, second))
+
+    with pytest.raises(tilewright.UserError, match=r"tw_pair=True cannot be met.*another second factor"):
+        squares[(2,)](q, c, tw_pair=True)
+
+
+@on("sm_103")
+@pytest.mark.parametrize(("seed", "takes_over"), [(0, True), (1, True), (2, True), (0, False)])
+def test_a_block_takes_over_those_that_have_not_started(target, seed, takes_over, monkeypatch):
+    """Under seed 1 the GPU refuses at times, and under seed 2 the launch leaves SMs free."""
+    monkeypatch.setenv("TILEWRIGHT_SIM_SEED", str(seed))
+    monkeypatch.setenv("TILEWRIGHT_SIM_PTX", "1")
+    kernel = multiply(1000, 48, 48, (64, 32, 32), tw_specialize=True, tw_launch_control=takes_over)
+    assert (b"try_cancel" in kernel.asm["cubin"]) == takes_over
+
+
+@on("sm_100")
+@pytest.mark.parametrize("name", ["attention_4k", "attention_4k_causal"])
+@pytest.mark.parametrize("correction", [True, False])
+def test_attention_falls_into_an_issuer_a_softmax_and_a_correction(target, name, correction, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_SIM_PTX", "1")
+    for attribute, kernel in list(vars(yardstick.attention).items()):
+        if isinstance(kernel, triton.JITFunction):
+            monkeypatch.setattr(yardstick.attention, attribute, triton.jit(kernel.fn))
+    workload = yardstick.CASES[name].workload(small=True, device="cpu")
+    config = dict(BM=128, BN=128, num_warps=8, tw_issue_all=True, tw_correction=correction)
+    assert workload.error(config, "sim") <= workload.tolerance
+    kernel = workload.launch(**config)
+    assert ("correction: 4 warps" in kernel.metadata.tw_schedule) == correction
+    assert "2 slots of 128x128xbf16, the first operand" in kernel.metadata.tw_schedule
+    assert any("starts the next iteration's first dot" in text for text in remarks(kernel, "loop"))
+
+
+@on("sm_100")
+def test_an_issuer_of_all_dots_takes_computed_factors_and_first_sums(target):
+    (q, k, v), c = ints("cpu", 3, 5, 64, 64), poisoned("cpu", 5, 64, 64)
+    kernel = triton.jit(chained_kernel)[(5,)](q, k, v, c, 5, tw_issue_all=True)
+    assert_exact(c, (product(q[:, None], k.mT).relu() @ v.double()).sum(1))
+    assert "commits" not in kernel.asm["cuda"].split("TW_KERNEL(")[-1]
+
+    bias, lengths = ints("cpu", 64, 64, dtype=torch.float32), torch.tensor([0, 5, 1, 0, 2], dtype=torch.int32)
+    triton.jit(biased_kernel)[(5,)](q, k, bias, c, lengths, tw_issue_all=True)
+    assert_exact(c, torch.stack([bias + product(q[:n], k[:n]).sum(0) for n in lengths]))
+    with pytest.raises(tilewright.UserError, match="the consumers would have nothing left to do"):
+        triton.jit(biased_kernel)[(5,)](q, k, bias, c, lengths, tw_correction=True)
 
 
 @on("sm_120", "sm_121")

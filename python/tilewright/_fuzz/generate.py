@@ -19,6 +19,11 @@ _DEEPEST = 4
 _MOST_REPEATS = 24
 
 
+_PAIRED = {"tw_pair": True} | dict.fromkeys(
+    ("tw_issue_all", "tw_correction", "tw_epilogue", "tw_multicast"), False
+)
+
+
 class Generated(NamedTuple):
     case: Case
     features: set[str]
@@ -33,9 +38,11 @@ def generate(c: Choices, crowded: bool = False) -> Generated:
         batch = rounding.write(c / "rounding", crowded)
         draft = batch.draft
         case = batch.finish(c / "twins", _options(draft, c / "options", crowded))
-    elif c.chance("routed", 0.12):
-        routed = Routed(c / "routed", c.weighted("type", _FACTOR_TYPES))
-        draft, case = routed.draft, routed.finish(_options(routed.draft, c / "options", crowded))
+    elif (for_pairs := _has_tensor_memory() and c.chance("for pairs", 0.12)) or c.chance("routed", 0.12):
+        routed = Routed(c / "routed", c.weighted("type", _FACTOR_TYPES), for_pairs)
+        options = _options(routed.draft, c / "options", crowded)
+        draft, case = routed.draft, routed.finish(options | _PAIRED if for_pairs else options)
+        is_retiled &= not for_pairs
     else:
         draft, case = _exact(c, crowded, is_tame=is_retiled and c.chance("tame", 0.65))
     if is_retiled:
@@ -68,6 +75,10 @@ def _exact(c: Choices, crowded: bool, is_tame: bool) -> tuple[Draft, Case]:
     )
 
 
+def _has_tensor_memory() -> bool:
+    return _C.target_of(_settings.target()).has_tensor_memory
+
+
 def _options(draft: Draft, c: Choices, crowded: bool) -> dict[str, Any]:
     warps = {4: 8, 8: 3, 2: 0.7, 1: 0.2} if draft.has_dots else {4: 4, 1: 2, 2: 2, 8: 2, 16: 0.5}
     options: dict[str, Any] = {"num_warps": c.weighted("warps", warps)}
@@ -77,8 +88,8 @@ def _options(draft: Draft, c: Choices, crowded: bool) -> dict[str, Any]:
     often = {"chunk": 9 if draft.rowwise else 0.3, "persistent": 0.6, "copiers": 0.4, "look_ahead": 0.3}
     often |= {"load_ahead": 1.5, "more_warps": 0.15}
     often |= dict.fromkeys(RETILINGS, 0.05)
-    if _C.target_of(_settings.target()).has_tensor_memory and draft.has_dots:
-        often |= {"issuer": 0.5, "issue_all": 0.7, "correction": 1.0, "pair": 1.0}
+    if _has_tensor_memory() and draft.has_dots:
+        often |= {"issuer": 0.5, "issue_all": 0.7, "correction": 1.0}
     for name in TECHNIQUES:
         forced = often.get(name, 0.12 * draft.has_dots)
         if (choice := c.weighted(name, {None: 1, True: forced, False: 0.04})) is not None:

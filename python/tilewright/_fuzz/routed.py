@@ -16,19 +16,22 @@ _EXPERTS = 5
 class Routed:
     """Each group has rows of its own in `a` and in `out`, and any of the experts' matrices in `b`."""
 
-    def __init__(self, c: Choices, dtype: str) -> None:
-        self.c, self.draft = c, Draft(c, dtype, True)
+    def __init__(self, c: Choices, dtype: str, for_pairs: bool) -> None:
+        """With `for_pairs`, tiles are tall and all take the same steps, so that two blocks may share them."""
+        self.c, self.draft, self.for_pairs = c, Draft(c, dtype, True), for_pairs
         self.storages: list[Storage] = []
         self.arguments: dict[str, Argument] = {}
         self.lines: list[str] = []
         self.indent = 1
         self.bm, self.bn, self.bk = (
-            c.pick("rows", [64, 64, 128]),
+            c.pick("rows", [128, 128, 256] if for_pairs else [64, 64, 128]),
             c.pick("columns", [32, 64, 128]),
             c.pick("depth", [32, 64]),
         )
         self.groups, self.row_tiles = c.between("groups", 1, 3), c.between("row tiles", 1, 3)
         self.walk = c.weighted("walk", {"grid": 3, "loop": 3, "counter": 1})
+        if for_pairs:
+            self.row_tiles, self.walk = c.pick("pairs", [2, 2, 2, 4, 3]), c.pick("order", ["grid", "rows"])
         self.rows = c.weighted("which rows", {"loaded": 5, "gathered": 2, "fixed": 2})
         can_share = ELEMENTS[dtype].bytes > 1
         self.placing = c.weighted(
@@ -50,7 +53,7 @@ class Routed:
             f"routed, {self.placing}",
             f"routed by {self.walk}",
         }
-        self.draft.elements = 4 * self.bm * self.bn
+        self.draft.elements = (1 if for_pairs else 4) * self.bm * self.bn  # Pairs sum in tensor memory.
 
     def _has(self, feature: str, probability: float) -> bool:
         if has := self.c.chance(feature, probability):
@@ -74,6 +77,8 @@ class Routed:
     def _loaded(self, name: str, low: int, high: int, at: str = "g") -> str:
         """A scalar or a tile from a table of its own."""
         dtype = self.c.pick(f"type of {name}", ["int32", "int32", "int64"])
+        if self.for_pairs and name in ("expert", "page"):
+            dtype = "int64"  # Its offsets then need no test.
         self._place(f"{name}_table", Storage(dtype, self.groups * self.room, low, high))
         return f"tl.load({name}_table + {at})"
 
@@ -83,6 +88,8 @@ class Routed:
 
     def _base(self, name: str, dtype: str) -> None:
         kind = (self.c / name).weighted("base", {"argument": 5, "skewed": 1, "pointer": 1.5, "promised": 1.5})
+        if self.for_pairs and (name != "a" or kind != "skewed"):
+            return
         if kind == "argument" or self.placing == "slices":
             return
         if kind != "promised":
@@ -153,7 +160,7 @@ class Routed:
             else ""
         )
         narrow = "({}).to(tl.int32)" if far else "{}"
-        if self._has("rows wrapped by a loaded length", 0.15):
+        if not self.for_pairs and self._has("rows wrapped by a loaded length", 0.15):
             self._write(f"read = {narrow.format('start + r % m')}{far}")
             return "True"
         self._write(f"read = {narrow.format('rows')}{far}")
@@ -163,7 +170,9 @@ class Routed:
 
     def _descriptor(self, name: str, origin: str, rows: str, block_rows: int) -> bool:
         """Perhaps makes one of the matrix, whose pitch is loaded."""
-        if name in self.skewed or not self._has(f"a descriptor of {name} with a loaded pitch", 0.3):
+        if name in self.skewed or (self.for_pairs and name == "b"):
+            return False
+        if not self._has(f"a descriptor of {name} with a loaded pitch", 0.3):
             return False
         pitch = f"{self.pitch} - 16 * {self._loaded(f'{name}_shortfall', 0, 2)}"
         shapes = f"[({rows} + 0 * g).to(tl.int32), (k + 0 * g).to(tl.int32)], [{pitch}, 1], [{block_rows}, {self.bk}]"
@@ -209,7 +218,7 @@ class Routed:
 
     def _tile(self, stored: str) -> None:
         self._group(stored)
-        with self._under(f"if i * {self.bm} < m:"):
+        with contextlib.nullcontext() if self.for_pairs else self._under(f"if i * {self.bm} < m:"):
             self._product()
 
     def finish(self, options: dict[str, Any]) -> Case:
@@ -217,6 +226,11 @@ class Routed:
         grid = (self.row_tiles, self.column_tiles, self.groups)
         if self.walk == "grid":
             self._write("i, j, g = tl.program_id(0), tl.program_id(1), tl.program_id(2)")
+            self._tile(stored)
+        elif self.walk == "rows":
+            grid = (self.row_tiles * self.column_tiles, self.groups, 1)
+            self.arguments["across"] = self.column_tiles
+            self._write("i, j, g = tl.program_id(0) // across, tl.program_id(0) % across, tl.program_id(1)")
             self._tile(stored)
         elif self.walk == "loop":
             grid = (self.groups, self.column_tiles, 1)
