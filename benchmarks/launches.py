@@ -79,7 +79,7 @@ def time_launches(backend):
 
     with on(backend), tempfile.NamedTemporaryFile() as log:
         for name, call in cases("cuda").items():
-            call()
+            microseconds(call)
             catch_up()  # The general variant compiles in the background meanwhile.
             off, logged = [], []
             for _ in range(BATCHES):

@@ -80,6 +80,16 @@ bool repeats(const Launch& earlier, const Pointers& pointers, Launch& launch) {
   });
 }
 
+/// Spares the launches that repeat this one from fetching storages which decide nothing.
+void forget_idle_storages(ReadyLaunch& ready, const LaunchPlan& plan) {
+  Launch without = ready.launch;
+  for (Argument& argument : without.arguments) argument.storage = {};
+  if (!std::ranges::all_of(ready.failed, &Guard::selects) ||
+      !failed_guards(plan, ready.values, without).empty())
+    return;
+  for (Argument& argument : ready.launch.arguments) argument.storage = {};
+}
+
 /// `plan_of` gives a key's plan. The launch has all of its storages.
 std::string key_selected_by(const Launch& launch, nb::handle plan_of) {
   std::list<LaunchPlan> plans;
@@ -120,8 +130,10 @@ void Launcher::launch(nb::handle self, const Grid& grid, nb::handle stream, nb::
   if (!is_repeat || prepared->is_stand_in) {
     const auto fresh = std::make_shared<Prepared>();
     fresh->launch = std::move(launch);
-    if (!prepared || !select_as_before(*prepared, pointers, *fresh))
+    if (!prepared || !select_as_before(*prepared, pointers, *fresh)) {
       select(caller, pointers, is_repeat, *fresh);
+      if (ordinal_ >= 0 && !fresh->is_stand_in) forget_idle_storages(*fresh, fresh->variant->plan());
+    }
     caller.loaded.latest = prepared = fresh;
   }
   if (checked_ && !caller.loaded.checked.contains(prepared->variant)) check(caller, *prepared, arguments);
@@ -165,11 +177,15 @@ bool Launcher::select_as_before(const Prepared& earlier, const Pointers& pointer
   if (earlier.is_stand_in || !std::ranges::all_of(earlier.failed, &Guard::selects) ||
       launch.grid != earlier.launch.grid || !std::ranges::all_of(changing.scalars, is_same))
     return false;
-  for (const size_t parameter : variant.storages_needed()) fetch_storage(parameter, pointers, launch);
   prepared.values = earlier.values;
   evaluate_again(variant.plan().exprs, changing.exprs, launch, prepared.values);
-  for (const size_t guard : changing.guards)
-    if (!holds(variant.plan().guards[guard], prepared.values, launch)) return false;
+  for (const size_t number : changing.guards) {
+    const Guard& guard = variant.plan().guards[number];
+    if (holds(guard, prepared.values, launch)) continue;
+    if (guard.kind != Guard::Kind::Disjoint) return false;
+    fetch_storage(guard.a, pointers, launch), fetch_storage(guard.b, pointers, launch);
+    if (!holds(guard, prepared.values, launch)) return false;
+  }
   prepared.variant = &variant;
   prepared.key = earlier.key;
   prepared.failed = earlier.failed;

@@ -178,7 +178,7 @@ void declare_channel(Emitter& e, const Op& channel) {
 
 void initialize_channel(Emitter& e, const Op& channel) {
   const Filling filling = filling_of(e, *channel.result());
-  const int64_t threads = channel.integer("writers") * kWarpSize;
+  const int64_t threads = channel.flag("one_writer") ? 1 : channel.integer("writers") * kWarpSize;
   int64_t writers = (filling.bulk_bytes > 0 ? 1 : 0) + (filling.asynchronous ? threads : 0) +
                     (filling.synchronous ? threads : 0);
   const bool in_tensor_memory = holds_accumulators(*channel.result());

@@ -61,7 +61,8 @@ void emit_moves(Emitter& e, const Op& op, const std::string& values, bool owners
   const std::string each = cat("TW_EACH_STEP(i, ", layout.register_count(), ", ", width, ") ",
                                repeated == 0 ? "" : cat("if ((i & ", repeated, ") == 0) "));
   const std::string last = part == width ? "i" : cat("i + ", width - 1);
-  // The parts come first: after a vector's load, writing its registers again would wait for it.
+  // A load's parts come first: after a vector's load, writing its registers again would wait for it.
+  if (stores) e.out.line(each, move(width, "i", last));
   if (part != width) {
     const std::string is_cut = cat(e.element(mask, "i"), " && !", e.element(mask, last));
     const std::string parts = cat(each, "if (", is_cut, ") TW_EACH_STEP(j, ", width - part, ", ", part, ") ",
@@ -72,7 +73,7 @@ void emit_moves(Emitter& e, const Op& op, const std::string& values, bool owners
     else
       e.out.line(parts);
   }
-  e.out.line(each, move(width, "i", last));
+  if (!stores) e.out.line(each, move(width, "i", last));
   if (repeated != 0)
     e.out.line("TW_EACH(i, ", layout.register_count(), ") ", values, "[i] = ", values, "[i & ~", repeated,
                "];");

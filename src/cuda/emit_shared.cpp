@@ -32,8 +32,8 @@ void emit_write(Emitter& e, const Op& op) {
   const Value& value = *op.operands[1];
   if (value.type.is_tensor())
     return store_to_shared(e, value, e.name(tile), shared_layout_of(tile.type).offsets);
-  e.out.line("if (thread == 0) write_shared<", c_type(value.type), ">(", e.name(tile), ", ", e.name(value),
-             ");");
+  e.out.line(e.role->flag("one_thread") ? "" : "if (thread == 0) ", "write_shared<", c_type(value.type), ">(",
+             e.name(tile), ", ", e.name(value), ");");
 }
 
 void emit_from_shared(Emitter& e, const Op& op) {

@@ -142,6 +142,7 @@ struct OwnMaps {
       const u64 words[2] = {pattern.opaque[i], pattern.opaque[i + 1]};
       store_shared<2>(draft + 8 * i, words);
     }
+    prefetch_line(address, true);  // Its page is then known when the first load comes.
     replace_map_address(draft, address);
     replace_map_extent<0>(draft, columns);
     replace_map_extent<1>(draft, rows);
@@ -156,6 +157,7 @@ struct OwnMaps {
     release_tensor_maps();
     TW_EACH(map, Maps) acquire_tensor_map(at(map));
     bulk_commit(), bulk_wait_read<0>();  // ptxas may otherwise let a load pass the fence.
+    TW_EACH(map, Maps) prefetch_tensor_map(at(map));
   }
   // The fence of publish has already completed the stores.
   TW_DEVICE void give_back() {

@@ -41,12 +41,12 @@ bool are_disjoint(Storage a, Storage b) {
   return a.begin < a.end && b.begin < b.end && (a.end <= b.begin || b.end <= a.begin);
 }
 
-/// The part of its storage that the kernel can reach through `argument`.
+/// What the kernel can reach through `argument`, within its storage if that is known.
 Storage reached(const Argument& argument, std::span<const Interval> values, ExprId offsets) {
-  if (offsets < 0 || !values[offsets].bounded || argument.storage.end == 0) return argument.storage;
+  if (offsets < 0 || !values[offsets].bounded) return argument.storage;
+  const Storage limits = argument.storage.end == 0 ? Storage{0, UINT64_MAX} : argument.storage;
   const auto within = [&](__int128 offset) {
-    return static_cast<uint64_t>(
-        std::clamp<__int128>(argument.bits + offset, argument.storage.begin, argument.storage.end));
+    return static_cast<uint64_t>(std::clamp<__int128>(argument.bits + offset, limits.begin, limits.end));
   };
   return {within(values[offsets].low), within(__int128{values[offsets].high} + 1)};
 }

@@ -210,12 +210,19 @@ class RoleSplitter {
         role.job == Job::Issue ||
         (role.job == Job::Load && std::ranges::none_of(all_ops(frame.region()), needs_warps));
     if (is_alone) frame.attributes["one_thread"] = int64_t{1};
+    for (const Op* op : all_ops(frame.region()))
+      if (is_alone && writes_signal(*op))
+        op->operands[0]->op->operands[0]->op->attributes["one_writer"] = int64_t{1};
     for (Op* ring : read)
       ring->attributes["readers"] = ring->integer("readers") + (is_alone ? 1 : role.warps);
   }
 
+  static bool writes_signal(const Op& op) {
+    return op.opcode == Opcode::Write && op.operands[0]->op->operands[0]->op->flag("signals");
+  }
+
   static bool needs_warps(const Op* op) {
-    return op->has(kOrders) || op->opcode == Opcode::Write ||
+    return op->has(kOrders) || (op->opcode == Opcode::Write && !writes_signal(*op)) ||
            std::ranges::any_of(op->results, [](const auto& value) { return value->type.is_tensor(); });
   }
 

@@ -88,6 +88,10 @@ class GuardWriter {
     if (!address || !offset) return;
     add(Guard::Kind::Multiple, host_.combine(Kind::Add, *address, *offset), kAlignment, 0,
         anchor == view_.base ? "the base is 16-byte aligned" : "the table of its bases is 16-byte aligned");
+    // A box with no element seems to fault unless there is memory at its map's address.
+    const auto is_cut = [](const ViewAxis& axis) { return axis.masks_negative || !axis.bounds.empty(); };
+    if (view_.is_fixed() && std::ranges::any_of(view_.axes, is_cut))
+      within({view_.offset, 0, INT64_MAX}, "its array starts at its pointer or after it");
     if (!view_.floats) return;
     add(Guard::Kind::Within, *address, 1, INT64_MAX, "its tensor is not empty");
     found_.anchor = anchor;

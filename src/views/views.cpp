@@ -192,6 +192,9 @@ class ViewFinder {
 
     const Polynomial moving = varying_part(rest);
     view_.offset = rest - moving;
+    for (const bool dense : {false, true})
+      for (ViewAxis& axis : view_.axes)
+        if ((axis.stride == Polynomial(1)) == dense) move_origin_forward(axis);
     std::map<Polynomial::Monomial, Polynomial> by_stride;
     for (const auto& [varying, factor] : by_varying_part(moving, forms_))
       for (const auto& [fixed, coefficient] : factor.terms())
@@ -201,6 +204,17 @@ class ViewFinder {
       for (const auto& term : index.terms()) scale = std::gcd(scale, term.second);
       view_.axes.push_back({Polynomial(scale, fixed), index.quotient(Polynomial(scale))});
     }
+  }
+
+  // A mask cannot tell the constant in `(count - 1 - id) * size` from its bound, but the offset can.
+  void move_origin_forward(ViewAxis& axis) {
+    if (axis.masks_negative || !walks_backwards(axis.start)) return;
+    const Polynomial steps = view_.offset.quotient(axis.stride);
+    const Polynomial back = steps - steps.terms_with([](int) { return true; });
+    if (back.as_constant().value_or(0) >= 0) return;
+    axis.start = axis.start + back;
+    for (Polynomial& bound : axis.bounds) bound = bound + back;
+    view_.offset = view_.offset - back * axis.stride;
   }
 
   Polynomial short_steps(const Polynomial& offset) const {

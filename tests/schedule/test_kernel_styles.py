@@ -244,3 +244,22 @@ def test_a_ring_is_no_deeper_than_its_loop_is_long(device, K):
     kernel = decorated_kernel[(1,)](a, b, c, tl.constexpr(K), "", num_stages=4, tw_specialize=False)
     assert_exact(c, product(a, b))
     assert f"ring: {K // 64} slots" in kernel.metadata.tw_schedule
+
+
+@triton.jit
+def backwards_kernel(x, w, y, M, K):
+    rows, cols = span(tl.num_programs(0) - 1 - tl.program_id(0), T), tl.arange(0, T)
+    acc = tl.zeros((T, T), tl.float32)
+    for k in range(0, K, BK):
+        ks = k + tl.arange(0, BK)
+        acc += tl.dot(tl.load(tile(x, K, rows, ks), (rows < M)[:, None], 0.0), tl.load(tile(w, T, ks, cols)))
+    tl.store(tile(y, T, rows, cols), acc, (rows < M)[:, None])
+
+
+def test_tiles_in_reverse_order_keep_their_maps_inside_their_tensors(device, launches):
+    """The simulator faults on a box that lies wholly past the last row, if its map starts before the tensor."""
+    x, w, y = ints(device, 144, 128), ints(device, 128, 128), poisoned(device, 144, 128)
+    kernel = backwards_kernel[(2,)](x, w, y, 144, 128, tw_specialize=True)
+    assert_exact(y, product(x, w))
+    assert by_tma(kernel) == [True] * 3
+    assert [launch["variant"] for launch in launches()] == ["default"]

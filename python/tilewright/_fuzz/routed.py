@@ -92,6 +92,8 @@ class Routed:
             return
         if kind == "argument" or self.placing == "slices":
             return
+        if name == "out" and self.rows == "gathered":
+            return  # The groups' rows are interleaved, so a shift would make them overlap.
         if kind != "promised":
             self.skewed.add(name)
         self.draft.features.add("loaded offset" if kind == "skewed" else "loaded pointer")
