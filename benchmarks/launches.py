@@ -1,6 +1,6 @@
 """What launches cost besides their kernels: host time, the log, and device memory.
 
-python launches.py time triton|native    microseconds a launch, with the log off and on
+python launches.py time native           microseconds a launch beside stock, with the log off and on
 python launches.py memory native         device memory besides tensors, over a million launches
 python launches.py summary               `tilewright record --log` on a million lines, with no GPU
 """
@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 MILLION = 1_000_000
 BATCHES = 41
@@ -72,24 +73,26 @@ def microseconds(call, times=300):
 
 
 def time_launches(backend):
-    """Stock Triton runs untouched, so its launches are not logged."""
+    """The three take turns, since a host's speed drifts. Each backend has its own autotuners."""
     from common import on
 
     from tilewright._plugin.variants import catch_up
 
-    with on(backend), tempfile.NamedTemporaryFile() as log:
-        for name, call in cases("cuda").items():
-            microseconds(call)
-            catch_up()  # The general variant compiles in the background meanwhile.
-            off, logged = [], []
-            for _ in range(BATCHES):
-                off.append(microseconds(call))
-                if backend != "triton":
-                    os.environ["TILEWRIGHT_LOG"] = log.name
-                    logged.append(microseconds(call))
-                    del os.environ["TILEWRIGHT_LOG"]
-            with_log = f"   with the log {statistics.median(logged):5.1f} us" if logged else ""
-            print(f"{name:24}{statistics.median(off):5.1f} us{with_log}", flush=True)
+    def batch(backend, call, log=None):
+        with on(backend), mock.patch.dict(os.environ, {"TILEWRIGHT_LOG": log} if log else {}):
+            microseconds(call, 20)
+            catch_up()  # The general variant compiles in the background.
+            return microseconds(call)
+
+    with tempfile.NamedTemporaryFile() as log:
+        for (name, stock), ours in zip(cases("cuda").items(), cases("cuda").values(), strict=True):
+            sides = [("triton", stock), (backend, ours), (backend, ours, log.name)]
+            turns = [[batch(*side) for side in sides] for _ in range(BATCHES)]
+            theirs, off, logged = (statistics.median(side) for side in zip(*turns, strict=True))
+            print(
+                f"{name:24}stock {theirs:5.1f} us   ours {off:5.1f} us   with the log {logged:5.1f} us",
+                flush=True,
+            )
 
 
 def measure_memory(backend):

@@ -88,6 +88,33 @@ def column_sums(x, sums, ROWS: tl.constexpr):
     tl.atomic_add(sums + columns, tl.sum(tile, 0), sem="relaxed")
 
 
+@triton.jit
+def rotary(x, y, frequencies, TYPE: tl.constexpr):
+    features = tl.arange(0, 64)[None, :]
+    tokens = tl.program_id(0) * 16 + tl.arange(0, 16)[:, None]
+    angle = tokens.to(TYPE) * tl.load(frequencies + features).to(TYPE)
+    cos, sin, at = tl.cos(angle), tl.sin(angle), tokens * 128 + features
+    low, high = tl.load(x + at), tl.load(x + at + 64)
+    tl.store(y + at, low * cos - high * sin)
+    tl.store(y + at + 64, high * cos + low * sin)
+
+
+@triton.jit
+def interleave(x, y, step):
+    at = tl.program_id(0) * 2048 + tl.arange(0, 2048)
+    tl.store(y + at * step, tl.maximum(tl.load(x + at), 0.0))
+
+
+@triton.jit
+def scores(q, k, out, S, PRECISION: tl.constexpr):
+    head, features = tl.program_id(2), tl.arange(0, 128)
+    rows = head * S + tl.program_id(0) * 64 + tl.arange(0, 64)[:, None]
+    keys = tl.program_id(1) * 64 + tl.arange(0, 64)[None, :]
+    queries = tl.load(q + rows * 128 + features[None, :])
+    others = tl.load(k + (head * S + keys) * 128 + features[:, None])
+    tl.store(out + rows * S + keys, tl.dot(queries, others, input_precision=PRECISION))
+
+
 def _data(device: str, *shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
     """Without a GPU no kernel runs, and memory that is never touched costs nothing."""
     return (torch.empty if device == "cpu" else torch.randn)(shape, device=device, dtype=dtype)
@@ -133,6 +160,23 @@ def _column_sums(device: str, rows: int) -> Launch:
     return lambda: column_sums[16384 // rows, 32](x, sums, rows)
 
 
+def _rotary(device: str, dtype: tl.dtype) -> Launch:
+    x, y = (_data(device, 1 << 18, 128) for _ in range(2))
+    frequencies = 1e-4 ** torch.linspace(0.25, 1, 64, device=device)
+    return lambda: rotary[(1 << 14,)](x, y, frequencies, dtype)
+
+
+def _interleave(device: str, step: int) -> Launch:
+    x, y = _data(device, 1 << 25), _data(device, 1 << 25, step)[:, 0]
+    return lambda: interleave[(1 << 14,)](x, y, step)
+
+
+def _scores(device: str, precision: str) -> Launch:
+    q, k = (_data(device, 16, 2048, 128, dtype=torch.float32) for _ in range(2))
+    out = _data(device, 16, 2048, 2048)
+    return lambda: scores[32, 32, 16](q, k, out, 2048, precision)
+
+
 class Remedy(NamedTuple):
     kind: str
     """Of the advice that should come first."""
@@ -164,4 +208,9 @@ REMEDIES = {
         "hint", lambda device, fixed: _product(device, (256, 256, 1 << 18), parts=32, hint=bool(fixed))
     ),
     "queued_atomics": Remedy("contention", lambda device, factor: _column_sums(device, 4 * (factor or 1))),
+    "float64_angles": Remedy(
+        "float64", lambda device, fixed: _rotary(device, tl.float32 if fixed else tl.float64)
+    ),
+    "strided_store": Remedy("stride", lambda device, fixed: _interleave(device, 1 if fixed else 4)),
+    "ieee_scores": Remedy("precision", lambda device, fixed: _scores(device, "tf32" if fixed else "ieee")),
 }
