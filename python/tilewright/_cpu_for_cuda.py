@@ -49,7 +49,7 @@ def _always(value: object) -> Callable[..., object]:
 
 
 _ANSWERS: dict[str, Callable[..., object]] = {
-    **dict.fromkeys(("synchronize", "set_device", "reset_peak_memory_stats"), _always(None)),
+    **dict.fromkeys(("synchronize", "set_device", "set_stream", "reset_peak_memory_stats"), _always(None)),
     "is_bf16_supported": _always(True),
     **dict.fromkeys(("current_device", "memory_allocated", "max_memory_allocated"), _always(0)),
     "get_device_name": _always(_NAME),
@@ -150,11 +150,18 @@ def cpu_for_cuda() -> Iterator[None]:
             notice.give()
         return torch.device("cpu")
 
+    def missing_from_cpu(name: str) -> Callable[..., object]:
+        """A script may reach `torch.cuda` by the type of its device."""
+        if name not in _ANSWERS or not _is_asked_by_script():
+            raise AttributeError(f"module 'torch.cpu' has no attribute {name!r}")
+        return _ANSWERS[name]
+
     with (
         _OnCpu(notice),
         mock.patch.object(driver.active, "get_active_torch_device", get_active_torch_device),
         mock.patch.multiple(triton.testing, do_bench=_time_one_call, do_bench_cudagraph=_time_one_call),
         mock.patch.object(torch, "cuda", _Cuda(torch.cuda, notice)),
+        mock.patch.object(torch.cpu, "__getattr__", missing_from_cpu, create=True),
         mock.patch.object(torch, "set_default_device", set_default_device),
     ):
         yield

@@ -54,3 +54,15 @@ def test_a_script_ends_as_it_would_under_python(tmp_path, capfd):
     with pytest.raises(SystemExit, match="3"):
         main(["run", write(tmp_path, "raise SystemExit(3)")])
     assert main(["run", str(tmp_path / "missing.py")]) == 2
+
+
+def test_streams_can_be_reached_by_the_type_of_a_device(tmp_path, capfd):
+    text = """
+import torch
+module = getattr(torch, torch.ones(1, device="cuda").device.type)
+module.set_stream(module.Stream())
+print(hasattr(module, "no_such_name"))
+"""
+    assert main(["run", write(tmp_path, text)]) == 0
+    assert capfd.readouterr().out == "False\n"
+    assert not hasattr(torch.cpu, "set_stream")

@@ -146,7 +146,7 @@ class Options(Techniques, CUDAOptions):
             ),
             ("ir_override", not (self.ir_override or ".ttir").endswith(".ttir"), "it reads only .ttir"),
             ("ptx_version", emits_cuda and self.ptx_version is not None, "NVRTC chooses the version"),
-            ("clc", emits_cuda and getattr(self, "clc", False), "it has its own way (tw_persistent)"),
+            ("clc", emits_cuda and getattr(self, "clc", False), "it has its own way (tw_launch_control)"),
             (
                 "min_shared_mem",
                 emits_cuda and bool(vars(self).get("min_shared_mem")),
