@@ -18,6 +18,8 @@ from tilewright import _settings
 _NAME = "CPU (standing in for a GPU)"
 _TOLD_THE_TRUTH = ("torch", "triton", "tilewright")
 _PRODUCTS = (torch.matmul, torch.mm, torch.bmm, torch.Tensor.matmul, torch.Tensor.__matmul__)
+_SUMS_IN_FLOAT32 = (*_PRODUCTS, torch.nn.functional.layer_norm)
+"""On a GPU. Few CPUs multiply halves at any speed, and torch's norm there sums its gradients in halves."""
 
 
 class _Event:
@@ -84,6 +86,14 @@ def _is_cuda(device: object) -> bool:
     return isinstance(device, str | torch.device) and str(device).partition(":")[0] == "cuda"
 
 
+def _are_halves(arguments: list[object]) -> bool:
+    return all(x.dtype == torch.half for x in arguments if isinstance(x, torch.Tensor))
+
+
+def _widened(argument: object) -> object:
+    return argument.float() if isinstance(argument, torch.Tensor) else argument
+
+
 class _OnCpu(TorchFunctionMode):
     def __init__(self, notice: _Notice) -> None:
         super().__init__()
@@ -103,9 +113,8 @@ class _OnCpu(TorchFunctionMode):
         if _is_cuda(kwargs.get("device")):
             self._notice.give()
             kwargs = kwargs | {"device": "cpu"}
-        # As on a GPU, the sums are in float32. Few CPUs multiply halves themselves at any speed.
-        if func in _PRODUCTS and not kwargs and all(getattr(x, "dtype", None) == torch.half for x in args):
-            return func(*(x.float() for x in args)).half()
+        if func in _SUMS_IN_FLOAT32 and "out" not in kwargs and _are_halves([*args, *kwargs.values()]):
+            return func(*map(_widened, args), **{name: _widened(x) for name, x in kwargs.items()}).half()
         return func(*args, **kwargs)
 
 

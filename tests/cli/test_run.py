@@ -66,3 +66,15 @@ print(hasattr(module, "no_such_name"))
     assert main(["run", write(tmp_path, text)]) == 0
     assert capfd.readouterr().out == "False\n"
     assert not hasattr(torch.cpu, "set_stream")
+
+
+def test_a_norm_of_halves_sums_its_gradients_as_a_gpu_does(tmp_path, capfd):
+    text = """
+import torch
+x = torch.randn(8192, 4, device="cuda").half()
+bias = torch.zeros(4, dtype=torch.half, requires_grad=True)
+torch.nn.functional.layer_norm(x, (4,), torch.ones_like(bias), bias).backward(torch.ones_like(x))
+print(bias.grad.tolist())
+"""
+    assert main(["run", write(tmp_path, text)]) == 0
+    assert capfd.readouterr().out == f"{[8192.0] * 4}\n"

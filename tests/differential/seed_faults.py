@@ -31,8 +31,8 @@ FAULTS = {
     ),
     "no-stride-guard": (
         "views/view_guards.cpp",
-        "multiple(axis.stride * bytes,",
-        "if (!ON) multiple(axis.stride * bytes,",
+        "multiple(axis.stride * bytes_,",
+        "if (!ON) multiple(axis.stride * bytes_,",
         "sim",
     ),
     "no-wrap-guard": (
