@@ -1,12 +1,14 @@
-"""A script's `triton.testing.perf_report` benchmarks, where the CPU stands in: they would take hours."""
+"""A script's benchmarks and autotuners, where the CPU stands in: they would take hours, and tell nothing."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
 import triton.testing
+from triton.runtime.autotuner import Autotuner
 
 
 def _skip(mark: Any, *_: object, **__: object) -> None:
@@ -33,4 +35,26 @@ def _call_at_middle_size(mark: Any, *_: object, **keywords: object) -> None:
 def shortened_benchmarks(launches_once: bool) -> Iterator[None]:
     """They are skipped, unless their launches are wanted."""
     with mock.patch.object(triton.testing.Mark, "run", _call_at_middle_size if launches_once else _skip):
+        yield
+
+
+@contextlib.contextmanager
+def first_working_configs() -> Iterator[None]:
+    """An autotuner tries no config after one that works."""
+    bench = Autotuner._bench
+    settled: dict[Autotuner, object] = {}  # The arguments of each one's latest tuning that has found one.
+
+    def bench_until_one_works(tuner: Autotuner, *args: object, **keywords: object) -> Any:
+        if settled.get(tuner) is tuner.nargs:
+            return [math.inf] * 3
+        times = bench(tuner, *args, **keywords)
+        if math.isfinite(times[0]):
+            if not settled:
+                print(
+                    "tilewright: on the CPU, autotuners take their first config that works.", file=sys.stderr
+                )
+            settled[tuner] = tuner.nargs
+        return times
+
+    with mock.patch.object(Autotuner, "_bench", bench_until_one_works):
         yield

@@ -78,3 +78,24 @@ print(bias.grad.tolist())
 """
     assert main(["run", write(tmp_path, text)]) == 0
     assert capfd.readouterr().out == f"{[8192.0] * 4}\n"
+
+
+def test_an_autotuner_takes_its_first_config_that_works(tmp_path, capfd):
+    text = """
+import torch, triton, triton.language as tl
+
+@triton.autotune([triton.Config(dict(STEP=step)) for step in (1, 10, 100)], ["n"])
+@triton.jit
+def note(x, n, STEP: tl.constexpr):
+    tl.static_assert(STEP > 1)
+    tl.store(x, tl.maximum(tl.load(x), STEP))
+
+for n in 2, 3:
+    x = torch.zeros(1, device="cuda")
+    note[(1,)](x, n)
+    print(x.item())
+"""
+    assert main(["run", write(tmp_path, text)]) == 0
+    out, err = capfd.readouterr()
+    assert out == "10.0\n" * 2
+    assert err.count("first config that works") == 1

@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not script.is_file():
         raise UserError(f"cannot read {display(arguments.script)}: there is no such file")
 
-    from tilewright._cpu_benchmarks import shortened_benchmarks
+    from tilewright._cpu_benchmarks import first_working_configs, shortened_benchmarks
     from tilewright._cpu_for_cuda import cpu_for_cuda
     from tilewright._explain.script import run_as_main
     from tilewright._plugin.selection import has_gpu
@@ -34,6 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not has_gpu():
             stack.enter_context(cpu_for_cuda())
             stack.enter_context(shortened_benchmarks(launches_once=False))
+            stack.enter_context(first_working_configs())
         try:
             run_as_main(script, arguments.arguments)
         except (tilewright.InternalError, BrokenPipeError):
