@@ -1,14 +1,17 @@
 """A script's benchmarks and autotuners, where the CPU stands in: they would take hours, and tell nothing."""
 
 import contextlib
+import importlib.util
 import math
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 from unittest import mock
 
 import triton.testing
 from triton.runtime.autotuner import Autotuner
+
+from tilewright._errors import UserError
 
 
 def _skip(mark: Any, *_: object, **__: object) -> None:
@@ -31,10 +34,27 @@ def _call_at_middle_size(mark: Any, *_: object, **keywords: object) -> None:
             )
 
 
+def _refuse_profile(*_: object, **__: object) -> NoReturn:
+    raise UserError("the script starts Proton, which profiles a GPU, and there is none here")
+
+
+def _end_at_profile(*_: object, **__: object) -> NoReturn:
+    print(
+        "tilewright: Proton cannot profile the CPU, so only the launches before its start are explained.",
+        file=sys.stderr,
+    )
+    sys.exit(0)
+
+
 @contextlib.contextmanager
 def shortened_benchmarks(launches_once: bool) -> Iterator[None]:
     """They are skipped, unless their launches are wanted."""
-    with mock.patch.object(triton.testing.Mark, "run", _call_at_middle_size if launches_once else _skip):
+    with (
+        mock.patch.object(triton.testing.Mark, "run", _call_at_middle_size if launches_once else _skip),
+        mock.patch("triton.profiler.start", _end_at_profile if launches_once else _refuse_profile)
+        if importlib.util.find_spec("triton.profiler")  # Some builds of Triton have no Proton.
+        else contextlib.nullcontext(),
+    ):
         yield
 
 

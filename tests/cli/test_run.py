@@ -99,3 +99,12 @@ for n in 2, 3:
     out, err = capfd.readouterr()
     assert out == "10.0\n" * 2
     assert err.count("first config that works") == 1
+
+
+def test_proton_ends_a_script_that_has_no_gpu(tmp_path, capfd):
+    script = write(tmp_path, f"{SCRIPT}\nimport triton.profiler\ntriton.profiler.start()\nprint('later')")
+    assert main(["run", script]) == 1
+    assert "Proton, which profiles a GPU" in capfd.readouterr().err
+    assert main(["explain", script]) == 0
+    out, err = capfd.readouterr()
+    assert "double" in out and "later" not in out and "only the launches before its start" in err
