@@ -257,7 +257,7 @@ def backwards_kernel(x, w, y, M, K):
 
 
 def test_tiles_in_reverse_order_keep_their_maps_inside_their_tensors(device, launches):
-    """The simulator faults on a box that lies wholly past the last row, if its map starts before the tensor."""
+    """The simulator faults on a box wholly past the last row, if its map starts before the tensor."""
     x, w, y = ints(device, 144, 128), ints(device, 128, 128), poisoned(device, 144, 128)
     kernel = backwards_kernel[(2,)](x, w, y, 144, 128, tw_specialize=True)
     assert_exact(y, product(x, w))

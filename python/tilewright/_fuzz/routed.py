@@ -177,7 +177,8 @@ class Routed:
         if not self._has(f"a descriptor of {name} with a loaded pitch", 0.3):
             return False
         pitch = f"{self.pitch} - 16 * {self._loaded(f'{name}_shortfall', 0, 2)}"
-        shapes = f"[({rows} + 0 * g).to(tl.int32), (k + 0 * g).to(tl.int32)], [{pitch}, 1], [{block_rows}, {self.bk}]"
+        extents = f"[({rows} + 0 * g).to(tl.int32), (k + 0 * g).to(tl.int32)]"
+        shapes = f"{extents}, [{pitch}, 1], [{block_rows}, {self.bk}]"
         self._write(f"{name}_tiles = tl.make_tensor_descriptor({name}_base + {origin}, {shapes})")
         return True
 
@@ -192,10 +193,11 @@ class Routed:
         has_b = self._descriptor("b", f"expert * {self.pitch**2}", "n", self.bn)
         with self._under(f"for step in range(tl.cdiv(k, {self.bk})):"):
             self._write(f"d = step * {self.bk} + tl.arange(0, {self.bk})")
+            mask = f"(d < k)[None, :] & {live}"
             self._write(
                 f"x = a_tiles.load([(i * {self.bm}).to(tl.int32), (step * {self.bk}).to(tl.int32)])"
                 if has_a
-                else f"x = tl.load(a_base + read[:, None] * {pitch} + d[None, :], (d < k)[None, :] & {live}, 0.0)"
+                else f"x = tl.load(a_base + read[:, None] * {pitch} + d[None, :], {mask}, 0.0)"
             )
             page = self._loaded("page", 0, 2, "g * 4 + step") if self._has("pages", 0.2) else "step"
             self._write(f"along = {page} * {self.bk} + tl.arange(0, {self.bk})")

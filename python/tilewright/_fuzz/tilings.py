@@ -27,7 +27,8 @@ def retile(case: Case, c: Choices, has_dots: bool) -> Case:
 
 def growth(case: Case) -> float:
     """About how many times as many elements a thread then has, under the largest of the case's tilings."""
-    return max(_growth(each.tiling or (), case.options["num_warps"]) for each in (case, *case.twins))
+    tilings = [case.tiling, *(twin.tiling for twin in case.twins)]
+    return max(_growth(tiling or (), case.options["num_warps"]) for tiling in tilings)
 
 
 def _growth(tiling: tuple[str, ...], warps: int) -> float:
